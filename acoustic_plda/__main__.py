@@ -1,0 +1,3 @@
+from acoustic_plda.cli import main
+
+main()

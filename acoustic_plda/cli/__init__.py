@@ -1,0 +1,19 @@
+"""The command line. Heavy modules are imported inside the commands, so that --help answers at once."""
+
+import os
+import sys
+import threading
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads would spin while we start
+    from acoustic_plda.cli.app import app
+
+    try:
+        app(prog_name="aplda")
+    except SystemExit as stop:
+        # A worker in the middle of a long task must not keep a stopped run alive.
+        if isinstance(stop.code, int) and stop.code > 128 and threading.active_count() > 1:
+            sys.stderr.flush()
+            os._exit(stop.code)
+        raise

@@ -1,0 +1,45 @@
+"""Arguments and options that several commands have."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from acoustic_plda.pipeline.job import Job, Summary
+else:
+    Job = Summary = Any
+
+
+class Labels(StrEnum):
+    auto = "auto"
+    folders = "folders"
+    none = "none"
+
+
+def group(help: str) -> typer.Typer:
+    """Plain help, since Rich's takes longer to import than all the rest takes to run."""
+    return typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+Data = Annotated[
+    list[str],
+    typer.Argument(metavar="DATA...", help="Audio files, folders or lists; or one file of features or vectors."),
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A trained model.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+TableOutput = Annotated[Path | None, typer.Option("--output", "-o", help="A .csv, .tsv or .jsonl file; else stdout.")]
+Preset = Annotated[str | None, typer.Option("--config", "-c", help="A preset's name or a YAML file.")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting.")]
+Seed = Annotated[int | None, typer.Option(help="Seed for every random choice.")]
+FolderLabels = Annotated[Labels, typer.Option("--labels", case_sensitive=False, help="Whether folders name classes.")]
+
+__all__ = ["Job", "Summary"]

@@ -1,0 +1,44 @@
+"""aplda train and aplda extract."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from acoustic_plda.cli import options as o
+from acoustic_plda.cli.running import command
+
+train = o.group("Train a model, or one stage of it.")
+extract = o.group("Turn audio into features, and features into vectors.")
+
+
+def _stage(app: typer.Typer, name: str, help: str, function: str, *, model: str = "", **fixed: Any) -> None:
+    """Add a command that calls ``function`` of the pipeline with a request. ``model`` is the help of --model."""
+
+    def run(
+        job: o.Job,
+        data: o.Data,
+        output: o.Output,
+        model: Annotated[Path | None, typer.Option("--model", help=model)] = None,
+        config: o.Preset = None,
+        assignments: o.Assignments = None,
+        seed: o.Seed = None,
+        labels: o.FolderLabels = o.Labels.auto,
+    ) -> o.Summary:
+        from acoustic_plda.pipeline import training_commands
+        from acoustic_plda.pipeline.settings import Choice
+
+        request = training_commands.Request(job, data, output, Choice(config, assignments or (), seed), labels, model)
+        return getattr(training_commands, function)(request, **fixed)
+
+    run.__doc__ = help
+    command(app, name, required=["model"] if model else [], without=[] if model else ["model"])(run)
+
+
+_stage(train, "system", "Run every stage that the config names.", "train_model")
+_stage(train, "ubm", "Train a universal background model on frames.", "train_ubm")
+_stage(train, "ivector", "Train an i-vector extractor.", "train_extractor", model="The UBM.")
+_stage(train, "plda", "Train PLDA, after the config's projections.", "train_model", classifier="plda")
+
+_stage(extract, "mfcc", "Compute MFCC frames.", "extract_data", what="mfcc")
+_stage(extract, "ivectors", "Compute i-vectors.", "extract_data", what="ivectors", model="The extractor.")

@@ -1,0 +1,160 @@
+"""Every setting, by stage. The defaults are the paper's, and so never change."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from acoustic_plda.errors import suggest
+from acoustic_plda.frontend.mfcc import mel_bank
+from acoustic_plda.models.criteria import CRITERIA, NEED_VECTORS
+
+MAX_SIZE = 100_000
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    """Accept these words in any letter case."""
+
+    def match(value: Any) -> str:
+        for choice in choices:
+            if str(value).lower().replace("_", "-") == choice.lower().replace("_", "-"):
+                return choice
+        raise ValueError(suggest(str(value), choices))
+
+    return BeforeValidator(match)
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str):
+        return [] if value.lower() == "none" else [part.strip() for part in value.split(",")]
+    return [] if value is None else value
+
+
+LISTED = BeforeValidator(_listed)
+Size = Annotated[int, Field(ge=1, le=MAX_SIZE)]
+Rank = Annotated[int, Field(ge=0, le=MAX_SIZE)]
+Iterations = Annotated[int, Field(ge=1, le=1000)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[int, Field(ge=1000, le=192_000)]
+Auto = Annotated[Literal["auto"], one_of("auto")]
+Start = Annotated[str, one_of("paper", "data")]
+
+
+def key(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def section(kind: type[Section]) -> Any:
+    return Field(default_factory=kind.model_construct)
+
+
+class MfccSettings(Section):
+    sample_rate: Rate = key(16000, "Audio is resampled to this rate, in Hz.")
+    window_ms: float = key(40.0, "Length of the Hamming window.", ge=4, le=500)
+    shift_ms: float = key(20.0, "Time from one frame to the next.", ge=1, le=500)
+    coefficients: int = key(20, "Cepstral coefficients, with c0.", ge=1, le=512)
+    mel_bands: int = key(40, "Triangular mel filters.", ge=1, le=512)
+    low_hz: float = key(0.0, "Lower edge of the mel bank.", ge=0)
+    high_hz: float | None = key(None, "Upper edge of the mel bank; null is half the sample rate.", gt=0)
+    preemphasis: Share = key(0.97, "Share of the previous sample that is subtracted.")
+    channels: Annotated[str, one_of("mix", "first", "binaural")] = key(
+        "mix",
+        "`mix` averages the channels; `first` takes the first; `binaural` keeps the sum and the difference of "
+        "two channels if every training file has two that differ, and otherwise mixes.",
+    )
+    raw_rate: Rate | None = key(None, "Read files with no header as mono 16-bit little-endian PCM at this rate.")
+
+    def bank(self, sample_rate: int) -> Any:
+        high_hz = min(self.high_hz or sample_rate, sample_rate / 2)
+        window = self.samples(self.window_ms, sample_rate)
+        return mel_bank(
+            sample_rate=sample_rate, window=window, bands=self.mel_bands, low_hz=self.low_hz, high_hz=high_hz
+        )
+
+    @staticmethod
+    def samples(milliseconds: float, sample_rate: int) -> int:
+        return round(milliseconds * sample_rate / 1000)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        nyquist = self.sample_rate / 2
+        if not self.low_hz < (self.high_hz or nyquist) <= nyquist:
+            raise ValueError(
+                f"the mel bands span {self.low_hz:g} to {self.high_hz or nyquist:g} Hz; keep low_hz below high_hz, "
+                f"and high_hz within the Nyquist frequency, {nyquist:g} Hz"
+            )
+        if self.coefficients > self.mel_bands:
+            raise ValueError(f"{self.coefficients} coefficients exceed the {self.mel_bands} mel_bands; use fewer")
+        if self.shift_ms > self.window_ms:
+            raise ValueError(f"shift_ms {self.shift_ms:g} exceeds window_ms {self.window_ms:g}; shorten the shift")
+        if empty := int((self.bank(self.sample_rate).sum(axis=1) == 0).sum()):
+            raise ValueError(f"{empty} of the {self.mel_bands} mel_bands are empty; use fewer, or a longer window")
+        return self
+
+
+class FrameSettings(Section):
+    deltas: int = key(0, "Orders of time derivatives to append.", ge=0, le=2)
+    silence_db: float | None = key(None, "Drop frames this far below a recording's loud ones; null keeps all.", gt=0)
+    mean_norm: Annotated[str, one_of("none", "c0", "all")] = key(
+        "none", "Subtract each recording's mean from `none` of the coefficients, from `c0`, or from `all`."
+    )
+    concatenate: int = key(1, "Join this many neighbouring frames (L), moving on by half as many.", ge=1, le=256)
+
+
+class MixtureSettings(Section):
+    mixtures: Size | Auto = key(16, "Gaussians; `auto` follows the number of frames.")
+    iterations: Iterations = key(10, "EM iterations after the last split.")
+    frames_per_mixture: int = key(8000, "EM sees evenly spaced frames, at least this many for each Gaussian.", ge=1)
+
+
+class IvectorSettings(Section):
+    rank: Size | Auto | None = key(None, "Dimensions; null is mixtures x frame size, and `auto` follows the data.")
+    solver: Annotated[str, one_of("exact", "fast")] = key(
+        "exact", "`exact` inverts a matrix for each recording; `fast` extracts the same vectors, and trains roughly."
+    )
+    iterations: Iterations = key(5, "EM iterations.")
+    minimum_divergence: bool = key(False, "Rescale after each iteration, so that the i-vectors stay white.")
+
+
+class LdaSettings(Section):
+    dim: Size | None = key(None, "Dimensions kept; null is classes - 1, and at least `lda.min_dim`.")
+    min_dim: Size = key(10, "With fewer, length normalisation would leave little but a sign.")
+    shrinkage: Share = key(0.05, "Share of the within-class covariance replaced by a multiple of the identity.")
+
+
+class PldaSettings(Section):
+    rank: Rank | None = key(None, "Columns of F (H); null is the input's dimension.")
+    within_rank: Rank | None = key(None, "Columns of G; null is the same as F.")
+    iterations: int = key(3, "EM iterations.", ge=0, le=1000)
+    init: Start = key("paper", "`paper` starts from ones on the diagonals; `data` from the data's covariances.")
+    shrinkage: Share = key(0.0, "Share of the within-class covariance replaced by a multiple of the identity.")
+    smoothing: Share = key(0.0, "The same for the between-class covariance, which makes room for new classes.")
+    criterion: Annotated[str, one_of(*CRITERIA)] = key("OrdinCond", "The criterion that `score` uses unless told.")
+    cmax: Size = key(10, "Pairs that vote under CmaxCond and CmaxJoint (C).")
+    keep_vectors: bool = key(True, "Store the enrolled vectors, which the Arith and Cmax criteria need.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.criterion in NEED_VECTORS and not self.keep_vectors:
+            raise ValueError(f"the criterion {self.criterion} needs keep_vectors; set it to true")
+        return self
+
+
+class Config(Section):
+    seed: int = key(0, "Seeds every random choice.", ge=0, lt=2**32)
+    embedding: Annotated[tuple[Annotated[str, one_of("ivector")], ...], LISTED] = key(
+        ("ivector",), "How a recording becomes one vector."
+    )
+    projections: Annotated[tuple[Annotated[str, one_of("lda", "length_norm")], ...], LISTED] = key(
+        (), "Steps on vectors, in order.", max_length=20
+    )
+    classifier: Annotated[str, one_of("plda")] = key("plda", "The model that decides.")
+    mfcc: MfccSettings = section(MfccSettings)
+    frames: FrameSettings = section(FrameSettings)
+    ubm: MixtureSettings = section(MixtureSettings)
+    ivector: IvectorSettings = section(IvectorSettings)
+    lda: LdaSettings = section(LdaSettings)
+    plda: PldaSettings = section(PldaSettings)

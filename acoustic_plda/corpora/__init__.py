@@ -1,0 +1,1 @@
+"""Lists, folders and corpus layouts, all read into one manifest."""

@@ -1,0 +1,53 @@
+"""Synthetic voices for the demo and the tests: a pulse train through formant resonances."""
+
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from acoustic_plda.arrays import Array
+
+RATE = 16000
+# The first four formants of five vowels, in Hz, for an average vocal tract.
+_VOWELS = np.array(
+    [
+        [730, 1090, 2440, 3400],
+        [530, 1840, 2480, 3500],
+        [270, 2290, 3010, 3700],
+        [570, 840, 2410, 3300],
+        [300, 870, 2240, 3350],
+    ]
+)
+_SYLLABLE = RATE // 5
+
+
+def speak(voice: int, session: int, clip: int, seconds: float = 2.0, seed: int = 0) -> Array:
+    """One clip. A voice has its pitch, tract length and accent; a session, its microphone and noise."""
+    traits, room, random = (
+        np.random.default_rng([seed, *key]) for key in ([1, voice], [2, voice, session], [3, voice, session, clip])
+    )
+    pitch, tilt = traits.uniform(90, 240), traits.uniform(0.6, 1.1)
+    formants = _VOWELS * traits.uniform(0.88, 1.15) * traits.normal(1, 0.04, _VOWELS.shape)
+    hz = np.fft.rfftfreq(_SYLLABLE, 1 / RATE)
+    microphone = np.exp(np.interp(hz, np.linspace(0, RATE / 2, 6), room.normal(0, 0.2, 6)))
+    syllables = []
+    for _ in range(int(np.ceil(seconds * RATE / _SYLLABLE))):
+        glide = pitch * random.normal(1, 0.08) * np.linspace(1, random.normal(1, 0.05), _SYLLABLE)
+        source = np.diff(np.floor(np.cumsum(glide) / RATE), prepend=0) + random.normal(0, 0.01, _SYLLABLE)
+        peaks = formants[random.integers(len(formants))] * random.normal(1, 0.04, 4)
+        tract = (1 / (1 + 2j * (hz - peaks[:, None]) / (60 + 0.04 * peaks[:, None]))).sum(axis=0)
+        voiced = np.fft.irfft(np.fft.rfft(source - source.mean()) * tract * microphone / (1 + hz / 500) ** tilt)
+        syllables.append(voiced * np.hanning(_SYLLABLE) ** 0.5 * random.uniform(0.5, 1))
+    signal = np.concatenate(syllables)[: round(seconds * RATE)]
+    signal = signal / signal.std() + random.normal(0, room.uniform(0.02, 0.05), len(signal))
+    return (0.05 * signal).astype(np.float32)
+
+
+def write_voices(folder: Path, *, voices: int, clips: int, seconds: float = 2.0, seed: int = 0) -> None:
+    """``train/<voice>/<session>/`` with two sessions of ``clips`` each, and ``test/`` with a third."""
+    for voice in range(voices):
+        for session, part in enumerate(["train", "train", "test"]):
+            place = folder / part / f"voice{voice + 1:02}" / f"session{session + 1}"
+            place.mkdir(parents=True, exist_ok=True)
+            for clip in range(clips):
+                soundfile.write(place / f"{clip + 1:02}.wav", speak(voice, session, clip, seconds, seed), RATE)

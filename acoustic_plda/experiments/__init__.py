@@ -1,0 +1,1 @@
+"""Recipes, figures, reports and the demo."""

@@ -1,0 +1,85 @@
+"""The sufficient statistics of labelled vectors: class counts, class sums and the scatter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.models.engine import SERIAL, Block, Engine
+
+NOISE_FLOOR = 1e-6  # of the data's variance
+
+
+@dataclass(frozen=True, eq=False)
+class ClassStatistics:
+    """``counts`` J_k (classes,), ``sums`` s_k (classes, D) and ``scatter`` C (D, D), both centred on ``mean``."""
+
+    mean: Array
+    counts: Array
+    sums: Array
+    scatter: Array
+
+    @property
+    def total(self) -> float:
+        return float(self.counts.sum())
+
+    @cached_property
+    def alive(self) -> Array:
+        """Which dimensions vary by more than rounding."""
+        return np.diag(self.scatter) / self.total > 1e-14 * self.mean**2 + 1e-300
+
+    @cached_property
+    def floor(self) -> Array:
+        """The least variance that a model may give each dimension."""
+        variance = np.diag(self.scatter) / self.total
+        return NOISE_FLOOR * np.where(self.alive, variance, variance[self.alive].mean() if self.alive.any() else 1)
+
+    @cached_property
+    def between(self) -> Array:
+        """The covariance of the class means, each weighted by its count."""
+        weighted = self.sums / np.sqrt(np.where(self.counts > 0, self.counts, 1))[:, None]
+        return weighted.T @ weighted / self.total
+
+    @cached_property
+    def within(self) -> Array:
+        """The covariance about the class means, positive definite thanks to the floor."""
+        return self.scatter / self.total - self.between + np.diag(self.floor)
+
+    def shrunk(self, strength: float) -> "ClassStatistics":
+        """These statistics with the within-class scatter moved towards a multiple of the identity."""
+        if not strength:
+            return self
+        target = np.eye(len(self.mean)) * np.diag(self.within).mean()
+        return replace(self, scatter=self.scatter + strength * self.total * (target - self.within))
+
+
+def sum_by_class(labels: Array, *arrays: Array) -> tuple[Array, ...]:
+    """The classes that occur, their counts, and each array's rows summed by class."""
+    if (labels[1:] < labels[:-1]).any():
+        order = np.argsort(labels, kind="stable")
+        labels, arrays = labels[order], tuple(array[order] for array in arrays)
+    starts = np.flatnonzero(np.diff(labels, prepend=-1))
+    return labels[starts], np.diff(starts, append=len(labels)), *(np.add.reduceat(array, starts) for array in arrays)
+
+
+def _accumulate(origin: Array, block: Block) -> tuple[Array, ...]:
+    vectors, labels = block()
+    centred = vectors - origin
+    return *sum_by_class(labels, centred), centred.T @ centred
+
+
+def gather_statistics(blocks: Sequence[Block], classes: int, engine: Engine = SERIAL) -> ClassStatistics:
+    """One pass over the blocks."""
+    # Sums about a point near the mean lose no digits when they are centred.
+    first = next(vectors for vectors, _ in (block() for block in blocks) if len(vectors))
+    origin = first.mean(axis=0, dtype=np.float64)
+    counts, sums, scatter = np.zeros(classes), np.zeros((classes, len(origin))), np.zeros((len(origin), len(origin)))
+    for present, block_counts, block_sums, block_scatter in engine.map(partial(_accumulate, origin), blocks):
+        counts[present] += block_counts
+        sums[present] += block_sums
+        scatter += block_scatter
+    shift = sums.sum(axis=0) / counts.sum()  # (11)
+    scatter -= counts.sum() * np.outer(shift, shift)
+    return ClassStatistics(origin + shift, counts, sums - np.outer(counts, shift), scatter)

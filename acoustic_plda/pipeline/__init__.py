@@ -1,0 +1,1 @@
+"""Stages from artifact to artifact, and the workers that run them."""

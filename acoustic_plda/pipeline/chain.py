@@ -1,0 +1,88 @@
+"""The chain: the steps that take audio to the input of a classifier, and the model that carries them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError, UsageError, suggest
+from acoustic_plda.models.engine import Block, Engine
+
+
+class Step(Protocol):
+    """A frozen dataclass of arrays and plain values, listed in ``registry.TYPES``.
+
+    A batch of ``frames`` is a list with a matrix for each recording; any other batch is one array with a row for
+    each. The first step of a chain says where the data comes from, and the others have ``apply(batch)``.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def gives(self) -> str: ...
+
+
+class Classifier(Protocol):
+    """Like a step, but it scores a batch against numbered classes."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def criteria(self) -> tuple[str, ...]: ...
+
+    def score(self, batch: Any, criterion: str, /) -> Array:
+        """(rows, classes); higher is likelier."""
+
+    def enroll(self, blocks: Sequence[Block], classes: int, engine: Engine, /) -> Self:
+        """With the blocks' vectors added to their classes. Raises DataError if it cannot."""
+
+    def select(self, classes: Array, /) -> Self:
+        """With only these classes, numbered in the order given."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A chain with the settings and the inputs that made it. With a classifier, it can score."""
+
+    steps: tuple[Step, ...]
+    config: dict[str, Any]
+    inputs: dict[str, str] = field(default_factory=dict)
+    classifier: Classifier | None = None
+    classes: tuple[str, ...] = ()
+    criterion: str = ""
+
+    def choose_criteria(self, asked: Sequence[str]) -> list[str]:
+        """The classifier's criteria that were asked for in any letter case, or its default."""
+        assert self.classifier is not None
+        known = {name.lower(): name for name in self.classifier.criteria}
+        names = [name.strip().lower() for text in asked for name in text.split(",")]
+        if "all" in names:
+            return list(known.values())
+        for name in set(names) - known.keys():
+            raise UsageError(f"this model has no criterion {name}; {suggest(name, [*known.values(), 'all'])}")
+        return [known[name] for name in dict.fromkeys(names)] or [self.criterion]
+
+    def through(self, name: str, source: str) -> tuple[Step, ...]:
+        """The steps up to the one with this name."""
+        names = [step.name for step in self.steps]
+        if name not in names:
+            raise ApldaError(f"{source} has no {name} stage, only {', '.join(names)}; run 'aplda train {name}' first")
+        return self.steps[: names.index(name) + 1]
+
+
+def apply_steps(steps: Sequence[Any], rows: Manifest, batch: Any) -> tuple[Manifest, Any]:
+    """Pass a batch, which holds the rows that are ok, through the steps. A row left without frames fails."""
+    for step in steps:
+        if not len(batch):
+            break
+        batch = step.apply(batch)
+        if step.gives == "frames" and not all(map(len, batch)):
+            emptied = np.flatnonzero(rows.ok)[[not len(frames) for frames in batch]]
+            rows = rows.failing(emptied, f"too short: no frame is left after the {step.name} stage")
+            batch = [frames for frames in batch if len(frames)]
+    return rows, batch

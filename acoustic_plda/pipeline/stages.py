@@ -1,0 +1,131 @@
+"""The stages from audio to vectors. Each starts from whatever its input has already passed."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from acoustic_plda.config.schema import Config, MixtureSettings
+from acoustic_plda.errors import ApldaError, DataError
+from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.models.gmm import Gmm, train_gmm
+from acoustic_plda.models.ivector_training import train_ivector
+from acoustic_plda.pipeline.chain import Model, Step
+from acoustic_plda.pipeline.dataset import Dataset
+from acoustic_plda.pipeline.extraction import Options, extract
+from acoustic_plda.pipeline.front_end import build_mfcc, frame_steps
+from acoustic_plda.pipeline.limits import check_memory
+from acoustic_plda.pipeline.registry import fingerprint
+from acoustic_plda.pipeline.workspace import Workspace
+
+_AUTO_MIXTURES, _AUTO_FRAMES_PER_MIXTURE = 32, 500
+_AUTO_RANK = 200
+_IVECTOR_BLOCK = 512
+
+
+def count_mixtures(settings: MixtureSettings, frames: int) -> int:
+    if isinstance(settings.mixtures, int):
+        return settings.mixtures
+    return min(_AUTO_MIXTURES, 2 ** int(math.log2(max(1, frames // _AUTO_FRAMES_PER_MIXTURE))))
+
+
+def check_ivector(config: Config, mixtures: int, width: int, rank: int) -> None:
+    if rank > mixtures * width:
+        raise DataError(
+            f"ivector.rank is {rank}, above the {mixtures * width} values of {mixtures} mixtures of {width}; lower it"
+        )
+    moments = (mixtures + 1) * rank**2 * (40 if config.ivector.solver == "exact" else 0)
+    check_memory(
+        moments + 48 * rank * (rank + mixtures * width),
+        f"an i-vector extractor of {mixtures} mixtures and rank {rank}",
+        "lower ivector.rank or ubm.mixtures, or set ivector.solver=fast",
+    )
+
+
+def feature_steps(data: Dataset, config: Config) -> tuple[Step, ...]:
+    """The chain from audio to frames, as far as it needs no training."""
+    if data.level not in ("audio", "frames"):
+        raise ApldaError(f"{data.source} holds {data.level}, and this stage needs frames; give audio or features")
+    steps = data.steps or (build_mfcc(config.mfcc, data.rows),)
+    if len(steps) == 1 and isinstance(steps[0], Mfcc):
+        return (*steps, *frame_steps(config.frames, steps[0]))
+    return steps
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The stages under one config. Each result is cached by the fingerprints of its input and settings."""
+
+    config: Config
+    workspace: Workspace
+    options: Options
+
+    def advance(self, data: Dataset, steps: Sequence[Step]) -> Dataset:
+        """The data after the whole chain ``steps``."""
+        if len(steps) == len(data.steps):
+            return data
+        chain = Model(tuple(steps), {})
+        advanced = self.workspace.extracted(
+            steps[-1].name + "-data",
+            (data.fingerprint, fingerprint(chain)),
+            lambda path: extract(data, chain, path, self.workspace.workers, self.options, sync=False),
+        )
+        return replace(advanced, source=data.source)
+
+    def features(self, data: Dataset) -> Dataset:
+        return self.advance(data, feature_steps(data, self.config))
+
+    def ubm(self, features: Dataset) -> tuple[Step, ...]:
+        settings = self.config.ubm
+        ubm = self.workspace.trained(
+            "ubm",
+            (features.fingerprint, settings.model_dump()),
+            lambda engine: train_gmm(
+                features.blocks(),
+                mixtures=count_mixtures(settings, features.count.sum()),
+                iterations=settings.iterations,
+                frames_per_mixture=settings.frames_per_mixture,
+                engine=engine,
+            ),
+        )
+        return (*features.steps, ubm)
+
+    def ivector(self, features: Dataset, through_ubm: Sequence[Any]) -> tuple[Dataset, tuple[Step, ...]]:
+        """The UBM's statistics, from which i-vectors are quickest to extract, and the chain to them."""
+        settings = self.config.ivector
+        ubm: Gmm = through_ubm[-1]
+        mixtures, width = ubm.means.shape
+        rank = settings.rank or mixtures * width
+        if rank == "auto":
+            rank = min(_AUTO_RANK, mixtures * width, max(10, int(features.rows.ok.sum()) // 4))
+        assert isinstance(rank, int)
+        check_ivector(self.config, mixtures, width, rank)
+        statistics = self.advance(features, through_ubm)
+        extractor = self.workspace.trained(
+            "ivector",
+            (statistics.fingerprint, settings.model_dump(), self.config.seed),
+            lambda engine: train_ivector(
+                statistics.blocks(most_rows=_IVECTOR_BLOCK),
+                mixtures=mixtures,
+                rank=rank,
+                iterations=settings.iterations,
+                solver=settings.solver,
+                minimum_divergence=settings.minimum_divergence,
+                seed=self.config.seed,
+                engine=engine,
+            ),
+        )
+        return statistics, (*through_ubm, extractor)
+
+    def vectors(self, data: Dataset) -> Dataset:
+        """A vector for each recording."""
+        if data.level == "vectors":
+            return data
+        features = self.features(data)
+        return self.advance(*EMBEDDINGS[self.config.embedding[0]](self, features))
+
+
+# Each gives a chain from frames to vectors, and the data that has come furthest along it.
+EMBEDDINGS: dict[str, Callable[[Stages, Dataset], tuple[Dataset, tuple[Step, ...]]]] = {
+    "ivector": lambda stages, features: stages.ivector(features, stages.ubm(features)),
+}

@@ -1,0 +1,116 @@
+"""The train and extract commands, from files to a file."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from acoustic_plda.config.schema import Config
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.pipeline.artifacts import load_dataset, load_model, save_model
+from acoustic_plda.pipeline.chain import Model, Step
+from acoustic_plda.pipeline.dataset import Dataset
+from acoustic_plda.pipeline.extraction import extract
+from acoustic_plda.pipeline.inputs import canonical, open_data
+from acoustic_plda.pipeline.job import Job, Summary
+from acoustic_plda.pipeline.settings import Choice
+from acoustic_plda.pipeline.stages import Stages, feature_steps
+from acoustic_plda.pipeline.training import train_system
+from acoustic_plda.pipeline.workspace import workspace_for
+
+STAGE_PRESET = "paper"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments that every train and extract command has."""
+
+    job: Job
+    data: Sequence[str]
+    output: Path
+    choice: Choice
+    labels: str = "auto"
+    model: Path | None = None
+
+    @contextmanager
+    def opened(self) -> Iterator[Dataset]:
+        with self.job.claim(self.output, [*self.data, *filter(None, [self.model, self.choice.name])]):
+            yield canonical(open_data(self.data, labels=self.labels))
+
+    @contextmanager
+    def stages(self, data: Dataset, config: Config) -> Iterator[Stages]:
+        with workspace_for(self.output, data.fingerprint, self.job.workers) as workspace:
+            yield Stages(config, workspace, self.job.options)
+
+    def chain_through(self, name: str, data: Dataset) -> tuple[Model, tuple[Step, ...]]:
+        """``--model``, and its steps up to the one named, which must continue the data's."""
+        assert self.model is not None
+        model, fingerprint = load_model(self.model, classifier=False)
+        steps = model.through(name, str(self.model))
+        data.remaining(steps, str(self.model))
+        return replace(model, inputs={"model": fingerprint}), steps
+
+    def saved(self, model: Model, rows: Manifest) -> Summary:
+        summary = Summary(facts={"output": str(self.output), "model": save_model(self.output, model)})
+        summary.count(rows)
+        classes = f" in {len(model.classes)} classes" if model.classes else ""
+        summary.lines.append(f"{self.output}: trained on {summary.inputs - summary.failed} inputs{classes}")
+        return summary
+
+
+def train_model(request: Request, **forced: Any) -> Summary:
+    """``forced`` settings come from the command's name."""
+    with request.opened() as data:
+        config = request.choice.resolve(data.config, data.steps, STAGE_PRESET, **forced)
+        with request.stages(data, config) as stages:
+            return request.saved(*train_system(stages, data))
+
+
+def train_ubm(request: Request) -> Summary:
+    with request.opened() as data:
+        config = request.choice.resolve(data.config, data.steps, STAGE_PRESET)
+        with request.stages(data, config) as stages:
+            features = stages.features(data)
+            model = Model(stages.ubm(features), config.model_dump(mode="json"), {"training": features.fingerprint})
+            return request.saved(model, features.rows)
+
+
+def train_extractor(request: Request) -> Summary:
+    with request.opened() as data:
+        ubm, steps = request.chain_through("ubm", data)
+        config = request.choice.resolve(ubm.config, steps, STAGE_PRESET)
+        with request.stages(data, config) as stages:
+            statistics, steps = stages.ivector(data, steps)
+            model = Model(steps, config.model_dump(mode="json"), ubm.inputs | {"training": statistics.fingerprint})
+            return request.saved(model, statistics.rows)
+
+
+def _mfcc(request: Request, data: Dataset) -> Model:
+    config = request.choice.resolve(data.config, data.steps, STAGE_PRESET)
+    return Model(feature_steps(data, config), config.model_dump(mode="json"))
+
+
+def _ivectors(request: Request, data: Dataset) -> Model:
+    model, steps = request.chain_through("ivector", data)
+    return Model(steps, model.config, model.inputs)
+
+
+# For each extract command, the chain that its output has passed.
+CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {"mfcc": _mfcc, "ivectors": _ivectors}
+
+
+def extract_data(request: Request, what: str) -> Summary:
+    with request.opened() as data:
+        chain = CHAINS[what](request, data)
+        if data.level != "audio":
+            chain = replace(chain, inputs=chain.inputs | {"data": data.fingerprint})
+        extract(data, chain, request.output, request.job.workers, request.job.options, sync=True)
+        result = load_dataset(request.output)
+    summary = Summary(facts={"output": str(request.output)})
+    summary.count(result.rows)
+    summary.lines.append(
+        f"{request.output}: {len(result.data)} {result.level} of {result.width} values, "
+        f"from {summary.inputs - summary.failed} inputs"
+    )
+    return summary

@@ -1,0 +1,1 @@
+"""Files: our artifacts and tables, and the formats of other tools."""

@@ -1,0 +1,159 @@
+"""The file that holds every artifact: raw arrays, then a JSON header that describes them (docs/formats.md)."""
+
+import hashlib
+import json
+import math
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from acoustic_plda import __version__
+from acoustic_plda.arrays import Array, slices
+from acoustic_plda.errors import ApldaError
+
+MAGIC = b"\x89APLDA\r\n"
+FORMAT = 1
+MAX_HEADER_BYTES = 2**26
+_TRAILER = struct.Struct("<QI8s")  # the header's length and CRC, and the magic again
+_DTYPES = ("<f4", "<f8", "<i4", "<i8", "|u1")
+_ALIGNMENT = 64
+
+
+def digest(*values: Any) -> str:
+    """A short fingerprint of JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def is_artifact(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+class Mapped:
+    """An array mapped from a file. Sent to another process, it travels as its place in that file."""
+
+    def __init__(self, path: Path, offset: int, dtype: str, shape: tuple[int, ...], order: Any = "C") -> None:
+        self._place = (path.absolute(), offset, dtype, shape, order)
+        self.shape = shape
+        with path.open("rb") as file:
+            buffer = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._array = np.frombuffer(buffer, dtype, math.prod(shape), offset).reshape(shape, order=order)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> Array:
+        return self._array[rows]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mapped, self._place
+
+
+class Writer:
+    """Write arrays one after another, each whole or in parts, and then the header."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._arrays: dict[str, dict[str, Any]] = {}
+        file.write(MAGIC)
+
+    def add(self, name: str, parts: Iterable[Array]) -> None:
+        """One array, from parts that are joined along their first axis."""
+        self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
+        offset, crc, length, dtype, tail = self._file.tell(), 0, 0, None, ()
+        for part in parts:
+            dtype, tail = dtype or part.dtype.newbyteorder("<").str, part.shape[1:]
+            raw = np.ascontiguousarray(part, dtype).reshape(-1).view(np.uint8).data
+            self._file.write(raw)
+            crc, length = zlib.crc32(raw, crc), length + len(part)
+        self._arrays[name] = {"offset": offset, "dtype": dtype or "<f4", "shape": [length, *tail], "crc32": crc}
+
+    def finish(self, kind: str, content: Any, arrays: Mapping[str, Array]) -> str:
+        """Write the remaining arrays and the header, and return the artifact's fingerprint."""
+        for name, array in arrays.items():
+            self.add(name, [array])
+        header = {"kind": kind, "content": content, "arrays": self._arrays}
+        fingerprint = digest(header)
+        header |= {"format": FORMAT, "written_by": __version__, "fingerprint": fingerprint}
+        text = json.dumps(header, sort_keys=True).encode()
+        self._file.write(text + _TRAILER.pack(len(text), zlib.crc32(text), MAGIC))
+        return fingerprint
+
+
+@dataclass(frozen=True)
+class Container:
+    kind: str
+    fingerprint: str
+    written_by: str
+    content: Any
+    arrays: dict[str, Any]
+
+
+def damaged(path: Path, cause: object) -> ApldaError:
+    return ApldaError(f"{path} is damaged ({cause}); restore it from a copy, or make it again")
+
+
+def read_container(path: Path) -> Container:
+    """Check every byte's checksum. The array named ``data`` is mapped, and the others are read into memory."""
+    if not path.exists():
+        raise ApldaError(f"{path} does not exist; check the path")
+    if not is_artifact(path):
+        raise ApldaError(f"{path} is not an aplda artifact; give a file that aplda train or aplda extract wrote")
+    with path.open("rb") as file:
+        try:
+            header, end = _read_header(file)
+            if header["format"] > FORMAT:
+                raise ApldaError(
+                    f"{path} has format {header['format']}, written by aplda {header['written_by']}; "
+                    f"this is {__version__}, which reads up to format {FORMAT}, so upgrade aplda"
+                )
+            if sum(_size(entry) for entry in header["arrays"].values()) > end:
+                raise ValueError("its arrays claim more bytes than it has")
+            arrays = {name: _read_array(path, file, name, entry) for name, entry in header["arrays"].items()}
+            return Container(header["kind"], header["fingerprint"], header["written_by"], header["content"], arrays)
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+            raise damaged(path, error) from error
+
+
+def _read_header(file: BinaryIO) -> tuple[dict[str, Any], int]:
+    end = os.fstat(file.fileno()).st_size - _TRAILER.size
+    file.seek(max(end, 0))
+    length, crc, magic = _TRAILER.unpack(file.read().rjust(_TRAILER.size))
+    if magic != MAGIC or length > min(end, MAX_HEADER_BYTES):
+        raise ValueError("it is cut short")
+    file.seek(end - length)
+    text = file.read(length)
+    if zlib.crc32(text) != crc:
+        raise ValueError("its header fails its checksum")
+    return json.loads(text), end - length
+
+
+def _size(entry: dict[str, Any]) -> int:
+    if entry["dtype"] not in _DTYPES or min(entry["offset"], *entry["shape"]) < 0:
+        raise ValueError(f"an array has type {entry['dtype']} and shape {entry['shape']}")
+    return math.prod(entry["shape"]) * np.dtype(entry["dtype"]).itemsize
+
+
+def _read_array(path: Path, file: BinaryIO, name: str, entry: dict[str, Any]) -> Any:
+    file.seek(entry["offset"])
+    array: Any
+    if name == "data":
+        crc = 0
+        for part in slices(_size(entry), 2**20):
+            crc = zlib.crc32(file.read(part.stop - part.start), crc)
+        array = Mapped(path, entry["offset"], entry["dtype"], tuple(entry["shape"]))
+    else:
+        array = np.fromfile(file, entry["dtype"], math.prod(entry["shape"])).reshape(entry["shape"])
+        crc = zlib.crc32(array.reshape(-1).view(np.uint8).data)
+    if crc != entry["crc32"]:
+        raise ValueError(f"array {name} fails its checksum")
+    return array

@@ -1,0 +1,58 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from typer.testing import CliRunner
+
+from acoustic_plda.cli.app import app
+from acoustic_plda.corpora.synthetic import RATE, speak
+
+ROOT = Path(__file__).parents[1]
+SMALL = ("--set", "ubm.mixtures=2")
+
+
+def aplda(*arguments, code=0):
+    """Run a command in this process. A traceback fails the test."""
+    result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def summary(*arguments, code=0):
+    return json.loads(aplda(*arguments, "--json", code=code).stdout)
+
+
+def refused(*arguments, code=1):
+    """The one error message of a command that fails."""
+    (message,) = [line for line in aplda(*arguments, code=code).stderr.splitlines() if line.startswith("error: ")]
+    return message
+
+
+def table(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t" if str(path).endswith(".tsv") else ","))
+
+
+def column(path, name, kind=str):
+    return [kind(row[name]) for row in table(path)]
+
+
+def write_list(path, header, rows):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header.split(","), *rows])
+    return path
+
+
+def write_audio(path, signal=None, rate=RATE, **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, speak(0, 2, 0, 1.0) if signal is None else signal, rate, **options)
+    return Path(path)
+
+
+def clusters(classes=5, each=20, size=6, spread=3.0, seed=0):
+    """Gaussian classes. The centres depend only on the shape, so another seed gives a test set."""
+    centres = np.random.default_rng(99).normal(size=(classes, size)) * spread
+    labels = np.repeat(np.arange(classes), each)
+    return centres[labels] + np.random.default_rng(seed).normal(size=(len(labels), size)), labels
