@@ -5,4 +5,4 @@ ivector:
   rank: null  # mixtures x coefficients: 320
   solver: exact
   iterations: 5
-plda: {init: paper, iterations: 3, criterion: OrdinCond}
+plda: {init: paper, iterations: 3}  # scored by OrdinCond, its first criterion

@@ -19,7 +19,7 @@ def score(
     criterion: Annotated[list[str] | None, typer.Option(help="A criterion's name, or 'all'.")] = None,
     top: Annotated[int, typer.Option(min=1, help="Give this many classes for each input, best first.")] = 1,
     cmax: Annotated[int | None, typer.Option(min=1, help="Pairs that vote under the Cmax criteria.")] = None,
-    labels: o.FolderLabels = o.Labels.auto,
+    labels: o.Labels = "auto",
 ) -> o.Summary:
     """Predict the class of each input."""
     from acoustic_plda.pipeline import score_command

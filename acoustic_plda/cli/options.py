@@ -1,6 +1,5 @@
 """Arguments and options that several commands have."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,12 +9,6 @@ if TYPE_CHECKING:
     from acoustic_plda.pipeline.job import Job, Summary
 else:
     Job = Summary = Any
-
-
-class Labels(StrEnum):
-    auto = "auto"
-    folders = "folders"
-    none = "none"
 
 
 def group(help: str) -> typer.Typer:
@@ -40,6 +33,8 @@ TableOutput = Annotated[Path | None, typer.Option("--output", "-o", help="A .csv
 Preset = Annotated[str | None, typer.Option("--config", "-c", help="A preset's name or a YAML file.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting.")]
 Seed = Annotated[int | None, typer.Option(help="Seed for every random choice.")]
-FolderLabels = Annotated[Labels, typer.Option("--labels", case_sensitive=False, help="Whether folders name classes.")]
+Labels = Annotated[
+    str, typer.Option(help="Whether folders name classes: auto, folders or none. For vectors, a file of labels.")
+]
 
 __all__ = ["Job", "Summary"]

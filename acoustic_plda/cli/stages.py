@@ -23,7 +23,7 @@ def _stage(app: typer.Typer, name: str, help: str, function: str, *, model: str 
         config: o.Preset = None,
         assignments: o.Assignments = None,
         seed: o.Seed = None,
-        labels: o.FolderLabels = o.Labels.auto,
+        labels: o.Labels = "auto",
     ) -> o.Summary:
         from acoustic_plda.pipeline import training_commands
         from acoustic_plda.pipeline.settings import Choice
@@ -38,7 +38,13 @@ def _stage(app: typer.Typer, name: str, help: str, function: str, *, model: str 
 _stage(train, "system", "Run every stage that the config names.", "train_model")
 _stage(train, "ubm", "Train a universal background model on frames.", "train_ubm")
 _stage(train, "ivector", "Train an i-vector extractor.", "train_extractor", model="The UBM.")
-_stage(train, "plda", "Train PLDA, after the config's projections.", "train_model", classifier="plda")
+_stage(train, "plda", "Train PLDA on vectors, or on frames.", "train_model", classifier="plda")
+_stage(train, "local-plda", "Train a PLDA for each region of the space.", "train_model", classifier="local-plda")
+_stage(train, "mixture-plda", "Train a mixture of PLDA models by EM.", "train_model", classifier="mixture-plda")
+_stage(train, "svm", "Train a support vector machine.", "train_model", classifier="svm")
+_stage(train, "gmm", "Train a GMM for each class on frames.", "train_model", classifier="gmm")
 
 _stage(extract, "mfcc", "Compute MFCC frames.", "extract_data", what="mfcc")
 _stage(extract, "ivectors", "Compute i-vectors.", "extract_data", what="ivectors", model="The extractor.")
+_stage(extract, "supervectors", "Compute Gaussian supervectors.", "extract_data", what="supervectors", model="The UBM.")
+_stage(extract, "latent", "Apply PLDA as a transform.", "extract_data", what="latent", model="The PLDA model.")

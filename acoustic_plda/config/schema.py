@@ -7,6 +7,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from acoustic_plda.errors import suggest
 from acoustic_plda.frontend.mfcc import mel_bank
 from acoustic_plda.models.criteria import CRITERIA, NEED_VECTORS
+from acoustic_plda.models.frame_level import FrameClassifier
+from acoustic_plda.models.local_plda import LocalPlda
+from acoustic_plda.models.mixture_plda import MixturePlda
+from acoustic_plda.models.svm import Svm
 
 MAX_SIZE = 100_000
 
@@ -132,29 +136,101 @@ class PldaSettings(Section):
     init: Start = key("paper", "`paper` starts from ones on the diagonals; `data` from the data's covariances.")
     shrinkage: Share = key(0.0, "Share of the within-class covariance replaced by a multiple of the identity.")
     smoothing: Share = key(0.0, "The same for the between-class covariance, which makes room for new classes.")
-    criterion: Annotated[str, one_of(*CRITERIA)] = key("OrdinCond", "The criterion that `score` uses unless told.")
     cmax: Size = key(10, "Pairs that vote under CmaxCond and CmaxJoint (C).")
     keep_vectors: bool = key(True, "Store the enrolled vectors, which the Arith and Cmax criteria need.")
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.criterion in NEED_VECTORS and not self.keep_vectors:
-            raise ValueError(f"the criterion {self.criterion} needs keep_vectors; set it to true")
-        return self
+
+class LatentSettings(Section):
+    frames: bool = key(False, "Replace the frames by their PLDA latents. For vectors, put `latent` in `projections`.")
+    ratio: float = key(1.0, "Latent dimensions for each input dimension (H / D).", gt=0, le=100)
+    iterations: Iterations = key(1, "EM iterations.")
+    init: Start = key("paper", "As `plda.init`.")
+
+
+class SupervectorSettings(Section):
+    relevance: float = key(16.0, "Frames that the UBM's own mean counts as.", gt=0)
+
+
+class PcaSettings(Section):
+    dim: Size = key(100, "Dimensions kept.")
+
+
+class NapSettings(Section):
+    dim: Size = key(10, "Within-class directions removed.")
+
+
+class WccnSettings(Section):
+    shrinkage: Share = key(0.05, "As `lda.shrinkage`.")
+
+
+class SvmSettings(Section):
+    kernel: Annotated[str, one_of("linear", "rbf")] = key("linear", "`linear` or `rbf`.")
+    c: float = key(1.0, "The cost of a margin error.", gt=0)
+    gamma: float | None = key(None, "Of the RBF kernel; null is 1 / (dimensions x variance).", gt=0)
+
+
+class LocalPldaSettings(Section):
+    n_regions: int = key(2, "Regions (C), each with a PLDA under the `plda` keys.", ge=1, le=1000)
+    subspace_dim: Rank = key(0, "Dimensions of each region's own PCA (S); 0 is no projection.")
+    cluster_by: Annotated[str, one_of("vector", "class")] = key("vector", "Cluster each `vector`, or `class` means.")
+
+
+class MixturePldaSettings(Section):
+    n_components: int = key(2, "Components, trained under the `plda` keys.", ge=1, le=1000)
+
+
+CRITERIA_OF = {
+    "plda": CRITERIA,
+    "local-plda": LocalPlda.criteria,
+    "mixture-plda": MixturePlda.criteria,
+    "svm": Svm.criteria,
+    "gmm": FrameClassifier.criteria,
+}
+PROJECTIONS = ("standardise", "pca", "lda", "wccn", "nap", "length_norm", "latent")
+Criterion = Annotated[str, one_of(*dict.fromkeys(name for names in CRITERIA_OF.values() for name in names))]
 
 
 class Config(Section):
     seed: int = key(0, "Seeds every random choice.", ge=0, lt=2**32)
-    embedding: Annotated[tuple[Annotated[str, one_of("ivector")], ...], LISTED] = key(
-        ("ivector",), "How a recording becomes one vector."
+    embedding: Annotated[tuple[Annotated[str, one_of("ivector", "supervector")], ...], LISTED] = key(
+        ("ivector",),
+        "How a recording becomes one vector: `ivector` or `supervector`. With `none`, frames are classified.",
+        max_length=1,
     )
-    projections: Annotated[tuple[Annotated[str, one_of("lda", "length_norm")], ...], LISTED] = key(
-        (), "Steps on vectors, in order.", max_length=20
+    projections: Annotated[tuple[Annotated[str, one_of(*PROJECTIONS)], ...], LISTED] = key(
+        (), f"Steps on vectors, in order, from {', '.join(PROJECTIONS)}.", max_length=20
     )
-    classifier: Annotated[str, one_of("plda")] = key("plda", "The model that decides.")
+    classifier: Annotated[str, one_of(*CRITERIA_OF)] = key(
+        "plda", f"The model that decides: {', '.join(CRITERIA_OF)}. A gmm always works on frames."
+    )
+    criterion: Criterion | None = key(None, "The criterion that `score` uses unless told; null is the model's first.")
     mfcc: MfccSettings = section(MfccSettings)
     frames: FrameSettings = section(FrameSettings)
+    latent: LatentSettings = section(LatentSettings)
     ubm: MixtureSettings = section(MixtureSettings)
     ivector: IvectorSettings = section(IvectorSettings)
+    supervector: SupervectorSettings = section(SupervectorSettings)
+    pca: PcaSettings = section(PcaSettings)
+    wccn: WccnSettings = section(WccnSettings)
+    nap: NapSettings = section(NapSettings)
     lda: LdaSettings = section(LdaSettings)
     plda: PldaSettings = section(PldaSettings)
+    local_plda: LocalPldaSettings = section(LocalPldaSettings)
+    mixture_plda: MixturePldaSettings = section(MixturePldaSettings)
+    gmm: MixtureSettings = section(MixtureSettings)
+    svm: SvmSettings = section(SvmSettings)
+
+    @property
+    def on_frames(self) -> bool:
+        return self.classifier == "gmm" or not self.embedding
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        criteria = FrameClassifier.criteria if self.on_frames else CRITERIA_OF[self.classifier]
+        if self.criterion not in (None, *criteria):
+            raise ValueError(
+                f"criterion {self.criterion} does not suit this classifier; choose from {', '.join(criteria)}"
+            )
+        if self.criterion in NEED_VECTORS and not self.plda.keep_vectors:
+            raise ValueError(f"criterion {self.criterion} needs plda.keep_vectors; set that to true")
+        return self

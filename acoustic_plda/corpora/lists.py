@@ -9,7 +9,8 @@ import numpy as np
 
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError, some
-from acoustic_plda.store.tables import Table, read_table
+from acoustic_plda.store.tables import Table, find_header, read_table
+from acoustic_plda.store.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,11 @@ def resolve_path(folder: Path, typed: str) -> str:
     """A path from a list, which may have been written on Windows, relative to the list's folder."""
     path = os.path.join(folder.absolute(), typed)
     return path if "\\" not in typed or os.path.exists(path) else resolve_path(folder, typed.replace("\\", "/"))
+
+
+def is_list(path: Path) -> bool:
+    text = read_text(path)
+    return '"path"' in text[:4096].lower() or find_header(text, ["path"], ALIASES) is not None
 
 
 def read_list(path: Path) -> Manifest:

@@ -65,6 +65,10 @@ class Manifest:
     def ok(self) -> Array:
         return self.status == OK
 
+    def keys(self) -> list[tuple[str, float]]:
+        """What tells the rows apart: the id and the start."""
+        return list(zip(self.id.tolist(), np.nan_to_num(self.start).tolist(), strict=True))
+
     def failing(self, rows: Array, reason: str) -> "Manifest":
         status = self.status.copy()
         status[rows] = reason

@@ -1,4 +1,4 @@
-"""Synthetic voices for the demo and the tests: a pulse train through formant resonances."""
+"""Synthetic data for the demo, the tests and the benchmarks: voices, and vectors drawn from PLDA models."""
 
 from pathlib import Path
 
@@ -22,7 +22,7 @@ _SYLLABLE = RATE // 5
 
 
 def speak(voice: int, session: int, clip: int, seconds: float = 2.0, seed: int = 0) -> Array:
-    """One clip. A voice has its pitch, tract length and accent; a session, its microphone and noise."""
+    """Pulses through formants. A voice has its pitch, tract and accent; a session, its microphone and noise."""
     traits, room, random = (
         np.random.default_rng([seed, *key]) for key in ([1, voice], [2, voice, session], [3, voice, session, clip])
     )
@@ -51,3 +51,20 @@ def write_voices(folder: Path, *, voices: int, clips: int, seconds: float = 2.0,
             place.mkdir(parents=True, exist_ok=True)
             for clip in range(clips):
                 soundfile.write(place / f"{clip + 1:02}.wav", speak(voice, session, clip, seconds, seed), RATE)
+
+
+def draw_from_pldas(
+    *, classes_span_models: bool, models: int = 3, classes: int = 60, each: int = 30, size: int = 12, seed: int = 0
+) -> list[tuple[Array, Array]]:
+    """Training and test vectors, with labels. Each vector picks its model, or else each class does."""
+    random = np.random.default_rng(seed)
+    means = random.normal(0, 4, (models, size))
+    F, G = random.normal(0, 0.6, (2, models, size, size // 3))
+    h, labels = random.normal(size=(classes, size // 3, 1)), np.repeat(np.arange(classes), each)
+
+    def draw() -> tuple[Array, Array]:
+        chosen = random.integers(models, size=len(labels)) if classes_span_models else labels % models
+        factors = F[chosen] @ h[labels] + 2 * G[chosen] @ random.normal(size=h[labels].shape)
+        return means[chosen] + factors[:, :, 0] + random.normal(0, 0.5, (len(labels), size)), labels
+
+    return [draw(), draw()]

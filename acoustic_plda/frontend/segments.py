@@ -76,22 +76,26 @@ class _Collector:
 
 def extract_segments(mfcc: Mfcc, path: str, segments: Sequence[Segment]) -> Decoded:
     """Frames for each segment. A file that cannot be read gives its reason for all of them."""
+    try:
+        with open_audio(path, raw_rate=mfcc.raw_rate) as audio:
+            return cut_segments(mfcc, audio, segments)
+    except AudioError as error:
+        return Decoded([str(error)] * len(segments), mfcc.sample_rate, math.nan)
+
+
+def cut_segments(mfcc: Mfcc, audio: Audio, segments: Sequence[Segment]) -> Decoded:
     collectors = [_Collector(mfcc, segment) for segment in segments]
     waiting = deque(sorted(collectors, key=lambda collector: collector.first))
     active: list[_Collector] = []
     position = 0
-    try:
-        with open_audio(path, raw_rate=mfcc.raw_rate) as audio:
-            for block in _resample(_signals(audio, mfcc.channels), audio.rate, mfcc.sample_rate):
-                stop = position + block.shape[1]
-                while waiting and waiting[0].first < stop:
-                    active.append(waiting.popleft())
-                for collector in active:
-                    collector.feed(block, position)
-                active = [collector for collector in active if collector.last > stop]
-                position = stop
-    except AudioError as error:
-        return Decoded([str(error)] * len(segments), mfcc.sample_rate, math.nan)
+    for block in _resample(_signals(audio, mfcc.channels), audio.rate, mfcc.sample_rate):
+        stop = position + block.shape[1]
+        while waiting and waiting[0].first < stop:
+            active.append(waiting.popleft())
+        for collector in active:
+            collector.feed(block, position)
+        active = [collector for collector in active if collector.last > stop]
+        position = stop
     seconds = position / mfcc.sample_rate
     return Decoded([collector.result(seconds) for collector in collectors], audio.rate, seconds)
 

@@ -36,7 +36,7 @@ def invert_in_place(stack: Array) -> Array:
     """
     size = stack.shape[-1]
     if size <= _LEAF:
-        return _invert_small(stack)
+        return invert_stably(stack)
     half = size // 2
     top, side, bottom = stack[:, :half, :half], stack[:, :half, half:], stack[:, half:, half:]
     log_det = invert_in_place(top)
@@ -50,7 +50,8 @@ def invert_in_place(stack: Array) -> Array:
     return log_det
 
 
-def _invert_small(stack: Array) -> Array:
+def invert_stably(stack: Array) -> Array:
+    """The same by LAPACK: slower, but sound for ill-conditioned matrices too."""
     log_det = np.linalg.slogdet(stack)[1].astype(np.float64)
     stack[...] = np.linalg.inv(stack)
     return log_det

@@ -42,23 +42,28 @@ def paper_start(statistics: ClassStatistics, rank: int, within_rank: int, seed: 
     return Plda(statistics.mean, loadings(rank), loadings(within_rank), np.ones(size))
 
 
-def data_start(statistics: ClassStatistics, rank: int, within_rank: int, seed: int = 0) -> Plda:
-    """The best fit of the given ranks to the sample covariances. It follows the data's scale."""
-    size, random = len(statistics.mean), np.random.default_rng(seed)
+def _resized(loadings: Array, columns: int, random: np.random.Generator) -> Array:
+    size = len(loadings)
+    if columns <= size:
+        return loadings[:, :columns]
+    return loadings @ np.linalg.qr(random.normal(size=(columns, size)))[0].T  # orthonormal rows keep F F'
 
-    def resized(loadings: Array, columns: int) -> Array:
-        if columns <= size:
-            return loadings[:, :columns]
-        return loadings @ np.linalg.qr(random.normal(size=(columns, size)))[0].T  # orthonormal rows keep F F'
 
-    within = statistics.within
-    psi, basis = diagonalise(statistics.between, within)
+def factor_within(within: Array, rank: int, floor: Array, random: np.random.Generator) -> tuple[Array, Array]:
+    """G and Sigma with G G' + Sigma near ``within``, and equal to it at full rank."""
     deviations = np.sqrt(np.diag(within))
     values, vectors = eigh_descending(within / np.outer(deviations, deviations))
-    noise = values[within_rank:].mean() if within_rank < size else values[-1] / 2
-    G = resized(deviations[:, None] * vectors * np.sqrt(np.maximum(values - noise, 0)), within_rank)
-    sigma = np.maximum(np.diag(within) - (G**2).sum(axis=1), statistics.floor)
-    return Plda(statistics.mean, resized(within @ basis * np.sqrt(psi), rank), G, sigma)
+    noise = values[rank:].mean() if rank < len(within) else values[-1] / 2
+    G = _resized(deviations[:, None] * vectors * np.sqrt(np.maximum(values - noise, 0)), rank, random)
+    return G, np.maximum(np.diag(within) - np.vecdot(G, G), floor)
+
+
+def data_start(statistics: ClassStatistics, rank: int, within_rank: int, seed: int = 0) -> Plda:
+    """The best fit of the given ranks to the sample covariances. It follows the data's scale."""
+    random, within = np.random.default_rng(seed), statistics.within
+    psi, basis = diagonalise(statistics.between, within)
+    F = _resized(within @ basis * np.sqrt(psi), rank, random)
+    return Plda(statistics.mean, F, *factor_within(within, within_rank, statistics.floor, random))
 
 
 def eliminate_within(model: Plda) -> tuple[Array, Array, Array, Array]:
@@ -72,7 +77,7 @@ def eliminate_within(model: Plda) -> tuple[Array, Array, Array, Array]:
 
 
 def maximise(
-    model: Plda, statistics: ClassStatistics, R_xh: Array, R_hh: Array, eliminated: tuple[Array, ...]
+    model: Plda, statistics: ClassStatistics, R_xh: Array, R_hh: Array, eliminated: tuple[Array, ...], floor: Array
 ) -> tuple[Array, Array, Array]:
     """F, G and Sigma from the moments of h. Those of w follow from them, (22) and (23)."""
     L_inverse, A, K, _ = eliminated
@@ -83,7 +88,7 @@ def maximise(
     V = np.linalg.solve(np.block([[R_hh, R_hw], [R_hw.T, R_ww]]).T, R_xz.T).T  # (12)
     sigma = (np.diag(statistics.scatter) - np.vecdot(V, R_xz)) / statistics.total  # (13)
     rank = model.F.shape[1]
-    return V[:, :rank], V[:, rank:], np.maximum(sigma, statistics.floor)
+    return V[:, :rank], V[:, rank:], np.maximum(sigma, floor)
 
 
 def em_step(model: Plda, statistics: ClassStatistics) -> Plda:
@@ -96,7 +101,8 @@ def em_step(model: Plda, statistics: ClassStatistics) -> Plda:
     h = statistics.sums @ (eliminated[3] @ U) * M  # (22), in that basis
     weighted = h * np.sqrt(counts)
     R_hh = U @ (np.diag(statistics.counts @ M) + weighted.T @ weighted) @ U.T  # (23)
-    return Plda(model.mean, *maximise(model, statistics, statistics.sums.T @ h @ U.T, R_hh, eliminated))
+    R_xh = statistics.sums.T @ h @ U.T
+    return Plda(model.mean, *maximise(model, statistics, R_xh, R_hh, eliminated, statistics.floor))
 
 
 def train_plda(

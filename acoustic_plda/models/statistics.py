@@ -51,7 +51,7 @@ class ClassStatistics:
         """These statistics with the within-class scatter moved towards a multiple of the identity."""
         if not strength:
             return self
-        target = np.eye(len(self.mean)) * np.diag(self.within).mean()
+        target = np.diag(np.diag(self.within).mean() + self.floor)
         return replace(self, scatter=self.scatter + strength * self.total * (target - self.within))
 
 

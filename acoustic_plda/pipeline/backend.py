@@ -10,8 +10,11 @@ from acoustic_plda.config.schema import Config
 from acoustic_plda.models import projections
 from acoustic_plda.models.criteria import PldaClassifier
 from acoustic_plda.models.engine import Block, Engine, mapped
+from acoustic_plda.models.local_plda import train_local_plda
+from acoustic_plda.models.mixture_training import train_mixture_plda
 from acoustic_plda.models.plda import Plda, train_plda
 from acoustic_plda.models.statistics import ClassStatistics, gather_statistics
+from acoustic_plda.models.svm import train_svm
 from acoustic_plda.pipeline.chain import Classifier, Step
 from acoustic_plda.pipeline.limits import check_memory
 
@@ -42,38 +45,87 @@ def _lda(data: Labelled, config: Config) -> Step:
     return projections.lda(data.statistics, dim, config.lda.shrinkage)
 
 
+def fit_plda(statistics: ClassStatistics, config: Config, engine: Engine, **changes: Any) -> Plda:
+    """Under the config's ``plda`` keys, but for ``changes``."""
+    settings = config.plda.model_dump(include={"rank", "within_rank", "iterations", "init", "shrinkage"}) | changes
+    size = len(statistics.mean) + 2 * max(settings["rank"] or len(statistics.mean), settings["within_rank"] or 0)
+    check_memory(
+        40 * size**2, f"PLDA of rank {settings['rank']} and within rank {settings['within_rank']}", "lower them"
+    )
+    return train_plda(statistics, **settings, seed=config.seed, engine=engine)
+
+
+def latent(data: Labelled, config: Config) -> Step:
+    rank = max(1, round(config.latent.ratio * data.width))
+    settings = config.latent.model_dump(include={"iterations", "init"})
+    model = fit_plda(data.statistics, config, data.engine, rank=rank, within_rank=rank, shrinkage=0, **settings)
+    return projections.Projection("latent", model.mean, model.latent_matrix())
+
+
 PROJECTIONS: dict[str, Callable[[Labelled, Config], Step]] = {
+    "standardise": lambda data, _: projections.standardise(data.statistics),
+    "pca": lambda data, config: projections.pca(data.statistics, config.pca.dim),
     "lda": _lda,
+    "wccn": lambda data, config: projections.wccn(data.statistics, config.wccn.shrinkage),
+    "nap": lambda data, config: projections.nap(data.statistics, config.nap.dim),
     "length_norm": lambda data, _: projections.LengthNorm(data.statistics.mean),
+    "latent": latent,
 }
 
 
-def fit_plda(data: Labelled, config: Config) -> Plda:
-    settings = config.plda
-    rank = data.width if settings.rank is None else settings.rank
-    columns = rank + (rank if settings.within_rank is None else settings.within_rank)
-    check_memory(40 * (columns + data.width) ** 2, f"PLDA of rank {rank}", "lower plda.rank")
-    return train_plda(
-        data.statistics,
-        rank=rank,
-        within_rank=settings.within_rank,
-        iterations=settings.iterations,
-        init=settings.init,
-        shrinkage=settings.shrinkage,
-        seed=config.seed,
-        engine=data.engine,
-    )
-
-
 def _plda(data: Labelled, config: Config) -> Classifier:
-    settings = config.plda
     empty = PldaClassifier.of(
-        fit_plda(data, config), smoothing=settings.smoothing, keep_vectors=settings.keep_vectors, cmax=settings.cmax
+        fit_plda(data.statistics, config, data.engine),
+        smoothing=config.plda.smoothing,
+        keep_vectors=config.plda.keep_vectors and not config.on_frames,
+        cmax=config.plda.cmax,
     )
     return empty.enroll(data.blocks, data.classes, data.engine)
 
 
-CLASSIFIERS: dict[str, Callable[[Labelled, Config], Classifier]] = {"plda": _plda}
+def _local_plda(data: Labelled, config: Config) -> Classifier:
+    settings = config.local_plda
+    _check_copies(settings.n_regions, data)
+    empty = train_local_plda(
+        data.blocks,
+        data.statistics,
+        lambda statistics: fit_plda(statistics, config, data.engine),
+        n_regions=settings.n_regions,
+        subspace_dim=settings.subspace_dim,
+        by_class=settings.cluster_by == "class",
+        smoothing=config.plda.smoothing,
+        seed=config.seed,
+        engine=data.engine,
+    )
+    return empty.enroll(data.blocks, data.classes, data.engine)
+
+
+def _mixture_plda(data: Labelled, config: Config) -> Classifier:
+    _check_copies(config.mixture_plda.n_components, data)
+    empty, _ = train_mixture_plda(
+        data.blocks,
+        data.statistics,
+        lambda statistics: fit_plda(statistics, config, data.engine, iterations=0, shrinkage=0),
+        n_components=config.mixture_plda.n_components,
+        iterations=config.plda.iterations,
+        shrinkage=config.plda.shrinkage,
+        seed=config.seed,
+        engine=data.engine,
+    )
+    return empty.enroll(data.blocks, data.classes, data.engine)
+
+
+def _check_copies(copies: int, data: Labelled) -> None:
+    needed = 64 * copies * data.width * (data.width + data.classes)
+    check_memory(needed, f"{copies} PLDA models of {data.width} dimensions", "use fewer")
+
+
+CLASSIFIERS: dict[str, Callable[[Labelled, Config], Classifier]] = {
+    "plda": _plda,
+    "local-plda": _local_plda,
+    "mixture-plda": _mixture_plda,
+    "svm": lambda data, config: train_svm(data.blocks, **config.svm.model_dump()),
+}
 
 
 def note_degeneracy(data: Labelled, config: Config) -> None:

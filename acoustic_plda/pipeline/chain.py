@@ -46,6 +46,19 @@ class Classifier(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class OutsideVectors:
+    """The first step of a chain whose input is vectors from another tool."""
+
+    dimensions: int
+
+    gives = "vectors"
+
+    @property
+    def name(self) -> str:
+        return f"outside vectors of {self.dimensions} dimensions"
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     """A chain with the settings and the inputs that made it. With a classifier, it can score."""
 

@@ -24,6 +24,7 @@ class Dataset:
     """Row i of the manifest owns ``count[i]`` rows of ``data`` from ``first[i]``. Audio has no ``data`` yet.
 
     ``steps`` and ``config`` made the data, ``source`` names it in messages, and ``fingerprint`` in caches.
+    The ids of ``numbered`` rows are just their places in a file.
     """
 
     rows: Manifest
@@ -34,6 +35,8 @@ class Dataset:
     data: Matrix = field(default_factory=lambda: np.empty((0, 0)))
     first: Array = field(default_factory=lambda: np.empty(0, int))
     count: Array = field(default_factory=lambda: np.empty(0, int))
+
+    numbered: bool = False
 
     @property
     def level(self) -> str:
@@ -70,7 +73,7 @@ class Dataset:
     def blocks(self, labels: Array | None = None, most_rows: int | None = None) -> list[Block]:
         """A trainer's view: every frame or vector, with its row's entry of ``labels``."""
         size = min(most_rows or self._block_rows, self._block_rows)
-        first, count = self.first, self.count
+        first, count = self.first, self.count.astype(np.int64, copy=False)
         labels = np.zeros(len(first), int) if labels is None else labels
         if count.max() > size or not count.min():  # cut long recordings, and drop rows without data
             pieces = -(-count // size)
@@ -111,9 +114,9 @@ def _pack(count: Array, most_data: int, most_rows: int) -> Iterator[slice]:
 
 
 def _gather(data: Matrix, first: Array, count: Array) -> Array:
-    if len(first) and (first[1:] == first[:-1] + count[:-1]).all():
-        return data[first[0] : first[-1] + count[-1]]
-    return data[ranges(first, count)]
+    adjacent = len(first) and (first[1:] == first[:-1] + count[:-1]).all()
+    rows = data[first[0] : first[-1] + count[-1]] if adjacent else data[ranges(first, count)]
+    return rows if rows.dtype in (np.float32, np.float64) else rows.astype(np.float64)
 
 
 def _load(data: Matrix, first: Array, count: Array, labels: Array) -> tuple[Array, Array]:

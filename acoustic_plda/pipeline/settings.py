@@ -13,7 +13,7 @@ from acoustic_plda.pipeline.chain import Step
 log = logging.getLogger(__name__)
 
 # The sections of the config that made each step, by the step's name.
-_SECTIONS = {"mfcc": "mfcc", "frames": "frames", "concatenate": "frames", "ubm": "ubm", "ivector": "ivector"}
+_SECTIONS = {name: name for name in ("mfcc", "frames", "ubm", "ivector", "supervector")} | {"concatenate": "frames"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Choice:
         if not self.name and not earlier:
             log.info("no -c given: using the preset %s", default)
         base = read_settings(self.name or default) if self.name or not earlier else inherited
+        if forced:  # the command chooses another kind of model, which the earlier criterion may not suit
+            same = all(base.get(key, value) == value for key, value in forced.items())
+            base = base if same else base | {"criterion": None}
         overrides = flatten(parse_assignments(self.assignments), "--set")
         overrides |= {} if self.seed is None else {"seed": self.seed}
         source = " with ".join(filter(None, [self.name, "--set" if self.assignments else ""])) or "config"

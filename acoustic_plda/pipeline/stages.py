@@ -3,18 +3,25 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from acoustic_plda.arrays import CHUNK
 from acoustic_plda.config.schema import Config, MixtureSettings
+from acoustic_plda.corpora.manifest import number_names
 from acoustic_plda.errors import ApldaError, DataError
 from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.models.engine import Engine
+from acoustic_plda.models.frame_level import PerFrame
 from acoustic_plda.models.gmm import Gmm, train_gmm
 from acoustic_plda.models.ivector_training import train_ivector
+from acoustic_plda.models.supervector import Supervector
+from acoustic_plda.pipeline.backend import Labelled, latent
 from acoustic_plda.pipeline.chain import Model, Step
 from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.extraction import Options, extract
 from acoustic_plda.pipeline.front_end import build_mfcc, frame_steps
-from acoustic_plda.pipeline.limits import check_memory
+from acoustic_plda.pipeline.limits import check_labelled, check_memory
 from acoustic_plda.pipeline.registry import fingerprint
 from acoustic_plda.pipeline.workspace import Workspace
 
@@ -23,10 +30,12 @@ _AUTO_RANK = 200
 _IVECTOR_BLOCK = 512
 
 
-def count_mixtures(settings: MixtureSettings, frames: int) -> int:
-    if isinstance(settings.mixtures, int):
-        return settings.mixtures
-    return min(_AUTO_MIXTURES, 2 ** int(math.log2(max(1, frames // _AUTO_FRAMES_PER_MIXTURE))))
+def fit_gmm(frames: Dataset, settings: MixtureSettings, engine: Engine) -> Gmm:
+    mixtures = settings.mixtures
+    if not isinstance(mixtures, int):
+        mixtures = min(_AUTO_MIXTURES, 2 ** int(math.log2(max(1, frames.count.sum() // _AUTO_FRAMES_PER_MIXTURE))))
+    check_memory(mixtures * (16 * CHUNK + 100 * frames.width), f"a GMM of {mixtures} mixtures", "use fewer")
+    return train_gmm(frames.blocks(), mixtures=mixtures, **settings.model_dump(exclude={"mixtures"}), engine=engine)
 
 
 def check_ivector(config: Config, mixtures: int, width: int, rank: int) -> None:
@@ -73,22 +82,22 @@ class Stages:
         return replace(advanced, source=data.source)
 
     def features(self, data: Dataset) -> Dataset:
-        return self.advance(data, feature_steps(data, self.config))
+        """MFCCs, or the latents that stand in for them."""
+        features = self.advance(data, feature_steps(data, self.config))
+        if not self.config.latent.frames or features.steps[-1].name == "latent":
+            return features
+        check_labelled(features.rows, data.source)
+        classes, labels = number_names(features.rows.label)
+        step = self.workspace.trained(
+            "latent",
+            (features.fingerprint, self.config.latent.model_dump(), self.config.seed),
+            lambda engine: latent(Labelled(features.blocks(labels), len(classes), features.width, engine), self.config),
+        )
+        return self.advance(features, (*features.steps, PerFrame(step)))
 
     def ubm(self, features: Dataset) -> tuple[Step, ...]:
-        settings = self.config.ubm
-        ubm = self.workspace.trained(
-            "ubm",
-            (features.fingerprint, settings.model_dump()),
-            lambda engine: train_gmm(
-                features.blocks(),
-                mixtures=count_mixtures(settings, features.count.sum()),
-                iterations=settings.iterations,
-                frames_per_mixture=settings.frames_per_mixture,
-                engine=engine,
-            ),
-        )
-        return (*features.steps, ubm)
+        key = (features.fingerprint, self.config.ubm.model_dump())
+        return (*features.steps, self.workspace.trained("ubm", key, partial(fit_gmm, features, self.config.ubm)))
 
     def ivector(self, features: Dataset, through_ubm: Sequence[Any]) -> tuple[Dataset, tuple[Step, ...]]:
         """The UBM's statistics, from which i-vectors are quickest to extract, and the chain to them."""
@@ -125,7 +134,12 @@ class Stages:
         return self.advance(*EMBEDDINGS[self.config.embedding[0]](self, features))
 
 
+def supervector_steps(through_ubm: Sequence[Any], config: Config) -> tuple[Step, ...]:
+    return (*through_ubm, Supervector(through_ubm[-1].weights, config.supervector.relevance))
+
+
 # Each gives a chain from frames to vectors, and the data that has come furthest along it.
 EMBEDDINGS: dict[str, Callable[[Stages, Dataset], tuple[Dataset, tuple[Step, ...]]]] = {
     "ivector": lambda stages, features: stages.ivector(features, stages.ubm(features)),
+    "supervector": lambda stages, features: (features, supervector_steps(stages.ubm(features), stages.config)),
 }

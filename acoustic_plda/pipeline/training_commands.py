@@ -8,6 +8,10 @@ from typing import Any
 
 from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError
+from acoustic_plda.models.criteria import PldaClassifier
+from acoustic_plda.models.frame_level import PerFrame
+from acoustic_plda.models.projections import Projection
 from acoustic_plda.pipeline.artifacts import load_dataset, load_model, save_model
 from acoustic_plda.pipeline.chain import Model, Step
 from acoustic_plda.pipeline.dataset import Dataset
@@ -15,7 +19,7 @@ from acoustic_plda.pipeline.extraction import extract
 from acoustic_plda.pipeline.inputs import canonical, open_data
 from acoustic_plda.pipeline.job import Job, Summary
 from acoustic_plda.pipeline.settings import Choice
-from acoustic_plda.pipeline.stages import Stages, feature_steps
+from acoustic_plda.pipeline.stages import Stages, feature_steps, supervector_steps
 from acoustic_plda.pipeline.training import train_system
 from acoustic_plda.pipeline.workspace import workspace_for
 
@@ -35,7 +39,7 @@ class Request:
 
     @contextmanager
     def opened(self) -> Iterator[Dataset]:
-        with self.job.claim(self.output, [*self.data, *filter(None, [self.model, self.choice.name])]):
+        with self.job.claim(self.output, [*self.data, *filter(None, [self.model, self.choice.name, self.labels])]):
             yield canonical(open_data(self.data, labels=self.labels))
 
     @contextmanager
@@ -43,11 +47,11 @@ class Request:
         with workspace_for(self.output, data.fingerprint, self.job.workers) as workspace:
             yield Stages(config, workspace, self.job.options)
 
-    def chain_through(self, name: str, data: Dataset) -> tuple[Model, tuple[Step, ...]]:
-        """``--model``, and its steps up to the one named, which must continue the data's."""
+    def chain_through(self, name: str | None, data: Dataset) -> tuple[Model, tuple[Step, ...]]:
+        """``--model``, and its steps up to the one named if any, which must continue the data's."""
         assert self.model is not None
         model, fingerprint = load_model(self.model, classifier=False)
-        steps = model.through(name, str(self.model))
+        steps = model.through(name, str(self.model)) if name else model.steps
         data.remaining(steps, str(self.model))
         return replace(model, inputs={"model": fingerprint}), steps
 
@@ -59,9 +63,12 @@ class Request:
         return summary
 
 
-def train_model(request: Request, **forced: Any) -> Summary:
-    """``forced`` settings come from the command's name."""
+def train_model(request: Request, classifier: str | None = None) -> Summary:
+    """A command that names its ``classifier`` trains it on frames, if that is what it is given."""
     with request.opened() as data:
+        forced: dict[str, Any] = {"classifier": classifier} if classifier else {}
+        if classifier and data.level == "frames":
+            forced["embedding"] = []
         config = request.choice.resolve(data.config, data.steps, STAGE_PRESET, **forced)
         with request.stages(data, config) as stages:
             return request.saved(*train_system(stages, data))
@@ -93,11 +100,35 @@ def _mfcc(request: Request, data: Dataset) -> Model:
 
 def _ivectors(request: Request, data: Dataset) -> Model:
     model, steps = request.chain_through("ivector", data)
-    return Model(steps, model.config, model.inputs)
+    config = request.choice.resolve(model.config, steps, STAGE_PRESET, embedding=["ivector"])
+    return Model(steps, config.model_dump(mode="json"), model.inputs)
+
+
+def _supervectors(request: Request, data: Dataset) -> Model:
+    ubm, steps = request.chain_through("ubm", data)
+    config = request.choice.resolve(ubm.config, steps, STAGE_PRESET, embedding=["supervector"])
+    return Model(supervector_steps(steps, config), config.model_dump(mode="json"), ubm.inputs)
+
+
+def _latent(request: Request, data: Dataset) -> Model:
+    model, steps = request.chain_through(None, data)
+    plda = getattr(model.classifier, "classifier", model.classifier)
+    if not isinstance(plda, PldaClassifier) or not plda.latent.size:
+        raise ApldaError(f"{request.model} is not one PLDA of rank 1 or more; make one with 'aplda train plda'")
+    step = Projection("latent", plda.mean, plda.latent)
+    if steps[-1].gives == "frames":
+        return Model((*steps, PerFrame(step)), model.config, model.inputs)
+    # The projections are in the chain by now, and a later stage must not repeat them.
+    return Model((*steps, step), model.config | {"projections": []}, model.inputs)
 
 
 # For each extract command, the chain that its output has passed.
-CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {"mfcc": _mfcc, "ivectors": _ivectors}
+CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {
+    "mfcc": _mfcc,
+    "ivectors": _ivectors,
+    "supervectors": _supervectors,
+    "latent": _latent,
+}
 
 
 def extract_data(request: Request, what: str) -> Summary:

@@ -65,7 +65,7 @@ def split_rows(path: Path, text: str, separator: str, *, skip: int = 0) -> Itera
         raise ApldaError(f"{path}:{skip + reader.line_num}: {error}; check the quotation marks") from None
 
 
-def _find_header(text: str, required: Collection[str], aliases: Mapping[str, str]) -> tuple[int, str, list[str]] | None:
+def find_header(text: str, required: Collection[str], aliases: Mapping[str, str]) -> tuple[int, str, list[str]] | None:
     for number, line in enumerate(itertools.islice(io.StringIO(text), MAX_TITLE_LINES)):
         found = []
         for separator in SEPARATORS:
@@ -87,7 +87,7 @@ def read_table(
     text = read_text(path)
     if path.suffix.lower() in _JSON_SUFFIXES:
         return _read_json_lines(path, text, required)
-    header = _find_header(text, required, aliases or {})
+    header = find_header(text, required, aliases or {})
     if header is None:
         raise ApldaError(
             f"{path} has no header with the columns {', '.join(required)} in its first {MAX_TITLE_LINES} lines; "
@@ -97,7 +97,7 @@ def read_table(
     rows = split_rows(path, text, separator, skip=number)
     typed = next(rows)[1]
     # Split again by the rules of CSV, since a quoted name may hold the separator.
-    header = _find_header("\t".join(cell.replace("\t", " ") for cell in typed), required, aliases or {})
+    header = find_header("\t".join(cell.replace("\t", " ") for cell in typed), required, aliases or {})
     names = header[2] if header and len(header[2]) == len(typed) else []
     if not names or len(set(filter(None, names))) < len(list(filter(None, names))):
         raise ApldaError(f"{path}:{number + 1}: the header repeats or misquotes a name; give each column its own")
@@ -145,7 +145,7 @@ def has_columns(path: Path, columns: Collection[str]) -> bool:
         first = file.readline(2**16).decode("utf-8-sig", errors="replace")
     if first.startswith("{"):
         return all(f'"{name}":' in first for name in columns)
-    header = _find_header(first, columns, {})
+    header = find_header(first, columns, {})
     return header is not None and len(header[2]) == len(columns)
 
 
