@@ -118,7 +118,7 @@ class PLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
         within_rank: int | None = None,
         iterations: int = 3,
         init: str = "data",
-        shrinkage: float = 0.05,
+        shrinkage: float = 0.2,
         criterion: str = "OrdinCond",
         cmax: int = 10,
         random_state: Any = 0,
@@ -160,7 +160,7 @@ class LocalPLDA(_Estimator):
         within_rank: int | None = None,
         iterations: int = 3,
         init: str = "data",
-        shrinkage: float = 0.05,
+        shrinkage: float = 0.2,
         random_state: Any = 0,
     ) -> None:
         self.n_regions = n_regions
@@ -196,7 +196,7 @@ class MixturePLDA(_Estimator):
         within_rank: int | None = None,
         iterations: int = 3,
         init: str = "data",
-        shrinkage: float = 0.05,
+        shrinkage: float = 0.2,
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components

@@ -83,7 +83,7 @@ class SavedModel:
         results = {key: item for rows, items in parts for key, item in zip(rows.keys(), items, strict=True)}
         return [results[key] for key in data.rows.keys()]  # noqa: SIM118
 
-    def _frames(self, signals: Sequence[Any], rate: int) -> list[Array]:
+    def _frames(self, signals: Sequence[Any], rate: int) -> Any:
         mfcc = self._model.steps[0]
         if not isinstance(mfcc, Mfcc):
             raise UsageError(f"{self._name} takes vectors; leave out sample_rate")
@@ -101,7 +101,7 @@ class SavedModel:
             if isinstance(frames, str):
                 raise ApldaError(f"input {number}: {frames}")
             batch.append(frames)
-        return batch
+        return mfcc.batch(batch)
 
 
 def load(path: str | os.PathLike[str]) -> SavedModel:

@@ -7,6 +7,7 @@ import typer
 
 from acoustic_plda.cli import options as o
 from acoustic_plda.cli.running import command
+from acoustic_plda.errors import UsageError
 
 app = o.group("")
 
@@ -21,3 +22,66 @@ def demo(
     from acoustic_plda.experiments.demo import run_demo
 
     return run_demo(job, output, seed)
+
+
+@command(app, "run")
+def run(
+    job: o.Job,
+    recipe: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped recipe, such as fig05.")],
+    data: Annotated[
+        Path | None, typer.Option(help="A corpus, a folder with train.csv and test.csv, or vectors.")
+    ] = None,
+    folder: Annotated[Path | None, typer.Option("--output", "-o", help="The folder to write.")] = None,
+    assignments: o.Assignments = None,
+    seed: o.Seed = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the work, and do none of it.")] = False,
+) -> o.Summary:
+    """Run the experiment that a recipe describes."""
+    from acoustic_plda.experiments.recipe import load_recipe
+    from acoustic_plda.experiments.run import list_work, run_recipe
+
+    loaded, points = load_recipe(recipe, assignments or (), seed)
+    if dry_run:
+        return list_work(points, data)
+    if data is None or folder is None:
+        raise UsageError("a run needs its data and a folder for the results; give --data and -o")
+    return run_recipe(job, loaded, points, data, folder)
+
+
+@command(app, "evaluate")
+def evaluate(
+    job: o.Job,
+    table: Annotated[Path, typer.Argument(help="What aplda score or aplda verify wrote.")],
+    report: Annotated[Path | None, typer.Option(help="Also write an HTML page.")] = None,
+    p_target: Annotated[float, typer.Option(min=1e-6, max=1 - 1e-6, help="The prior of a target, for DCF.")] = 0.01,
+) -> o.Summary:
+    """Measure accuracy, confusion, EER, DCF and Cllr."""
+    from acoustic_plda.experiments import evaluation
+    from acoustic_plda.experiments.report import is_report
+
+    with job.claim(report, [table], is_report):
+        summary, page = evaluation.evaluate(table, p_target, draw=report is not None)
+        if report:
+            page.save(report)
+    return summary
+
+
+@command(app, "download")
+def download(
+    corpus: Annotated[str, typer.Argument(help="dcase2013, librispeech or esc.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to unpack into.")],
+    mirror: Annotated[
+        str | None, typer.Option(help="An address that serves the archives under their own names.")
+    ] = None,
+    no_verify: Annotated[bool, typer.Option("--no-verify", help="Accept an archive whatever its checksum.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Unpack into a folder that holds other files.")] = False,
+) -> o.Summary:
+    """Fetch and unpack a public corpus."""
+    from acoustic_plda.corpora import download
+    from acoustic_plda.experiments.folders import results_folder
+    from acoustic_plda.pipeline.job import Summary
+
+    archives = download.archives_of(corpus)
+    with results_folder(output, force):
+        lines = list(download.download(archives, output, mirror=mirror, verify=not no_verify))
+    return Summary(facts={"output": str(output), "archives": lines}, lines=lines)

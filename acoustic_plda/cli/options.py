@@ -36,5 +36,6 @@ Seed = Annotated[int | None, typer.Option(help="Seed for every random choice.")]
 Labels = Annotated[
     str, typer.Option(help="Whether folders name classes: auto, folders or none. For vectors, a file of labels.")
 ]
+Split = Annotated[str | None, typer.Option(help="Which split of a corpus to take, such as train, test or all.")]
 
 __all__ = ["Job", "Summary"]

@@ -24,11 +24,14 @@ def _stage(app: typer.Typer, name: str, help: str, function: str, *, model: str 
         assignments: o.Assignments = None,
         seed: o.Seed = None,
         labels: o.Labels = "auto",
+        split: o.Split = None,
     ) -> o.Summary:
         from acoustic_plda.pipeline import training_commands
         from acoustic_plda.pipeline.settings import Choice
 
-        request = training_commands.Request(job, data, output, Choice(config, assignments or (), seed), labels, model)
+        request = training_commands.Request(
+            job, data, output, Choice(config, assignments or (), seed), labels, model, split
+        )
         return getattr(training_commands, function)(request, **fixed)
 
     run.__doc__ = help

@@ -70,6 +70,12 @@ class MfccSettings(Section):
         "two channels if every training file has two that differ, and otherwise mixes.",
     )
     raw_rate: Rate | None = key(None, "Read files with no header as mono 16-bit little-endian PCM at this rate.")
+    centred_frames: int = key(
+        0,
+        "If not 0, a segment's vector is this many frames around its middle and its log duration, with no embedding.",
+        ge=0,
+        le=256,
+    )
 
     def bank(self, sample_rate: int) -> Any:
         high_hz = min(self.high_hz or sample_rate, sample_rate / 2)
@@ -183,6 +189,7 @@ CRITERIA_OF = {
     "plda": CRITERIA,
     "local-plda": LocalPlda.criteria,
     "mixture-plda": MixturePlda.criteria,
+    "dense-plda": CRITERIA,
     "svm": Svm.criteria,
     "gmm": FrameClassifier.criteria,
 }
@@ -227,6 +234,11 @@ class Config(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         criteria = FrameClassifier.criteria if self.on_frames else CRITERIA_OF[self.classifier]
+        plain = not (self.on_frames or self.latent.frames) and self.frames == FrameSettings()
+        if self.mfcc.centred_frames and not plain:
+            raise ValueError(
+                "mfcc.centred_frames gives vectors, and other settings ask for frames; drop one or the other"
+            )
         if self.criterion not in (None, *criteria):
             raise ValueError(
                 f"criterion {self.criterion} does not suit this classifier; choose from {', '.join(criteria)}"

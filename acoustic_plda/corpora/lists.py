@@ -1,4 +1,4 @@
-"""A list: a table with ``path``, and optionally ``id``, ``label``, ``session``, ``fold``, ``start`` and ``end``."""
+"""A list: a table with ``path``, and any others of COLUMNS."""
 
 import difflib
 import logging
@@ -14,7 +14,7 @@ from acoustic_plda.store.text import read_text
 
 log = logging.getLogger(__name__)
 
-COLUMNS = ("path", "id", "label", "session", "fold", "start", "end")
+COLUMNS = ("path", "id", "label", "session", "fold", "split", "start", "end")
 ALIASES = {
     **dict.fromkeys(("paths", "file", "filename", "file_name", "filepath", "file_path", "audio", "wav"), "path"),
     **dict.fromkeys(("labels", "class", "speaker", "speaker_id", "scene_label", "category"), "label"),
@@ -50,13 +50,15 @@ def read_list(path: Path) -> Manifest:
             f"{table.where(row)}: a segment from {np.nan_to_num(start[row]):g} to {end[row]:g} s; "
             "give seconds, with 0 <= start < end"
         )
+    if "split" in given:
+        given["split"] = [name.lower() for name in given["split"]]
     typed_ids = given.get("id", [""] * len(start))
     manifest = Manifest.of(
         [name or typed.replace("\\", "/") for name, typed in zip(typed_ids, given["path"], strict=True)],
         path=[resolve_path(path.parent, typed) for typed in given["path"]],
         start=start,
         end=end,
-        **{name: given[name] for name in ("label", "session", "fold") if name in given},
+        **{name: given[name] for name in ("label", "session", "fold", "split") if name in given},
     )
     manifest.check_unique(str(path))
     return manifest

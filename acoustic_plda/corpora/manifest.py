@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -11,15 +11,21 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError
 
-OK = "ok"
-_DEFAULTS = {"path": "", "label": "", "session": "", "fold": "", "status": OK, "start": math.nan, "end": math.nan}
-TEXT_COLUMNS = ("id", "path", "label", "session", "fold", "status")
+OK, UNKNOWN = "ok", "unknown"
+NAMED_COLUMNS = ("label", "session", "fold", "split", "status")  # text with few distinct values
+_DEFAULTS = dict.fromkeys(("id", "path", *NAMED_COLUMNS), "") | {
+    "status": OK,
+    "start": math.nan,
+    "end": math.nan,
+    "copy": 0,
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Manifest:
     """Columns of equal length. Missing text is empty, and a missing time is NaN.
 
+    ``split`` is the part of a corpus that a row belongs to, such as ``train`` or ``test``.
     ``status`` is ``ok`` or the reason that a row has no data. ``copy`` numbers a row's augmented copies from 1.
     """
 
@@ -28,6 +34,7 @@ class Manifest:
     label: Array
     session: Array
     fold: Array
+    split: Array
     status: Array
     start: Array
     end: Array
@@ -37,13 +44,18 @@ class Manifest:
     def of(cls, id: Sequence[str] | Array, **columns: Any) -> "Manifest":
         """Columns that are left out take their defaults, and no memory."""
         built = {}
-        for name, default in ({"id": ""} | _DEFAULTS | {"copy": 0}).items():
+        for name, default in _DEFAULTS.items():
             values = id if name == "id" else columns.get(name, default)
             if name in ("label", "session") and not isinstance(values, str):
                 values = _composed(values)
-            dtype = object if name in TEXT_COLUMNS else np.int32 if name == "copy" else float
+            dtype = object if isinstance(default, str) else np.int32 if name == "copy" else float
             built[name] = np.broadcast_to(np.asarray(values, dtype), (len(id),))
         return cls(**built)
+
+    @classmethod
+    def from_records(cls, records: Iterable[Mapping[str, Any]]) -> "Manifest":
+        rows = list(records)
+        return cls.of(**{name: [row[name] for row in rows] for name in (rows[0] if rows else ["id"])})
 
     @classmethod
     def join(cls, parts: Sequence["Manifest"]) -> "Manifest":

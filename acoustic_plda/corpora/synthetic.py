@@ -1,4 +1,4 @@
-"""Synthetic data for the demo, the tests and the benchmarks: voices, and vectors drawn from PLDA models."""
+"""Synthetic data for the demo, the tests and the benchmarks: voices, phones, and vectors drawn from PLDA models."""
 
 from pathlib import Path
 
@@ -19,6 +19,14 @@ _VOWELS = np.array(
     ]
 )
 _SYLLABLE = RATE // 5
+_PHONES = (
+    "aa ae ah ao aw ax ax-h axr ay b bcl ch d dcl dh dx eh el em en eng epi er ey f g gcl h# hh hv ih ix iy jh k kcl "
+    "l m n ng nx ow oy p pau pcl q r s sh t tcl th uh uw ux v w y z zh"
+).split()
+
+
+def _resonate(hz: Array, peaks: Array) -> Array:
+    return (1 / (1 + 2j * (hz - peaks[:, None]) / (60 + 0.04 * peaks[:, None]))).sum(axis=0)
 
 
 def speak(voice: int, session: int, clip: int, seconds: float = 2.0, seed: int = 0) -> Array:
@@ -35,7 +43,7 @@ def speak(voice: int, session: int, clip: int, seconds: float = 2.0, seed: int =
         glide = pitch * random.normal(1, 0.08) * np.linspace(1, random.normal(1, 0.05), _SYLLABLE)
         source = np.diff(np.floor(np.cumsum(glide) / RATE), prepend=0) + random.normal(0, 0.01, _SYLLABLE)
         peaks = formants[random.integers(len(formants))] * random.normal(1, 0.04, 4)
-        tract = (1 / (1 + 2j * (hz - peaks[:, None]) / (60 + 0.04 * peaks[:, None]))).sum(axis=0)
+        tract = _resonate(hz, peaks)
         voiced = np.fft.irfft(np.fft.rfft(source - source.mean()) * tract * microphone / (1 + hz / 500) ** tilt)
         syllables.append(voiced * np.hanning(_SYLLABLE) ** 0.5 * random.uniform(0.5, 1))
     signal = np.concatenate(syllables)[: round(seconds * RATE)]
@@ -51,6 +59,27 @@ def write_voices(folder: Path, *, voices: int, clips: int, seconds: float = 2.0,
             place.mkdir(parents=True, exist_ok=True)
             for clip in range(clips):
                 soundfile.write(place / f"{clip + 1:02}.wav", speak(voice, session, clip, seconds, seed), RATE)
+
+
+def write_phones(folder: Path, *, speakers: int, sentences: int, seed: int = 0) -> None:
+    """A tree with TIMIT's names, in which a phone is noise through three resonances that each speaker scales."""
+    random = np.random.default_rng(seed)
+    resonances = random.uniform([250, 900, 2200], [900, 2200, 4500], (len(_PHONES), 3))
+    names = [("TRAIN", f"M{number:03}0") for number in range(speakers)]
+    for part, name in [*names, ("TEST", "MDAB0"), ("TEST", "FELC0"), ("TEST", "MWBT0"), ("TEST", "FAKS0")]:
+        place, scale = folder / part / "DR1" / name, random.uniform(0.9, 1.1)
+        place.mkdir(parents=True, exist_ok=True)
+        for sentence in ["SA1", *(f"SX{number + 1}" for number in range(sentences))]:
+            phones = random.permutation(len(_PHONES))
+            edges = np.cumsum([0, *2 * random.integers(400, 1000, len(phones))])
+            sounds, lines = [], []
+            for phone, start, end in zip(phones, edges[:-1], edges[1:], strict=True):
+                hz = np.fft.rfftfreq(end - start, 1 / RATE)
+                tract = _resonate(hz, resonances[phone] * scale * random.normal(1, 0.03, 3))
+                sounds.append(np.fft.irfft(np.fft.rfft(random.normal(0, 0.1, end - start)) * tract))
+                lines.append(f"{start} {end} {_PHONES[phone]}\n")
+            soundfile.write(place / f"{sentence}.WAV", np.concatenate(sounds), RATE, format="NIST")
+            (place / f"{sentence}.PHN").write_text("".join(lines))
 
 
 def draw_from_pldas(

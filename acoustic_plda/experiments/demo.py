@@ -1,9 +1,11 @@
 """The demo: synthetic voices through the real chain."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from acoustic_plda.corpora.synthetic import write_voices
+from acoustic_plda.experiments.evaluation import evaluate
 from acoustic_plda.experiments.folders import results_folder
 from acoustic_plda.pipeline.job import Job, Summary
 from acoustic_plda.pipeline.score_command import open_scorer, score
@@ -27,6 +29,14 @@ def run_demo(job: Job, folder: Path, seed: int) -> Summary:
         train_model(Request(job, [str(train)], model, Choice("quick")))
         log.info("$ aplda score %s %s --criterion all -o %s", model, test, scores)
         summary = score(job, open_scorer(model, ["all"]), [str(test)], scores)
+        report = evaluate(scores)[1]
+        replace(report, title="aplda demo", notes=[NOTICE], facts=report.facts | {"seed": seed}).save(
+            folder / "report.html"
+        )
     summary.facts["synthetic"] = True
-    summary.lines += [NOTICE, "OrdinJoint is expected to be near chance; docs/mathematics.md says why."]
+    summary.lines += [
+        f"Report: {folder / 'report.html'}",
+        NOTICE,
+        "OrdinJoint is expected to be near chance; docs/mathematics.md says why.",
+    ]
     return summary

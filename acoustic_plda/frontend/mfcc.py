@@ -5,6 +5,7 @@ A frame depends on its own samples and the one before: there is no padding, dith
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -35,7 +36,10 @@ def dct_basis(size: int, count: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Mfcc:
-    """The step from audio to frames. ``window`` and ``shift`` are in samples."""
+    """The step from audio to frames. ``window`` and ``shift`` are in samples.
+
+    With ``centred_frames``, it gives each segment one vector: that many frames around its middle, and its log duration.
+    """
 
     sample_rate: int
     window: int
@@ -45,9 +49,13 @@ class Mfcc:
     channels: str
     raw_rate: int | None
     bank: Array
+    centred_frames: int
 
     name = "mfcc"
-    gives = "frames"
+
+    @property
+    def gives(self) -> str:
+        return "vectors" if self.centred_frames else "frames"
 
     @cached_property
     def _matrices(self) -> tuple[Array, Array, Array]:
@@ -55,6 +63,10 @@ class Mfcc:
         # Each row twice, so that one product also adds the squared real and imaginary parts.
         bank = np.repeat(self.bank.T, 2, axis=0) * np.float32(self.window)
         return hamming.astype(np.float32), bank, dct_basis(len(self.bank), self.coefficients)
+
+    def batch(self, results: list[Array]) -> Any:
+        """The segments' results as a batch of frames, or of vectors."""
+        return np.concatenate(results) if self.centred_frames and results else results
 
     def count_frames(self, samples: int) -> int:
         return max(0, (samples - self.window) // self.shift + 1)

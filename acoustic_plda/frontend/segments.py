@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,8 +62,8 @@ class _Collector:
     def result(self, seconds: float) -> Array | str:
         if not seconds:
             return "empty: the file has no samples"
-        if self.segment.start >= seconds or self.segment.end > seconds + OVERSHOOT:
-            return f"outside the file: the segment passes its end at {seconds:.2f} s"
+        if reason := _outside(self.segment, seconds):
+            return reason
         if not self.finite:
             return "not finite: a sample is NaN, infinite or out of all range"
         if not self.bytes:
@@ -84,6 +84,31 @@ def extract_segments(mfcc: Mfcc, path: str, segments: Sequence[Segment]) -> Deco
 
 
 def cut_segments(mfcc: Mfcc, audio: Audio, segments: Sequence[Segment]) -> Decoded:
+    if not mfcc.centred_frames:
+        return _collect(mfcc, audio, segments)
+    whole = _collect(mfcc, audio, [Segment(0, math.nan)])
+    return replace(whole, frames=[_centred(mfcc, whole, segment) for segment in segments])
+
+
+def _outside(segment: Segment, seconds: float) -> str | None:
+    if segment.start >= seconds or segment.end > seconds + OVERSHOOT:
+        return f"outside the file: the segment passes its end at {seconds:.2f} s"
+    return None
+
+
+def _centred(mfcc: Mfcc, whole: Decoded, segment: Segment) -> Array | str:
+    """The frames may reach past the segment, and repeat at the file's edges."""
+    (frames,) = whole.frames
+    if isinstance(frames, str):
+        return frames
+    end = whole.seconds if math.isnan(segment.end) else segment.end
+    middle = ((segment.start + end) * mfcc.sample_rate - mfcc.window) / (2 * mfcc.shift)
+    rows = round(min(middle, len(frames)) - (mfcc.centred_frames - 1) / 2) + np.arange(mfcc.centred_frames)
+    chosen = frames.take(rows, axis=0, mode="clip")
+    return _outside(segment, whole.seconds) or np.append(chosen, np.float32(math.log(end - segment.start)))[None]
+
+
+def _collect(mfcc: Mfcc, audio: Audio, segments: Sequence[Segment]) -> Decoded:
     collectors = [_Collector(mfcc, segment) for segment in segments]
     waiting = deque(sorted(collectors, key=lambda collector: collector.first))
     active: list[_Collector] = []

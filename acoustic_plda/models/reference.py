@@ -5,10 +5,14 @@ Its matrices grow with the size of a class. It is the tests' oracle and the benc
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from acoustic_plda.arrays import Array, logsumexp
+from acoustic_plda.models.criteria import CRITERIA
+from acoustic_plda.models.engine import Block, Engine
 from acoustic_plda.models.plda import Plda
 
 
@@ -83,3 +87,28 @@ def score(model: Plda, classes: Sequence[Array], tests: Array, criterion: str, c
     owners = np.repeat(np.arange(len(classes)), [len(vectors) for vectors in classes])
     voters = owners[np.argsort(-np.hstack(pairs), axis=1)[:, :cmax]]  # (40), (44)
     return np.column_stack([(voters == k).mean(axis=1) for k in range(len(classes))])
+
+
+@dataclass(frozen=True, eq=False)
+class DensePlda:
+    """This formulation as a classifier, for comparing costs."""
+
+    parameters: tuple[Array, ...]
+    classes: tuple[Array, ...]
+    cmax: int
+
+    name = "dense-plda"
+    criteria = CRITERIA
+
+    def score(self, vectors: Array, criterion: str) -> Array:
+        return score(Plda(*self.parameters), self.classes, vectors, criterion, self.cmax)
+
+    def enroll(self, blocks: Sequence[Block], classes: int, engine: Engine) -> Self:
+        vectors, labels = (np.concatenate(parts) for parts in zip(*(block() for block in blocks), strict=True))
+        earlier = [*self.classes, *[vectors[:0]] * (classes - len(self.classes))]
+        return replace(
+            self, classes=tuple(np.vstack([old, vectors[labels == k]], dtype=float) for k, old in enumerate(earlier))
+        )
+
+    def select(self, classes: Array) -> Self:
+        return replace(self, classes=tuple(self.classes[k] for k in classes))

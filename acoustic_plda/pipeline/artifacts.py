@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.manifest import Manifest, number_names
+from acoustic_plda.corpora.manifest import NAMED_COLUMNS, Manifest, number_names
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.pipeline.chain import Model
 from acoustic_plda.pipeline.dataset import Dataset, data_rows
@@ -18,7 +18,6 @@ from acoustic_plda.store.outputs import replacing
 
 DATA_KINDS = {"frames": "features", "vectors": "vectors", "statistics": "statistics"}
 _MODEL_KINDS = {"statistics": "ubm", "vectors": "extractor"}
-_NAMED_COLUMNS = ("label", "session", "fold", "status")
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError)
 
 
@@ -83,7 +82,7 @@ def save_dataset(path: Path, chain: Model, parts: Iterable[tuple[Manifest, Any]]
             )
         arrays = {"id": _pack_text(rows.id), "count": np.concatenate(counts)}
         arrays |= {"start": rows.start, "end": rows.end, "copy": rows.copy}
-        for name in _NAMED_COLUMNS:
+        for name in NAMED_COLUMNS:
             names, numbers = number_names(getattr(rows, name))
             arrays |= {f"{name}_names": _pack_text(names), name: numbers.astype(np.int32)}
         writer.finish(DATA_KINDS[chain.steps[-1].gives], records.encode(chain, TYPES, arrays), arrays)
@@ -94,7 +93,7 @@ def dataset_of(path: Path, container: Container) -> Dataset:
         raise ApldaError(f"{path} is an artifact of kind {container.kind}, not data; check the order of the arguments")
     chain, arrays = record_of(path, container), container.arrays
     try:
-        named = {name: _unpack_text(arrays[f"{name}_names"])[arrays[name]] for name in _NAMED_COLUMNS}
+        named = {name: _unpack_text(arrays[f"{name}_names"])[arrays[name]] for name in NAMED_COLUMNS}
         rows = Manifest.of(_unpack_text(arrays["id"]), **named, **{n: arrays[n] for n in ("start", "end", "copy")})
         count, data = arrays["count"], arrays["data"]
         if len(count) != len(rows) or count.min() < 0 or count.sum() != len(data):

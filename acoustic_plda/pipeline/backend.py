@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from acoustic_plda.config.schema import Config
-from acoustic_plda.models import projections
+from acoustic_plda.errors import UsageError
+from acoustic_plda.models import projections, reference
 from acoustic_plda.models.criteria import PldaClassifier
 from acoustic_plda.models.engine import Block, Engine, mapped
 from acoustic_plda.models.local_plda import train_local_plda
@@ -83,6 +84,18 @@ def _plda(data: Labelled, config: Config) -> Classifier:
     return empty.enroll(data.blocks, data.classes, data.engine)
 
 
+def _dense_plda(data: Labelled, config: Config) -> Classifier:
+    if config.plda.shrinkage or config.plda.smoothing:
+        raise UsageError("dense-plda has no regularisation; set plda.shrinkage and plda.smoothing to 0")
+    model = fit_plda(data.statistics, config, data.engine, iterations=0)
+    side = (data.statistics.counts.max() + 1) * max(data.width, *model.G.shape)
+    check_memory(48 * side**2, f"dense PLDA, with matrices of side {side:.0f},", "use the classifier plda")
+    dense = reference.DensePlda(model, (), config.plda.cmax).enroll(data.blocks, data.classes, data.engine)
+    for _ in range(config.plda.iterations):
+        model = reference.em_step(model, dense.classes, data.statistics.floor)
+    return replace(dense, parameters=tuple(model))
+
+
 def _local_plda(data: Labelled, config: Config) -> Classifier:
     settings = config.local_plda
     _check_copies(settings.n_regions, data)
@@ -124,6 +137,7 @@ CLASSIFIERS: dict[str, Callable[[Labelled, Config], Classifier]] = {
     "plda": _plda,
     "local-plda": _local_plda,
     "mixture-plda": _mixture_plda,
+    "dense-plda": _dense_plda,
     "svm": lambda data, config: train_svm(data.blocks, **config.svm.model_dump()),
 }
 

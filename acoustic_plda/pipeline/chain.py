@@ -1,7 +1,7 @@
 """The chain: the steps that take audio to the input of a classifier, and the model that carries them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -86,6 +86,16 @@ class Model:
         if name not in names:
             raise ApldaError(f"{source} has no {name} stage, only {', '.join(names)}; run 'aplda train {name}' first")
         return self.steps[: names.index(name) + 1]
+
+
+def with_cmax(classifier: Any, cmax: int) -> Classifier:
+    """With another number of voters, if the classifier has Cmax criteria."""
+    return replace(classifier, cmax=cmax) if hasattr(classifier, "cmax") else classifier
+
+
+def is_ratio(criterion: str) -> bool:
+    """Whether a criterion's scores are log-likelihood ratios, rather than votes or densities."""
+    return not (criterion == "Vote" or criterion.startswith("Cmax") or criterion.endswith("Joint"))
 
 
 def apply_steps(steps: Sequence[Any], rows: Manifest, batch: Any) -> tuple[Manifest, Any]:

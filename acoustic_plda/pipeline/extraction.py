@@ -58,7 +58,7 @@ def _audio_parts(dataset: Dataset) -> list[Dataset]:
     return [dataset[np.array(rows)] for rows in groups]
 
 
-def _decode(rows: Manifest, mfcc: Mfcc, options: Options) -> tuple[Manifest, list[Array], list[int]]:
+def _decode(rows: Manifest, mfcc: Mfcc, options: Options) -> tuple[Manifest, Any, list[int]]:
     """The rows with their times and statuses filled in, the good rows' frames, and the files' sample rates."""
     start, end, status = np.nan_to_num(rows.start), rows.end.copy(), rows.status.copy()
     batch: dict[int, Array] = {}
@@ -72,7 +72,7 @@ def _decode(rows: Manifest, mfcc: Mfcc, options: Options) -> tuple[Manifest, lis
             else:
                 batch[row] = frames
                 end[row] = decoded.seconds if np.isnan(end[row]) else end[row]
-    return replace(rows, start=start, end=end, status=status), [batch[row] for row in sorted(batch)], rates
+    return replace(rows, start=start, end=end, status=status), mfcc.batch([batch[row] for row in sorted(batch)]), rates
 
 
 def process(

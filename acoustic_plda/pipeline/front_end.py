@@ -47,6 +47,7 @@ def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
         channels=channels,
         raw_rate=settings.raw_rate,
         bank=settings.bank(rate),
+        centred_frames=settings.centred_frames,
     )
 
 

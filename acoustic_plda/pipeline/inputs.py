@@ -1,5 +1,6 @@
 """Turn the DATA arguments of a command into one dataset."""
 
+import logging
 import os
 import zlib
 from collections.abc import Collection, Sequence
@@ -9,14 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from acoustic_plda.corpora.folders import printable, read_folder
+from acoustic_plda.corpora.layouts import read_layout
 from acoustic_plda.corpora.lists import is_list, read_list
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.errors import ApldaError, UsageError, suggest
 from acoustic_plda.pipeline.artifacts import load_dataset
 from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.outside import READERS, vector_dataset
 from acoustic_plda.store.container import digest, is_artifact
 from acoustic_plda.store.vector_files import read_labels, read_vector_table
+
+log = logging.getLogger(__name__)
 
 LIST_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".lst", ".list")
 
@@ -25,6 +29,27 @@ def _holds_vectors(path: Path) -> bool:
     if path.suffix.lower() in LIST_SUFFIXES and path.is_file():
         return not is_list(path)
     return path.suffix.lower() in READERS and path.is_file()
+
+
+def _read_folder(path: Path, labels: str, classes: Collection[str] | None) -> Manifest:
+    if labels == "auto" and (corpus := read_layout(path)) is not None:
+        return corpus
+    rows = read_folder(path)
+    if labels == "none" or (labels == "auto" and classes is not None and set(classes).isdisjoint(rows.label)):
+        return Manifest.of(rows.id, path=rows.path)
+    return rows
+
+
+def choose_split(data: Dataset, asked: str | None, default: str) -> Dataset:
+    """The rows of one split. Unless one is asked for, data that has no ``default`` split is taken whole."""
+    split, present = (asked or default).lower(), set(data.rows.split.tolist())
+    if split == "all" or (not asked and split not in present) or present == {split}:
+        return data
+    if split not in present:
+        raise UsageError(f"{data.source} has no split {asked}; {suggest(split, [*sorted(present - {''}), 'all'])}")
+    chosen = data.rows.split == split
+    log.info("using the %d rows of the split %s; --split all takes all %d", chosen.sum(), split, len(chosen))
+    return data.subset(chosen) if data.fingerprint else data[chosen]
 
 
 def open_data(arguments: Sequence[str], *, labels: str = "auto", classes: Collection[str] | None = None) -> Dataset:
@@ -55,9 +80,7 @@ def open_data(arguments: Sequence[str], *, labels: str = "auto", classes: Collec
     manifests = []
     for argument, path in zip(arguments, paths, strict=True):
         if path.is_dir():
-            rows = read_folder(path)
-            if labels == "none" or (labels == "auto" and classes is not None and set(classes).isdisjoint(rows.label)):
-                rows = Manifest.of(rows.id, path=rows.path)
+            rows = _read_folder(path, labels, classes)
             if len(paths) > 1:  # the same name in two folders must give two ids
                 rows = replace(rows, id=printable(argument.rstrip("/")) + "/" + rows.id)
         elif path.suffix.lower() in LIST_SUFFIXES:
@@ -90,10 +113,12 @@ def canonical(dataset: Dataset) -> Dataset:
     if dataset.level != "audio":
         crc = 0
         for part in dataset.parts():
-            texts = "\0".join(np.concatenate([part.rows.id, part.rows.label, part.rows.session, part.rows.fold]))
+            texts = "\0".join(
+                np.concatenate([part.rows.id, part.rows.label, part.rows.session, part.rows.fold, part.rows.split])
+            )
             crc = zlib.crc32(np.ascontiguousarray(part.load()).data.cast("B") if part.rows.ok.any() else b"", crc)
             crc = zlib.crc32(texts.encode(), crc)
         return replace(dataset, fingerprint=digest(len(rows), dataset.width, crc))
-    columns = [column.tolist() for column in (rows.id, rows.path, rows.label, rows.session, rows.fold)]
+    columns = [column.tolist() for column in (rows.id, rows.path, rows.label, rows.session, rows.fold, rows.split)]
     files = [signature(path) for path in dict.fromkeys(rows.path)]
     return replace(dataset, fingerprint=digest(columns, rows.start.tolist(), rows.end.tolist(), files))

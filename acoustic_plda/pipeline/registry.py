@@ -11,6 +11,7 @@ from acoustic_plda.models.ivector import IvectorExtractor
 from acoustic_plda.models.local_plda import LocalPlda, Region
 from acoustic_plda.models.mixture_plda import MixturePlda
 from acoustic_plda.models.projections import LengthNorm, Projection
+from acoustic_plda.models.reference import DensePlda
 from acoustic_plda.models.supervector import Supervector
 from acoustic_plda.models.svm import Svm
 from acoustic_plda.pipeline.chain import Model, OutsideVectors
@@ -29,6 +30,7 @@ TYPES: dict[str, type] = {
     "projection": Projection,
     "length_norm": LengthNorm,
     "plda": PldaClassifier,
+    "dense_plda": DensePlda,
     "local_plda": LocalPlda,
     "region": Region,
     "mixture_plda": MixturePlda,

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from acoustic_plda.corpora.manifest import OK
-from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.errors import ApldaError
 from acoustic_plda.pipeline.artifacts import load_model
-from acoustic_plda.pipeline.inputs import open_data
+from acoustic_plda.pipeline.chain import with_cmax
+from acoustic_plda.pipeline.inputs import choose_split, open_data
 from acoustic_plda.pipeline.job import Job, Summary, table_of, writing
 from acoustic_plda.pipeline.scoring import COLUMNS, Row, Scorer
 from acoustic_plda.store.tables import format_rows
@@ -38,17 +39,17 @@ class Tally:
 def open_scorer(path: Path, criteria: Sequence[str], top: int = 1, cmax: int | None = None) -> Scorer:
     model, fingerprint = load_model(path)
     if cmax is not None:
-        if not hasattr(model.classifier, "cmax"):
-            raise UsageError(f"{path} has no Cmax criteria; leave out --cmax")
-        model = replace(model, classifier=replace(model.classifier, cmax=cmax))  # type: ignore[type-var]
+        model = replace(model, classifier=with_cmax(model.classifier, cmax))
     return Scorer(model, fingerprint, str(path), model.choose_criteria(criteria), top)
 
 
-def score(job: Job, scorer: Scorer, data: Sequence[str], output: Path | None, labels: str = "auto") -> Summary:
+def score(
+    job: Job, scorer: Scorer, data: Sequence[str], output: Path | None, labels: str = "auto", split: str | None = None
+) -> Summary:
     summary, tally = Summary(facts={"output": output and str(output), "model": scorer.fingerprint}), Tally()
     suffix = output.suffix if output else ".csv"
     with job.claim(output, [*data, scorer.name], table_of(COLUMNS)):
-        dataset = open_data(data, labels=labels, classes=scorer.model.classes)
+        dataset = choose_split(open_data(data, labels=labels, classes=scorer.model.classes), split, "test")
         results = scorer.run(dataset, job.workers, job.options)
         with writing(output) as file:
             file.write(format_rows(suffix, COLUMNS, [], header=True))

@@ -131,6 +131,8 @@ class Stages:
         if data.level == "vectors":
             return data
         features = self.features(data)
+        if features.level == "vectors":
+            return features
         return self.advance(*EMBEDDINGS[self.config.embedding[0]](self, features))
 
 

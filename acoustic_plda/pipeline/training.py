@@ -10,7 +10,7 @@ from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.frame_level import ClassGmms, FrameClassifier
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.backend import CLASSIFIERS, Labelled, note_degeneracy, train_backend
-from acoustic_plda.pipeline.chain import Classifier, Model, Step
+from acoustic_plda.pipeline.chain import Classifier, Model, Step, with_cmax
 from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.extraction import stop_at_failure
 from acoustic_plda.pipeline.limits import check_classes, note_classes
@@ -59,9 +59,10 @@ def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
     note_classes(check_classes(extracted.rows, data.source, need_pairs=need_pairs))
     usable = extracted.subset(extracted.rows.ok)
     settings = config.model_dump(mode="json")
-    steps, classifier = stages.workspace.trained(
-        config.classifier, (usable.fingerprint, settings), partial(fit_classifier, usable, config)
-    )
+    # Settings that act only when scoring stay out of the key, so that a sweep over them trains once.
+    key = usable.fingerprint, config.model_dump(exclude={"criterion": True, "plda": {"cmax"}})
+    steps, classifier = stages.workspace.trained(config.classifier, key, partial(fit_classifier, usable, config))
+    classifier = with_cmax(classifier, config.plda.cmax)
     classes, criterion = number_names(usable.rows.label)[0], config.criterion or classifier.criteria[0]
     inputs = {"training": usable.fingerprint}
     return Model((*usable.steps, *steps), settings, inputs, classifier, classes, criterion), extracted.rows

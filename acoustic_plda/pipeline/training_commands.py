@@ -16,7 +16,7 @@ from acoustic_plda.pipeline.artifacts import load_dataset, load_model, save_mode
 from acoustic_plda.pipeline.chain import Model, Step
 from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.extraction import extract
-from acoustic_plda.pipeline.inputs import canonical, open_data
+from acoustic_plda.pipeline.inputs import canonical, choose_split, open_data
 from acoustic_plda.pipeline.job import Job, Summary
 from acoustic_plda.pipeline.settings import Choice
 from acoustic_plda.pipeline.stages import Stages, feature_steps, supervector_steps
@@ -36,11 +36,12 @@ class Request:
     choice: Choice
     labels: str = "auto"
     model: Path | None = None
+    split: str | None = None
 
     @contextmanager
-    def opened(self) -> Iterator[Dataset]:
+    def opened(self, split: str = "train") -> Iterator[Dataset]:
         with self.job.claim(self.output, [*self.data, *filter(None, [self.model, self.choice.name, self.labels])]):
-            yield canonical(open_data(self.data, labels=self.labels))
+            yield canonical(choose_split(open_data(self.data, labels=self.labels), self.split, split))
 
     @contextmanager
     def stages(self, data: Dataset, config: Config) -> Iterator[Stages]:
@@ -132,7 +133,7 @@ CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {
 
 
 def extract_data(request: Request, what: str) -> Summary:
-    with request.opened() as data:
+    with request.opened("all") as data:
         chain = CHAINS[what](request, data)
         if data.level != "audio":
             chain = replace(chain, inputs=chain.inputs | {"data": data.fingerprint})

@@ -1,0 +1,189 @@
+"""A recipe: an experiment described in YAML, and the points that it expands to."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from acoustic_plda.config.loading import (
+    build_config,
+    explain,
+    flatten,
+    parse_assignments,
+    read_settings,
+    settings_of,
+    spelled,
+)
+from acoustic_plda.config.schema import LISTED, Config, Criterion, Section, Size, one_of, section
+from acoustic_plda.errors import suggest
+from acoustic_plda.store.shipped import locate
+from acoustic_plda.store.yaml_files import read_yaml
+
+MAX_POINTS = 2000
+MEASURES = {
+    "accuracy": "Accuracy (%)",
+    "eer": "EER (%)",
+    "seconds": "Time, all stages (s)",
+    "latent_seconds": "Time of the PLDA transform (s)",
+    "classifier_seconds": "Time to train the classifier (s)",
+    "score_seconds": "Time to score (s)",
+    "memory_mb": "Peak memory of the classifier (MB)",
+}
+_PROTOCOL = "protocol."
+_LIST_KEYS = ("embedding", "projections", "protocol.train", "protocol.test")
+
+Names = Annotated[tuple[str, ...], LISTED]
+Key = Annotated[str, BeforeValidator(lambda name: spelled(str(name)))]
+Sweep = dict[Key, Annotated[list[Any], LISTED, Field(min_length=1)]]
+
+
+class Part(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for name in map(spelled, given):
+            if name not in cls.model_fields:
+                raise ValueError(f"unknown key {name}; {suggest(name, cls.model_fields)}")
+        return {spelled(name): value for name, value in given.items() if value is not None}
+
+
+class Protocol(Part):
+    kind: Annotated[str, one_of("split", "folds", "sessions", "random")] = "split"
+    train: Names = ("train",)
+    test: Names = ("test",)
+    folds: int = Field(5, ge=2, le=100)
+    repeats: int = Field(10, ge=1, le=100)
+    per_class: Size | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind == "random" and not self.per_class:
+            raise ValueError("random splits need per_class, the training rows of each class; give it")
+        if both := set(self.train) & set(self.test):
+            raise ValueError(f"the split {min(both)} is named for both train and test; keep it on one side")
+        return self
+
+
+class System(Part):
+    name: str
+    config: str | None = None
+    set: dict[str, Any] = Field(default_factory=dict)
+    sweep: Sweep = Field(default_factory=dict)
+    criteria: Annotated[tuple[Criterion, ...], LISTED] = ()
+
+
+class Figure(Part):
+    name: str = Field(pattern=r"^\w[\w-]{0,60}$")
+    title: str = ""
+    x: Key
+    x_label: str = ""
+    log_x: bool = False
+    y: Annotated[tuple[Annotated[str, one_of(*MEASURES)], ...], LISTED] = Field(("accuracy",), min_length=1)
+    log_y: bool = False
+    series: Annotated[tuple[Key, ...], LISTED] = ("system",)
+    where: Sweep = Field(default_factory=dict)
+
+
+class Recipe(Part):
+    title: str
+    notes: Annotated[tuple[str, ...], BeforeValidator(lambda text: [text] if isinstance(text, str) else text)] = ()
+    config: str = "paper"
+    set: dict[str, Any] = Field(default_factory=dict)
+    protocol: Protocol = section(Protocol)
+    merge: dict[str, str] = Field(default_factory=dict)
+    memory: bool = False
+    symbols: dict[Key, str] = Field(default_factory=dict)
+    sweep: Sweep = Field(default_factory=dict)
+    systems: tuple[System, ...] = Field(default_factory=lambda: (System(name="system"),), min_length=1)
+    figures: tuple[Figure, ...] = Field((), max_length=50)
+
+    @property
+    def swept(self) -> list[str]:
+        return list(
+            dict.fromkeys(key for sweep in (self.sweep, *(system.sweep for system in self.systems)) for key in sweep)
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for names in ([system.name for system in self.systems], [figure.name for figure in self.figures]):
+            if len(names) > len(dict.fromkeys(names)):
+                raise ValueError(f"the name {max(names, key=names.count)} is used twice; give each its own")
+        columns = ["system", "criterion", *self.swept]
+        for figure in self.figures:
+            for name in (figure.x, *figure.series, *figure.where):
+                if name not in columns:
+                    raise ValueError(
+                        f"the figure {figure.name} uses {name}, which is not swept; {suggest(name, columns)}"
+                    )
+        points = sum(math.prod(map(len, (self.sweep | system.sweep).values())) for system in self.systems)
+        if points > MAX_POINTS:
+            raise ValueError(f"the sweeps have {points} points, and the limit is {MAX_POINTS}; sweep fewer values")
+        return self
+
+
+@dataclass(frozen=True)
+class Point:
+    """One system at one combination of its swept ``values``."""
+
+    system: str
+    values: dict[str, Any]
+    config: Config
+    protocol: Protocol
+    criteria: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return " ".join([self.system, *(f"{key}={value}" for key, value in self.values.items())])
+
+
+def _validated(kind: Any, tree: Any, source: str) -> Any:
+    try:
+        return kind.model_validate(tree)
+    except ValidationError as error:
+        raise explain(error, source) from None
+
+
+def load_recipe(name: str, assignments: Sequence[str], seed: int | None) -> tuple[Recipe, list[Point]]:
+    """``--set`` replaces a key's values wherever it is swept, and otherwise sets it for every system."""
+    path = locate(name, "recipes")
+    tree = _validated(Recipe, read_yaml(path), str(path)).model_dump(mode="json")
+    parts = [tree, *tree["systems"]]
+    for part in parts:
+        part["set"] = flatten(part["set"], f"{path}, set")
+    for key, value in (parse_assignments(assignments) | ({} if seed is None else {"seed": seed})).items():
+        key = key.removeprefix("sweep.")
+        if sweeps := [part["sweep"] for part in parts if key in part["sweep"]]:
+            for sweep in sweeps:
+                sweep[key] = value if isinstance(value, list | str) else [value]
+        elif isinstance(value, list) and key not in _LIST_KEYS:
+            tree["sweep"][key] = value
+        elif key.startswith(_PROTOCOL):
+            tree["protocol"][key.removeprefix(_PROTOCOL)] = value
+        else:
+            for part in parts:
+                part["set"] |= flatten({key: value}, "--set")
+    recipe = _validated(Recipe, tree, f"{path} with --set")
+    return recipe, list(_points(recipe, path))
+
+
+def _points(recipe: Recipe, path: Path) -> Iterator[Point]:
+    for system in recipe.systems:
+        source = f"{path}, {system.name}"
+        base = read_settings(system.config or recipe.config, path.parent) | recipe.set | system.set
+        sweep = recipe.sweep | system.sweep
+        for values in itertools.product(*sweep.values()):
+            chosen = dict(zip(sweep, values, strict=True))
+            changes = {key.removeprefix(_PROTOCOL): chosen.pop(key) for key in sweep if key.startswith(_PROTOCOL)}
+            protocol = _validated(Protocol, recipe.protocol.model_dump() | changes, source)
+            settings = base | flatten(chosen, f"{source}, sweep")
+            config = build_config(settings, source)
+            for criterion in system.criteria:
+                build_config(settings | {"criterion": criterion}, source)
+            typed = settings_of(config) | {_PROTOCOL + key: value for key, value in protocol.model_dump().items()}
+            shown = {key: "+".join(typed[key]) or "none" if key in _LIST_KEYS else typed[key] for key in sweep}
+            yield Point(system.name, shown, config, protocol, system.criteria)

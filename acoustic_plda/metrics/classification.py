@@ -1,0 +1,70 @@
+"""Measures of classification. Accuracies are in percent."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.errors import DataError
+
+
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
+    """The 95% interval of a share of ``count`` independent trials, in percent."""
+    z2 = 1.959963984540054**2
+    centre = (share + z2 / (2 * count)) / (1 + z2 / count)
+    reach = math.sqrt(z2 * (share * (1 - share) / count + z2 / (4 * count**2))) / (1 + z2 / count)
+    return 100 * max(centre - reach, 0), 100 * min(centre + reach, 1)
+
+
+def calibration_error(confidence: Array, correct: Array, bins: int = 10) -> float:
+    """The mean gap between confidence and accuracy, over bins of equal width, in points."""
+    places = np.clip(confidence * bins, 0, bins - 1).astype(int)
+    return float(100 * np.abs(np.bincount(places, confidence - correct)).sum() / len(correct))
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """How often each (label, prediction) pair occurred. A prediction of None is no class."""
+
+    pairs: Counter[tuple[str, str | None]]
+
+    @classmethod
+    def of(cls, labels: Iterable[str], predictions: Iterable[str | None]) -> "Confusion":
+        pairs = Counter(zip(labels, predictions, strict=True))
+        if not pairs:
+            raise DataError("there is no labelled prediction to measure; score data that has labels")
+        return cls(pairs)
+
+    @property
+    def total(self) -> int:
+        return self.pairs.total()
+
+    @property
+    def accuracy(self) -> float:
+        return 100 * sum(count for (label, predicted), count in self.pairs.items() if label == predicted) / self.total
+
+    def interval(self, repeats: int = 1) -> tuple[float, float]:
+        """Repeats of a random split test the same inputs again, and so do not narrow the interval."""
+        return wilson_interval(self.accuracy / 100, self.total / repeats)
+
+    def by_class(self) -> dict[str, dict[str, float | None]]:
+        labelled, predicted = Counter[str](), Counter[str | None]()
+        for (label, prediction), count in self.pairs.items():
+            labelled[label] += count
+            predicted[prediction] += count
+        return {
+            name: {
+                "count": count,
+                "recall": 100 * self.pairs[name, name] / count,
+                "precision": 100 * self.pairs[name, name] / predicted[name] if predicted[name] else None,
+            }
+            for name, count in sorted(labelled.items())
+        }
+
+    def most_confused(self, most: int = 3) -> list[tuple[str, str, int]]:
+        """(label, prediction, count), commonest first."""
+        errors = [(a, b, count) for (a, b), count in self.pairs.items() if b is not None and a != b]
+        return sorted(errors, key=lambda error: (-error[2], error[:2]))[:most]

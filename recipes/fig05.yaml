@@ -1,0 +1,26 @@
+title: "Jiang and Leung, Fig. 5: the eight prediction criteria"
+notes:
+  - The paper's corpus is Kingline081. Its settings are the preset paper.
+  - "Chosen here: the values of C between 1 and 100."
+config: paper
+systems:
+  - name: PLDA, Cmax
+    criteria: [CmaxCond, CmaxJoint]
+    sweep:
+      plda.cmax: [1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50, 60, 70, 85, 100]
+  - name: PLDA
+    criteria: [OrdinCond, ArithCond, GeoCond, OrdinJoint, ArithJoint, GeoJoint]
+symbols: {plda.cmax: C}
+figures:
+  - name: fig05a
+    title: Conditional criteria
+    x: plda.cmax
+    x_label: Pairs that vote, C
+    series: criterion
+    where: {criterion: [OrdinCond, ArithCond, GeoCond, CmaxCond]}
+  - name: fig05b
+    title: Joint criteria
+    x: plda.cmax
+    x_label: Pairs that vote, C
+    series: criterion
+    where: {criterion: [OrdinJoint, ArithJoint, GeoJoint, CmaxJoint]}

@@ -1,0 +1,22 @@
+title: "Jiang and Leung, Fig. 7: i-vector dimensions, on scenes"
+notes:
+  - The paper's corpus is DCASE2013. An i-vector has 20 dimensions for each mixture, from 40 to 2,560.
+  - "Chosen here: audio at 44.1 kHz, with its channels mixed; C = 10; 3 PLDA iterations; a linear SVM with C = 1;
+    the fast i-vector solver, whose training is approximate."
+config: paper
+set: {mfcc.sample_rate: 44100, ivector.solver: fast}
+sweep:
+  ubm.mixtures: [2, 4, 8, 16, 32, 64, 128]
+systems:
+  - name: PLDA
+    criteria: [OrdinCond, CmaxCond]
+  - name: SVM
+    set: {classifier: svm}
+symbols: {ubm.mixtures: mixtures}
+figures:
+  - name: fig07
+    title: PLDA and SVM, with few training clips
+    x: ubm.mixtures
+    x_label: UBM mixtures (20 i-vector dimensions each)
+    log_x: true
+    series: [system, criterion]

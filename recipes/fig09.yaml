@@ -1,0 +1,19 @@
+title: "Jiang and Leung, Fig. 9: PLDA and GMMs on MFCC frames, on speakers"
+notes:
+  - The paper's corpus is Kingline081. Both models decide by the frames' summed log-likelihood.
+  - "Chosen here: 1 to 128 mixtures; 3 PLDA iterations."
+config: paper
+systems:
+  - name: GMM
+    set: {classifier: gmm}
+    sweep:
+      gmm.mixtures: [1, 2, 4, 8, 16, 32, 64, 128]
+  - name: PLDA on frames
+    set: {embedding: none}
+symbols: {gmm.mixtures: mixtures}
+figures:
+  - name: fig09
+    title: PLDA and GMMs on MFCC frames
+    x: gmm.mixtures
+    x_label: Mixtures in each class's GMM
+    log_x: true

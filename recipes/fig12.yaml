@@ -1,0 +1,21 @@
+title: "Jiang and Leung, Fig. 12: PLDA expands the frames, on scenes"
+notes:
+  - The paper's corpus is DCASE2013. PLDA has 1 EM iteration, and GMMs decide by summed log-likelihood.
+  - "Chosen here: audio at 44.1 kHz; 2 to 128 mixtures; H/D of 1, 2 and 3."
+config: paper
+set: {classifier: gmm, mfcc.sample_rate: 44100}
+sweep:
+  gmm.mixtures: [2, 4, 8, 16, 32, 64, 128]
+systems:
+  - name: MFCC
+  - name: Latent
+    set: {latent.frames: true}
+    sweep: {latent.ratio: [1, 2, 3]}
+symbols: {gmm.mixtures: mixtures, latent.ratio: H/D}
+figures:
+  - name: fig12
+    title: GMMs on MFCCs and on PLDA latents
+    x: gmm.mixtures
+    x_label: Mixtures in each class's GMM
+    log_x: true
+    series: [system, latent.ratio]
