@@ -44,9 +44,32 @@ def derive(length: int, width: int, compute: Callable[[int, int], Array]) -> Mat
     return compute(0, length) if length <= 8 * CHUNK else _Lazy((length, width), compute)
 
 
+def part_of(matrix: Matrix, rows: slice) -> Matrix:
+    """Some rows, without reading them yet."""
+    if isinstance(matrix, np.ndarray):
+        return matrix[rows]
+    first, last, _ = rows.indices(len(matrix))
+    return _Lazy((last - first, matrix.shape[1]), lambda start, stop: matrix[first + start : first + stop])
+
+
+def column(matrix: Matrix, place: int) -> Array:
+    return np.concatenate([matrix[rows][:, place].copy() for rows in slices(len(matrix), 8 * CHUNK)])
+
+
 def slices(length: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most ``size`` that cover ``length``."""
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def pack(sizes: Array, most_size: int, most_items: int) -> Iterator[slice]:
+    """Consecutive runs of items whose sizes add up to at most ``most_size``. A larger item stands alone."""
+    ends = np.cumsum(sizes)
+    start = 0
+    while start < len(sizes):
+        fitting = int(np.searchsorted(ends, ends[start] - sizes[start] + most_size, side="right"))
+        stop = max(start + 1, min(fitting, start + most_items))
+        yield slice(start, stop)
+        start = stop
 
 
 def chunks(recordings: Sequence[Matrix]) -> Iterator[tuple[Array, list[tuple[int, slice]]]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.corpora.manifest import UNKNOWN, Manifest
 from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.frontend.decode import MAX_RATE, MIN_RATE, Audio
 from acoustic_plda.frontend.mfcc import Mfcc
@@ -41,15 +41,18 @@ class SavedModel:
 
     def scores(self, inputs: Any, *, sample_rate: int | None = None, criterion: str | None = None) -> Array:
         """(inputs, classes); higher is likelier."""
+        if not self.classes:
+            raise ApldaError(f"{self._name} has no classes yet; add some with 'aplda enroll'")
         chosen, *others = self._model.choose_criteria([criterion] if criterion else [])
         if others:
             raise UsageError(f"criterion is {criterion!r}; give one of {', '.join(self.criteria)}")
         return np.array(self._apply(inputs, sample_rate, lambda b: np.vstack([*score_blocks(self._model, b, chosen)])))
 
     def predict(self, inputs: Any, *, sample_rate: int | None = None, criterion: str | None = None) -> Array:
-        """The likeliest class of each input."""
+        """The likeliest class of each input, or ``"unknown"`` under the threshold that ``aplda calibrate`` set."""
         scores = self.scores(inputs, sample_rate=sample_rate, criterion=criterion)
-        return np.array(self.classes)[scores.argmax(axis=1)]
+        threshold = self._model.threshold(self._model.choose_criteria([criterion] if criterion else [])[0])
+        return np.where(scores.max(axis=1) < threshold, UNKNOWN, np.array(self.classes)[scores.argmax(axis=1)])
 
     def transform(self, inputs: Any, *, sample_rate: int | None = None) -> Any:
         """What the classifier sees: an array with a vector for each input, or a list with each input's frames."""

@@ -3,3 +3,4 @@ extends: paper
 ivector: {solver: fast, minimum_divergence: true}
 projections: [lda, length_norm]
 plda: {init: data, iterations: 5, shrinkage: 0.05}
+validation: {estimate: true}

@@ -7,7 +7,7 @@ config: paper
 set: {ubm.mixtures: 2}
 memory: true
 sweep:
-  protocol.per_class: [2, 4, 8, 16, 32]
+  protocol.per_class: [2, 3, 4, 6, 8, 12, 16, 32]
 systems:
   - name: Scalable
   - name: Dense

@@ -1,5 +1,10 @@
 import csv
 import json
+import os
+import resource
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +13,7 @@ from typer.testing import CliRunner
 
 from acoustic_plda.cli.app import app
 from acoustic_plda.corpora.synthetic import RATE, speak
+from acoustic_plda.pipeline import history, workspace
 
 ROOT = Path(__file__).parents[1]
 SMALL = ("--set", "ubm.mixtures=2")
@@ -56,3 +62,32 @@ def clusters(classes=5, each=20, size=6, spread=3.0, seed=0):
     centres = np.random.default_rng(99).normal(size=(classes, size)) * spread
     labels = np.repeat(np.arange(classes), each)
     return centres[labels] + np.random.default_rng(seed).normal(size=(len(labels), size)), labels
+
+
+def write_vectors(path, vectors, labels, **columns):
+    np.savez(path, vectors=vectors, labels=np.array([f"c{k}" for k in labels]), **columns)
+    return path
+
+
+def start(*arguments, **options):
+    """Run a command as a process of its own."""
+    command = [sys.executable, "-m", "acoustic_plda", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def eagerly(folder, arguments, most_bytes=None):
+    """For a child process: save after every piece of work, so that a short run has many moments to be killed at."""
+    os.chdir(folder)
+    history.COMMIT_SECONDS = workspace.CHECKPOINT_SECONDS = 0
+    if most_bytes:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code in (0, 3) or "free some space" in result.stderr, result.stderr
+    sys.exit(75 if result.exit_code == 1 else 0)

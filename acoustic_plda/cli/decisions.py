@@ -1,30 +1,115 @@
 """The commands that use a trained model."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from acoustic_plda.cli import options as o
 from acoustic_plda.cli.running import command
+from acoustic_plda.errors import UsageError
 
 app = o.group("")
 
+Criteria = Annotated[list[str] | None, typer.Option("--criterion", help="A criterion's name, or 'all'.")]
+Criterion = Annotated[str | None, typer.Option(help="A criterion's name; by default, the model's own.")]
 
-@command(app, "score")
+
+@command(app, "score", incremental=True)
 def score(
     job: o.Job,
     model: o.ModelFile,
     data: o.Data,
     output: o.TableOutput = None,
-    criterion: Annotated[list[str] | None, typer.Option(help="A criterion's name, or 'all'.")] = None,
+    criteria: Criteria = None,
     top: Annotated[int, typer.Option(min=1, help="Give this many classes for each input, best first.")] = 1,
     cmax: Annotated[int | None, typer.Option(min=1, help="Pairs that vote under the Cmax criteria.")] = None,
+    window: Annotated[float | None, typer.Option(help="Score windows of this many seconds along each input.")] = None,
+    hop: Annotated[float | None, typer.Option(help="Seconds between windows; by default, their length.")] = None,
+    audacity: Annotated[Path | None, typer.Option(help="Also write one recording's labels for Audacity.")] = None,
     labels: o.Labels = "auto",
     split: o.Split = None,
 ) -> o.Summary:
     """Predict the class of each input."""
     from acoustic_plda.pipeline import score_command
+    from acoustic_plda.pipeline.scoring import Scorer
+    from acoustic_plda.pipeline.timeline import Windows
 
-    return score_command.score(
-        job, score_command.open_scorer(model, criterion or (), top, cmax), data, output, labels, split
+    if window is not None:
+        job = replace(job, options=replace(job.options, windows=Windows(window, window if hop is None else hop)))
+    elif hop is not None:
+        raise UsageError("--hop is the step between windows; give --window too")
+    scorer = Scorer.open(model, criteria or (), top, cmax)
+    return score_command.score(job, scorer, data, output, labels=labels, split=split, audacity=audacity)
+
+
+@command(app, "enroll")
+def enroll(
+    job: o.Job,
+    model: o.ModelFile,
+    output: o.Output,
+    data: Annotated[list[str] | None, typer.Argument(metavar="[DATA]...", help="Labelled audio or vectors.")] = None,
+    drop_all: Annotated[bool, typer.Option("--replace", help="Drop all the earlier classes.")] = False,
+    remove: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="Drop this class first.")] = None,
+    labels: o.Labels = "auto",
+    split: o.Split = None,
+) -> o.Summary:
+    """Add, extend or remove classes, without retraining."""
+    from acoustic_plda.pipeline import enrolment
+
+    return enrolment.enroll(
+        job, model, data or (), output, drop_all=drop_all, remove=remove or (), labels=labels, split=split
     )
+
+
+@command(app, "calibrate")
+def calibrate(
+    job: o.Job,
+    model: o.ModelFile,
+    data: o.Data,
+    output: o.Output,
+    strangers: Annotated[list[str] | None, typer.Option(metavar="DATA", help="Inputs of none of the classes.")] = None,
+    far: Annotated[float, typer.Option(help="The false-accept rate: the share of strangers let through.")] = 0.05,
+    criterion: Criterion = None,
+    labels: o.Labels = "auto",
+    split: o.Split = None,
+) -> o.Summary:
+    """Calibrate probabilities, and set the threshold under which an input is unknown."""
+    from acoustic_plda.pipeline import calibrate_command
+    from acoustic_plda.pipeline.scoring import Scorer
+
+    scorer = Scorer.open(model, [criterion] if criterion else [])
+    return calibrate_command.calibrate(job, scorer, data, strangers or (), output, far, labels, split)
+
+
+@command(app, "verify")
+def verify(
+    job: o.Job,
+    model: o.ModelFile,
+    data: o.Data,
+    output: o.TableOutput = None,
+    enroll: Annotated[
+        list[str] | None, typer.Option(metavar="DATA", help="Classes to use in place of the model's.")
+    ] = None,
+    trials: Annotated[
+        Path | None, typer.Option(help="A Kaldi, VoxCeleb or CSV list of pairs; else every pair.")
+    ] = None,
+    cohort: Annotated[
+        list[str] | None, typer.Option(metavar="DATA", help="Normalise adaptively against these.")
+    ] = None,
+    cohort_top: Annotated[int, typer.Option(min=2, help="How many of the cohort's best scores to use.")] = 200,
+    raw: Annotated[bool, typer.Option("--raw", help="Leave the model's calibration out.")] = False,
+    criterion: Criterion = None,
+    labels: o.Labels = "auto",
+    enroll_labels: Annotated[str, typer.Option(help="As --labels, for --enroll.")] = "auto",
+    split: o.Split = None,
+) -> o.Summary:
+    """Give log-likelihood ratios that test inputs belong to enrolled classes."""
+    from acoustic_plda.pipeline import verification
+    from acoustic_plda.pipeline.scoring import Scorer
+
+    request = verification.Request(
+        data, output, enroll or (), trials, cohort or (), cohort_top, raw, labels, enroll_labels, split
+    )
+    return verification.verify(job, Scorer.open(model, [criterion] if criterion else []), request)

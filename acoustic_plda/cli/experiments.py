@@ -78,8 +78,8 @@ def download(
 ) -> o.Summary:
     """Fetch and unpack a public corpus."""
     from acoustic_plda.corpora import download
-    from acoustic_plda.experiments.folders import results_folder
     from acoustic_plda.pipeline.job import Summary
+    from acoustic_plda.store.outputs import results_folder
 
     archives = download.archives_of(corpus)
     with results_folder(output, force):

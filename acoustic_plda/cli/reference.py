@@ -10,7 +10,17 @@ from acoustic_plda.cli.app import app
 from acoustic_plda.config.loading import build_config, known_keys, read_settings, settings_of
 from acoustic_plda.store.shipped import shipped
 
-_SHARED = ("--jobs", "--strict", "--force", "--json", "--quiet", "--log-file", "--scheduler")
+_SHARED = (
+    "--incremental",
+    "--retry-failed",
+    "--jobs",
+    "--strict",
+    "--force",
+    "--json",
+    "--quiet",
+    "--log-file",
+    "--scheduler",
+)
 
 
 def _commands(group: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -23,7 +33,9 @@ def _commands(group: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 def _row(parameter: Any) -> str:
     names = (
-        ", ".join(parameter.opts) if parameter.opts[0].startswith("-") else parameter.metavar or parameter.name.upper()
+        ", ".join(parameter.opts + parameter.secondary_opts)
+        if parameter.opts[0].startswith("-")
+        else parameter.metavar or parameter.name.upper()
     )
     default = "" if parameter.default in (None, False) else f"`{parameter.default}`"
     return f"| `{names}` | {'required' if parameter.required else default} | {parameter.help} |"

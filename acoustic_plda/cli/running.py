@@ -16,19 +16,27 @@ from typing import Annotated, Any
 import typer
 
 from acoustic_plda.cli.console import Tracker, add_log_file, log, logging_to
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.errors import ApldaError, UsageError
 
 PARTIAL = 3
 
 _SHARED: dict[str, tuple[Any, Any]] = {
     "jobs": (Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Cores to use; all by default.")], None),
+    "scheduler": (
+        Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")],
+        None,
+    ),
     "strict": (Annotated[bool, typer.Option("--strict", help="Stop at the first bad input.")], False),
     "force": (Annotated[bool, typer.Option("--force", help="Replace the output, whatever it holds.")], False),
     "as_json": (Annotated[bool, typer.Option("--json", help="Print a summary as JSON.")], False),
     "quiet": (Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")], False),
     "log_file": (Annotated[Path | None, typer.Option(help="Append a log with timestamps to this file.")], None),
 }
-_FOR_JOBS = ("jobs", "strict", "force")
+_FOR_JOBS = ("jobs", "scheduler", "strict", "force")
+_INCREMENTAL: dict[str, tuple[Any, Any]] = {
+    "incremental": (Annotated[bool, typer.Option("--incremental", help="Do only new and changed files.")], False),
+    "retry_failed": (Annotated[bool, typer.Option("--retry-failed", help="And those that failed before.")], False),
+}
 
 
 class Stopped(BaseException):
@@ -50,7 +58,12 @@ def _stoppable() -> Iterator[None]:
 
 
 def command(
-    app: typer.Typer, name: str, *, required: Collection[str] = (), without: Collection[str] = ()
+    app: typer.Typer,
+    name: str,
+    *,
+    required: Collection[str] = (),
+    without: Collection[str] = (),
+    incremental: bool = False,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register a function that returns a summary. If its first parameter is ``job``, it gets workers.
 
@@ -62,6 +75,7 @@ def command(
         own |= {key: own[key].replace(default=inspect.Parameter.empty) for key in required}
         takes_job = own.pop("job", None) is not None
         shared = {key: option for key, option in _SHARED.items() if takes_job or key not in _FOR_JOBS}
+        shared = (_INCREMENTAL if incremental else {}) | shared
 
         @functools.wraps(function)
         def wrapper(**arguments: Any) -> None:
@@ -84,12 +98,17 @@ def command(
 
 
 def _with_job(call: Callable[..., Any], options: dict[str, Any]) -> Any:
+    from acoustic_plda.pipeline.cluster import Cluster
     from acoustic_plda.pipeline.extraction import Options
     from acoustic_plda.pipeline.job import Job
     from acoustic_plda.pipeline.workers import Workers
 
-    with Workers(options["jobs"], Tracker(bars=sys.stderr.isatty() and not options["quiet"])) as workers:
-        return call(Job(workers, Options(strict=options["strict"]), options["force"]))
+    incremental, retry_failed = (options.get(key, False) for key in _INCREMENTAL)
+    if retry_failed and not incremental:
+        raise UsageError("--retry-failed is for incremental runs; give --incremental too")
+    settings = options["jobs"], Tracker(bars=sys.stderr.isatty() and not options["quiet"])
+    with Cluster(options["scheduler"], *settings) if options["scheduler"] else Workers(*settings) as workers:
+        return call(Job(workers, Options(strict=options["strict"]), options["force"], incremental, retry_failed))
 
 
 def _explain(error: BaseException) -> tuple[int, str]:
@@ -97,6 +116,8 @@ def _explain(error: BaseException) -> tuple[int, str]:
         return error.exit_code, str(error)
     if isinstance(error, Stopped):
         return 128 + error.args[0], "stopped; earlier outputs are intact, and the same command resumes"
+    if isinstance(error, ConnectionError):
+        return 1, f"{error}; once it is back, the same command resumes"
     if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "free some space, and the same command resumes" if full else "check the path and its permissions"
@@ -114,7 +135,7 @@ def _run(call: Callable[[], Any], options: dict[str, Any], table_on_stdout: bool
             with _stoppable():
                 summary = call()
             code, report = PARTIAL if summary.failed else 0, dict(summary.facts)
-            if summary.inputs or summary.failed:
+            if summary.inputs or options.get("incremental"):
                 report |= {"inputs": summary.inputs, "failed": summary.failed, "failures": summary.failures}
             if summary.failed:
                 log.warning("%d of %d inputs were left out", summary.failed, summary.inputs)

@@ -35,7 +35,9 @@ def _stage(app: typer.Typer, name: str, help: str, function: str, *, model: str 
         return getattr(training_commands, function)(request, **fixed)
 
     run.__doc__ = help
-    command(app, name, required=["model"] if model else [], without=[] if model else ["model"])(run)
+    command(
+        app, name, required=["model"] if model else [], without=[] if model else ["model"], incremental=app is extract
+    )(run)
 
 
 _stage(train, "system", "Run every stage that the config names.", "train_model")
@@ -50,4 +52,5 @@ _stage(train, "gmm", "Train a GMM for each class on frames.", "train_model", cla
 _stage(extract, "mfcc", "Compute MFCC frames.", "extract_data", what="mfcc")
 _stage(extract, "ivectors", "Compute i-vectors.", "extract_data", what="ivectors", model="The extractor.")
 _stage(extract, "supervectors", "Compute Gaussian supervectors.", "extract_data", what="supervectors", model="The UBM.")
+_stage(extract, "pooled", "Compute pooled statistics, which need no training.", "extract_data", what="pooled")
 _stage(extract, "latent", "Apply PLDA as a transform.", "extract_data", what="latent", model="The PLDA model.")

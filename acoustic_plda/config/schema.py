@@ -13,6 +13,7 @@ from acoustic_plda.models.mixture_plda import MixturePlda
 from acoustic_plda.models.svm import Svm
 
 MAX_SIZE = 100_000
+_SHRUNK = ("lda", "wccn", "plda")
 
 
 def one_of(*choices: str) -> BeforeValidator:
@@ -57,6 +58,7 @@ def section(kind: type[Section]) -> Any:
 
 class MfccSettings(Section):
     sample_rate: Rate = key(16000, "Audio is resampled to this rate, in Hz.")
+    adapt_rate: bool = key(False, "Lower the sample rate to that of most training files, if theirs is lower.")
     window_ms: float = key(40.0, "Length of the Hamming window.", ge=4, le=500)
     shift_ms: float = key(20.0, "Time from one frame to the next.", ge=1, le=500)
     coefficients: int = key(20, "Cepstral coefficients, with c0.", ge=1, le=512)
@@ -78,7 +80,9 @@ class MfccSettings(Section):
     )
 
     def bank(self, sample_rate: int) -> Any:
-        high_hz = min(self.high_hz or sample_rate, sample_rate / 2)
+        high_hz = self.high_hz or sample_rate / 2
+        if high_hz > sample_rate / 2:  # the rate has been lowered, and the edge keeps its place under Nyquist's
+            high_hz *= sample_rate / self.sample_rate
         window = self.samples(self.window_ms, sample_rate)
         return mel_bank(
             sample_rate=sample_rate, window=window, bands=self.mel_bands, low_hz=self.low_hz, high_hz=high_hz
@@ -105,7 +109,21 @@ class MfccSettings(Section):
         return self
 
 
+class AugmentSettings(Section):
+    copies: int = key(0, "Corrupted copies of each labelled recording, which only training uses.", ge=0, le=20)
+    equaliser_db: float = key(4.0, "Deviation of the random equaliser's gains.", ge=0, le=20)
+    min_snr_db: float = key(15.0, "The loudest noise, as a signal-to-noise ratio.", ge=-20, le=100)
+    max_snr_db: float = key(45.0, "The quietest.", ge=-20, le=100)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min_snr_db > self.max_snr_db:
+            raise ValueError(f"min_snr_db {self.min_snr_db:g} is above max_snr_db {self.max_snr_db:g}; swap them")
+        return self
+
+
 class FrameSettings(Section):
+    coefficients: Size | None = key(None, "Use only this many MFCCs. No `frames` key acts on pooled statistics.")
     deltas: int = key(0, "Orders of time derivatives to append.", ge=0, le=2)
     silence_db: float | None = key(None, "Drop frames this far below a recording's loud ones; null keeps all.", gt=0)
     mean_norm: Annotated[str, one_of("none", "c0", "all")] = key(
@@ -132,7 +150,7 @@ class IvectorSettings(Section):
 class LdaSettings(Section):
     dim: Size | None = key(None, "Dimensions kept; null is classes - 1, and at least `lda.min_dim`.")
     min_dim: Size = key(10, "With fewer, length normalisation would leave little but a sign.")
-    shrinkage: Share = key(0.05, "Share of the within-class covariance replaced by a multiple of the identity.")
+    shrinkage: Share | Auto = key(0.05, "As `plda.shrinkage`.")
 
 
 class PldaSettings(Section):
@@ -140,7 +158,11 @@ class PldaSettings(Section):
     within_rank: Rank | None = key(None, "Columns of G; null is the same as F.")
     iterations: int = key(3, "EM iterations.", ge=0, le=1000)
     init: Start = key("paper", "`paper` starts from ones on the diagonals; `data` from the data's covariances.")
-    shrinkage: Share = key(0.0, "Share of the within-class covariance replaced by a multiple of the identity.")
+    shrinkage: Share | Auto = key(
+        0.0,
+        "Share of the within-class covariance replaced by a multiple of the identity; "
+        "`auto` is chosen on held-out training data.",
+    )
     smoothing: Share = key(0.0, "The same for the between-class covariance, which makes room for new classes.")
     cmax: Size = key(10, "Pairs that vote under CmaxCond and CmaxJoint (C).")
     keep_vectors: bool = key(True, "Store the enrolled vectors, which the Arith and Cmax criteria need.")
@@ -166,7 +188,7 @@ class NapSettings(Section):
 
 
 class WccnSettings(Section):
-    shrinkage: Share = key(0.05, "As `lda.shrinkage`.")
+    shrinkage: Share | Auto = key(0.05, "As `plda.shrinkage`.")
 
 
 class SvmSettings(Section):
@@ -185,6 +207,12 @@ class MixturePldaSettings(Section):
     n_components: int = key(2, "Components, trained under the `plda` keys.", ge=1, le=1000)
 
 
+class ValidationSettings(Section):
+    estimate: bool = key(False, "End training with an estimate of accuracy, from held-out sessions or folds.")
+    calibrate: bool = key(False, "Calibrate `probability` on the held-out scores.")
+    folds: int = key(3, "Parts of the training data that are held out in turn.", ge=2, le=20)
+
+
 CRITERIA_OF = {
     "plda": CRITERIA,
     "local-plda": LocalPlda.criteria,
@@ -193,16 +221,17 @@ CRITERIA_OF = {
     "svm": Svm.criteria,
     "gmm": FrameClassifier.criteria,
 }
-PROJECTIONS = ("standardise", "pca", "lda", "wccn", "nap", "length_norm", "latent")
+PROJECTIONS = ("standardise", "pca", "lda", "wccn", "diagonal_wccn", "nap", "length_norm", "latent")
 Criterion = Annotated[str, one_of(*dict.fromkeys(name for names in CRITERIA_OF.values() for name in names))]
 
 
 class Config(Section):
     seed: int = key(0, "Seeds every random choice.", ge=0, lt=2**32)
-    embedding: Annotated[tuple[Annotated[str, one_of("ivector", "supervector")], ...], LISTED] = key(
+    embedding: Annotated[tuple[Annotated[str, one_of("ivector", "supervector", "pooled")], ...], LISTED] = key(
         ("ivector",),
-        "How a recording becomes one vector: `ivector` or `supervector`. With `none`, frames are classified.",
-        max_length=1,
+        "How a recording becomes a vector: `ivector`, `supervector` or `pooled`. Several are fused, each with its "
+        "own back end. With `none`, frames are classified.",
+        max_length=3,
     )
     projections: Annotated[tuple[Annotated[str, one_of(*PROJECTIONS)], ...], LISTED] = key(
         (), f"Steps on vectors, in order, from {', '.join(PROJECTIONS)}.", max_length=20
@@ -212,6 +241,7 @@ class Config(Section):
     )
     criterion: Criterion | None = key(None, "The criterion that `score` uses unless told; null is the model's first.")
     mfcc: MfccSettings = section(MfccSettings)
+    augment: AugmentSettings = section(AugmentSettings)
     frames: FrameSettings = section(FrameSettings)
     latent: LatentSettings = section(LatentSettings)
     ubm: MixtureSettings = section(MixtureSettings)
@@ -226,6 +256,24 @@ class Config(Section):
     mixture_plda: MixturePldaSettings = section(MixturePldaSettings)
     gmm: MixtureSettings = section(MixtureSettings)
     svm: SvmSettings = section(SvmSettings)
+    validation: ValidationSettings = section(ValidationSettings)
+
+    @property
+    def has_auto_shrinkage(self) -> bool:
+        used = {*self.projections, *(["plda"] if "plda" in self.classifier else [])}
+        return any(getattr(self, name).shrinkage == "auto" for name in _SHRUNK if name in used)
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether training needs scores on held-out data."""
+        return (
+            self.validation.estimate or self.validation.calibrate or self.has_auto_shrinkage or len(self.embedding) > 1
+        )
+
+    def with_shrinkage(self, strength: float) -> Self:
+        """With this for every shrinkage that is ``auto``."""
+        autos = {name: own for name in _SHRUNK if (own := getattr(self, name)).shrinkage == "auto"}
+        return self.model_copy(update={n: own.model_copy(update={"shrinkage": strength}) for n, own in autos.items()})
 
     @property
     def on_frames(self) -> bool:
@@ -239,6 +287,10 @@ class Config(Section):
             raise ValueError(
                 "mfcc.centred_frames gives vectors, and other settings ask for frames; drop one or the other"
             )
+        if (self.frames.coefficients or 0) > self.mfcc.coefficients:
+            raise ValueError(f"frames.coefficients exceeds the {self.mfcc.coefficients} of mfcc.coefficients; lower it")
+        if len(self.embedding) > 1 and not self.on_frames and self.frames.concatenate > 1:
+            raise ValueError("frames.concatenate does not go with several embeddings; name one")
         if self.criterion not in (None, *criteria):
             raise ValueError(
                 f"criterion {self.criterion} does not suit this classifier; choose from {', '.join(criteria)}"

@@ -12,6 +12,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError
 
 OK, UNKNOWN = "ok", "unknown"
+SILENT_WINDOW = "silent: this window has no sound"  # no prediction, and no fault of the input
 NAMED_COLUMNS = ("label", "session", "fold", "split", "status")  # text with few distinct values
 _DEFAULTS = dict.fromkeys(("id", "path", *NAMED_COLUMNS), "") | {
     "status": OK,
@@ -76,6 +77,10 @@ class Manifest:
     @property
     def ok(self) -> Array:
         return self.status == OK
+
+    @property
+    def failed(self) -> Array:
+        return ~self.ok & (self.status != SILENT_WINDOW)
 
     def keys(self) -> list[tuple[str, float]]:
         """What tells the rows apart: the id and the start."""

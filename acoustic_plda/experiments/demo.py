@@ -6,11 +6,12 @@ from pathlib import Path
 
 from acoustic_plda.corpora.synthetic import write_voices
 from acoustic_plda.experiments.evaluation import evaluate
-from acoustic_plda.experiments.folders import results_folder
 from acoustic_plda.pipeline.job import Job, Summary
-from acoustic_plda.pipeline.score_command import open_scorer, score
+from acoustic_plda.pipeline.score_command import score
+from acoustic_plda.pipeline.scoring import Scorer
 from acoustic_plda.pipeline.settings import Choice
 from acoustic_plda.pipeline.training_commands import Request, train_model
+from acoustic_plda.store.outputs import results_folder
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ def run_demo(job: Job, folder: Path, seed: int) -> Summary:
         log.info("$ aplda train system %s -c quick -o %s", train, model)
         train_model(Request(job, [str(train)], model, Choice("quick")))
         log.info("$ aplda score %s %s --criterion all -o %s", model, test, scores)
-        summary = score(job, open_scorer(model, ["all"]), [str(test)], scores)
+        summary = score(job, Scorer.open(model, ["all"]), [str(test)], scores)
         report = evaluate(scores)[1]
         replace(report, title="aplda demo", notes=[NOTICE], facts=report.facts | {"seed": seed}).save(
             folder / "report.html"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from acoustic_plda.corpora.manifest import OK, UNKNOWN
+from acoustic_plda.corpora.manifest import OK, SILENT_WINDOW, UNKNOWN
 from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.experiments.figures import draw_det
 from acoustic_plda.experiments.report import Report
@@ -58,7 +58,7 @@ def _evaluate_scores(table: Table, prior: float, summary: Summary, report: Repor
     probability = table.numbers("probability") if "probability" in table.columns else np.full(len(label), np.nan)
     once, ids = first & (criteria == criteria[:1]), text("id")
     summary.inputs = int(once.sum())
-    for row in np.flatnonzero(once & ~scored):
+    for row in np.flatnonzero(once & ~scored & (status != SILENT_WINDOW)):
         summary.fail(ids[row], status[row])
     if not (first & scored & (label != "")).any():
         raise ApldaError(f"{table.path} has no row with both a label and a prediction; score data that has labels")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.manifest import Manifest, numbers_of
+from acoustic_plda.corpora.manifest import numbers_of
 from acoustic_plda.errors import DataError
 from acoustic_plda.experiments.protocols import divide
 from acoustic_plda.experiments.recipe import Point, Recipe
@@ -21,9 +21,9 @@ from acoustic_plda.metrics.detection import Detection
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.pipeline.chain import Model, is_ratio
 from acoustic_plda.pipeline.dataset import Dataset
-from acoustic_plda.pipeline.extraction import Options, process
-from acoustic_plda.pipeline.scoring import score_blocks
-from acoustic_plda.pipeline.stages import Stages, feature_steps
+from acoustic_plda.pipeline.extraction import Options
+from acoustic_plda.pipeline.scoring import score_matrix
+from acoustic_plda.pipeline.stages import Stages, shared_steps
 from acoustic_plda.pipeline.training import fit_classifier, train_system
 from acoustic_plda.pipeline.workspace import Workspace
 
@@ -67,7 +67,7 @@ class Bench:
             return self.corpus
         training = self.corpus[divide(self.corpus.rows, point.protocol, point.config.seed)[0][0]]
         stages = Stages(point.config, self.workspace, self.options)
-        steps = feature_steps(training, point.config)
+        steps = shared_steps(training, point.config)
         return stages.advance(stages.advance(self.corpus, steps[:1]), steps)
 
     def key(self, point: Point) -> Any:
@@ -88,7 +88,10 @@ class Bench:
     def _results(self, point: Point, notes: list[str]) -> list[dict[str, Any]]:
         workspace = self.workspace
         workspace.seconds.clear()
-        data, stages = self.extracted(point), Stages(point.config, workspace, self.options)
+        # The protocol does the testing here, and no result needs probabilities.
+        validation = point.config.validation.model_copy(update={"estimate": False, "calibrate": False})
+        config = point.config.model_copy(update={"validation": validation})
+        data, stages = self.extracted(point), Stages(config, workspace, self.options)
         runs = divide(data.rows, point.protocol, point.config.seed)
         pairs: dict[str, Counter[Any]] = defaultdict(Counter)
         eers: dict[str, list[float]] = defaultdict(list)
@@ -143,14 +146,8 @@ class Bench:
 
 
 def _score(model: Model, test: Dataset, criterion: str, engine: Engine) -> tuple[Array, Array]:
-    def finish(_: Manifest, batch: Any) -> list[Array]:
-        return list(score_blocks(model, batch, criterion))
-
-    parts = list(process(test, model.steps[len(test.steps) :], finish, engine, Options(), label="", most_rows=1024))
-    blocks = [block for _, scores in parts for block in scores]
-    if not blocks:
-        raise DataError(f"no test row can be scored; the first is {parts[0][0].status[0]}")
-    return np.concatenate([rows.label[rows.ok] for rows, _ in parts]), np.concatenate(blocks)
+    rows, scores = score_matrix(model, "the model", test, criterion, engine, Options())
+    return rows.label[rows.ok], scores
 
 
 def _merged(merge: dict[str, str], classes: tuple[str, ...], labels: Array, scores: Array) -> tuple[Any, Array, Array]:

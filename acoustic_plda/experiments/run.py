@@ -11,7 +11,6 @@ import yaml
 from acoustic_plda.config.loading import settings_of
 from acoustic_plda.errors import DataError, some
 from acoustic_plda.experiments.figures import draw_sweep
-from acoustic_plda.experiments.folders import results_folder
 from acoustic_plda.experiments.measuring import Bench
 from acoustic_plda.experiments.protocols import divide, open_corpus, warn_of_overlap
 from acoustic_plda.experiments.recipe import MEASURES, Point, Recipe
@@ -20,7 +19,7 @@ from acoustic_plda.metrics.classification import Confusion
 from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.job import Job, Summary
 from acoustic_plda.pipeline.workspace import Workspace
-from acoustic_plda.store.outputs import replacing
+from acoustic_plda.store.outputs import replacing, results_folder
 from acoustic_plda.store.tables import format_rows
 
 log = logging.getLogger(__name__)

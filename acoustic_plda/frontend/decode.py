@@ -64,7 +64,7 @@ def _sndfile(file: BinaryIO, **raw: Any) -> Iterator[Audio]:
         yield Audio(sound.samplerate, sound.channels, _sndfile_blocks(sound))
 
 
-_CUT_SHORT = re.compile(r"lacks an end-of-stream bit|Junk after the last page|(SSND|Data Size) *: \d+ \(should be")
+_CUT_SHORT = re.compile(r"lacks an end-of-stream bit|Junk after the last page|(SSND|Data Size|riff) *: \d+ \(should be")
 
 
 def _sndfile_blocks(sound: soundfile.SoundFile) -> Iterator[Array]:

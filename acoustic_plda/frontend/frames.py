@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from acoustic_plda.arrays import CHUNK, Array, Matrix, derive, slices
+from acoustic_plda.arrays import CHUNK, Array, Matrix, column, derive, slices
 
 DELTA_REACH = 2
 
@@ -16,10 +16,10 @@ def delta(frames: Array) -> Array:
     return (padded[3:-1] - padded[1:-3]) * np.float32(0.1) + (padded[4:] - padded[:-4]) * np.float32(0.2)
 
 
-def with_deltas(frames: Matrix, order: int, start: int, stop: int) -> Array:
-    """Rows start..stop of the frames, with ``order`` orders of deltas beside them."""
+def with_deltas(frames: Matrix, width: int, order: int, start: int, stop: int) -> Array:
+    """The first ``width`` columns of rows start..stop, with ``order`` orders of deltas beside them."""
     first = max(start - order * DELTA_REACH, 0)
-    parts = [frames[first : stop + order * DELTA_REACH]]
+    parts = [frames[first : stop + order * DELTA_REACH][:, :width]]
     for _ in range(order):
         parts.append(delta(parts[-1]))
     return np.concatenate(parts, axis=1)[start - first : stop - first]
@@ -27,11 +27,13 @@ def with_deltas(frames: Matrix, order: int, start: int, stop: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Conditioning:
-    """Deltas, then silence removal, then mean normalisation of the first ``centred`` columns.
+    """Of the first ``coefficients`` columns, or all: deltas, then silence removal, then mean normalisation.
 
     A frame is silent when its c0 lies more than ``silence_drop`` below that of the recording's loud frames.
+    The mean is taken from the first ``centred`` columns.
     """
 
+    coefficients: int | None
     deltas: int
     silence_drop: float | None
     centred: int
@@ -45,23 +47,26 @@ class Conditioning:
     def _condition(self, frames: Matrix) -> Matrix:
         kept = np.arange(len(frames))
         if self.silence_drop is not None:
-            level = frames[:][:, 0]
+            level = column(frames, 0)
             loud = len(level) - 1 - len(level) // 50  # not the loudest, which may be a click
             kept = np.flatnonzero(level >= np.partition(level, loud)[loud] - self.silence_drop)
-        mean = np.zeros(self.centred)
-        if self.centred:
-            for rows in slices(len(kept), CHUNK):
-                mean += frames[kept[rows]][:, : self.centred].sum(axis=0, dtype=np.float64) / len(kept)
+        width, mean = self.coefficients or frames.shape[1], np.zeros(self.centred)
+
+        def gather(wanted: Array, deltas: int) -> Array:
+            # Runs far apart are computed apart, or hours of silence between them would be held.
+            apart = wanted[-1] - wanted[0] > 8 * CHUNK
+            runs = np.split(wanted, np.flatnonzero(np.diff(wanted // (8 * CHUNK))) + 1) if apart else [wanted]
+            return np.concatenate([with_deltas(frames, width, deltas, r[0], r[-1] + 1)[r - r[0]] for r in runs])
+
+        for rows in slices(len(kept) if self.centred else 0, CHUNK):
+            mean += gather(kept[rows], 0)[:, : self.centred].sum(axis=0, dtype=np.float64) / len(kept)
 
         def compute(start: int, stop: int) -> Array:
-            wanted = kept[start:stop]
-            # Runs far apart are computed apart, or hours of silence between them would be held.
-            runs = np.split(wanted, np.flatnonzero(np.diff(wanted // (8 * CHUNK))) + 1)
-            rows = np.concatenate([with_deltas(frames, self.deltas, run[0], run[-1] + 1)[run - run[0]] for run in runs])
+            rows = gather(kept[start:stop], self.deltas)
             rows[:, : self.centred] -= mean.astype(np.float32)
             return rows
 
-        return derive(len(kept), frames.shape[1] * (self.deltas + 1), compute)
+        return derive(len(kept), width * (self.deltas + 1), compute)
 
 
 @dataclass(frozen=True, eq=False)

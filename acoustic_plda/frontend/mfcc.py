@@ -27,6 +27,11 @@ def mel_bank(*, sample_rate: int, window: int, bands: int, low_hz: float, high_h
     return np.array([np.interp(bins, edges[band : band + 3], [0, 1, 0]) for band in range(bands)], np.float32)
 
 
+def silence_level(bands: int) -> float:
+    """The c0 under which a frame is digital silence, with every band at the floor."""
+    return float((np.log(LOG_FLOOR) + 0.01) * np.sqrt(bands))
+
+
 def dct_basis(size: int, count: int) -> Array:
     """The first ``count`` vectors of the orthonormal DCT-II, as columns."""
     basis = np.sqrt(2 / size) * np.cos(np.pi / size * np.outer(np.arange(size) + 0.5, np.arange(count)))
@@ -64,7 +69,7 @@ class Mfcc:
         bank = np.repeat(self.bank.T, 2, axis=0) * np.float32(self.window)
         return hamming.astype(np.float32), bank, dct_basis(len(self.bank), self.coefficients)
 
-    def batch(self, results: list[Array]) -> Any:
+    def batch(self, results: list[Any]) -> Any:
         """The segments' results as a batch of frames, or of vectors."""
         return np.concatenate(results) if self.centred_frames and results else results
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from acoustic_plda.arrays import Array
+from acoustic_plda.arrays import Array, Matrix
 from acoustic_plda.errors import AudioError
 from acoustic_plda.frontend.decode import Audio, open_audio
 from acoustic_plda.frontend.mfcc import Mfcc, MfccStream
+from acoustic_plda.frontend.spool import Spool
 
 # A segment may end this many seconds after its file, as rounded times often do.
 OVERSHOOT = 0.5
@@ -32,7 +33,7 @@ class Segment:
 class Decoded:
     """For each segment, its frames or the reason that it has none; and the file's own rate and length."""
 
-    frames: list[Array | str]
+    frames: list[Matrix | str]
     rate: int
     seconds: float
 
@@ -43,7 +44,7 @@ class _Collector:
         self.first = round(min(segment.start, _MAX_SECONDS) * mfcc.sample_rate)
         self.last = round((segment.end if segment.end < _MAX_SECONDS else _MAX_SECONDS) * mfcc.sample_rate)
         self.streams = [MfccStream(mfcc) for _ in range(2 if mfcc.channels == "binaural" else 1)]
-        self.bytes = bytearray()  # grows in place, where joining arrays would double a long recording
+        self.frames = Spool(mfcc.coefficients * len(self.streams))
         self.samples, self.varies, self.finite = 0, False, True
 
     def feed(self, block: Array, position: int) -> None:
@@ -57,21 +58,21 @@ class _Collector:
         if self.finite:
             part = self.segment.corrupt(part) if self.segment.corrupt else part
             frames = [stream.feed(signal) for stream, signal in zip(self.streams, part, strict=True)]
-            self.bytes += (frames[0] if len(frames) == 1 else np.hstack(frames)).tobytes()
+            self.frames.append(frames[0] if len(frames) == 1 else np.hstack(frames))
 
-    def result(self, seconds: float) -> Array | str:
+    def result(self, seconds: float) -> Matrix | str:
         if not seconds:
             return "empty: the file has no samples"
         if reason := _outside(self.segment, seconds):
             return reason
         if not self.finite:
             return "not finite: a sample is NaN, infinite or out of all range"
-        if not self.bytes:
+        if not self.frames.length:
             have, need = (1000 * samples / self.mfcc.sample_rate for samples in (self.samples, self.mfcc.window))
             return f"too short: {have:.0f} ms, and one frame needs {need:.0f} ms"
         if not self.varies:
             return "silent: every sample is the same"
-        return np.frombuffer(self.bytes, np.float32).reshape(-1, self.mfcc.coefficients * len(self.streams))
+        return self.frames.matrix()
 
 
 def extract_segments(mfcc: Mfcc, path: str, segments: Sequence[Segment]) -> Decoded:
@@ -104,7 +105,8 @@ def _centred(mfcc: Mfcc, whole: Decoded, segment: Segment) -> Array | str:
     end = whole.seconds if math.isnan(segment.end) else segment.end
     middle = ((segment.start + end) * mfcc.sample_rate - mfcc.window) / (2 * mfcc.shift)
     rows = round(min(middle, len(frames)) - (mfcc.centred_frames - 1) / 2) + np.arange(mfcc.centred_frames)
-    chosen = frames.take(rows, axis=0, mode="clip")
+    rows = np.clip(rows, 0, len(frames) - 1)
+    chosen = frames[rows[0] : rows[-1] + 1][rows - rows[0]]
     return _outside(segment, whole.seconds) or np.append(chosen, np.float32(math.log(end - segment.start)))[None]
 
 

@@ -50,11 +50,13 @@ class PldaClassifier:
         size, between = len(model.mean), model.between
         between = (1 - smoothing) * between + smoothing * np.diag(between).mean() * np.eye(size)
         psi, basis = diagonalise(between, model.within)
-        none = np.empty((0, size))
-        vectors = none if keep_vectors else None
-        return cls(
-            model.mean, basis, psi, model.latent_matrix(), np.empty(0), none, none, vectors, np.empty(0, int), cmax
-        )
+        empty = cls.unenrolled(model.mean, basis, psi, model.latent_matrix())
+        return replace(empty, vectors=empty.sums if keep_vectors else None, cmax=cmax)
+
+    @classmethod
+    def unenrolled(cls, mean: Array, basis: Array, psi: Array, latent: Array) -> Self:
+        none = np.empty((0, len(psi)))
+        return cls(mean, basis, psi, latent, np.empty(0), none, none, None, np.empty(0, int), 10)
 
     @property
     def criteria(self) -> tuple[str, ...]:

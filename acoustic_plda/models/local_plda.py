@@ -84,7 +84,7 @@ class LocalPlda:
 
     def enroll(self, blocks: Sequence[Block], classes: int, engine: Engine = SERIAL) -> Self:
         homes = None
-        if self.by_class:
+        if self.by_class and blocks:
             homes = _homes(gather_statistics(blocks, classes, engine), self.centres)
             homes[: len(self.counts)] = self.counts.argmax(axis=1)
 

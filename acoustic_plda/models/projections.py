@@ -64,6 +64,13 @@ def wccn(statistics: ClassStatistics, shrinkage: float) -> Projection:
     return Projection("wccn", statistics.mean, whitener(statistics.shrunk(shrinkage).within))
 
 
+def diagonal_wccn(statistics: ClassStatistics) -> Projection:
+    """Scale each dimension by its spread within classes. It puts values in different units on one footing."""
+    # A little of the total keeps a dimension that is constant within classes from outweighing all the others.
+    variance = 0.95 * np.diag(statistics.within) + 0.05 * np.diag(statistics.scatter) / statistics.total
+    return Projection("diagonal_wccn", statistics.mean, np.diag(np.where(statistics.alive, variance, np.inf) ** -0.5))
+
+
 def nap(statistics: ClassStatistics, dim: int) -> Projection:
     """Nuisance attribute projection: remove the ``dim`` directions that vary most within classes."""
     _check_size("nap.dim", dim, len(statistics.mean) - 1)

@@ -59,7 +59,9 @@ def _unpack_text(packed: Array) -> Array:
     return np.array(packed.tobytes().decode().split("\0")[:-1], object)
 
 
-def save_dataset(path: Path, chain: Model, parts: Iterable[tuple[Manifest, Any]], *, sync: bool = True) -> None:
+def save_dataset(
+    path: Path, chain: Model, parts: Iterable[tuple[Manifest, Any]], *, sync: bool = True, allow_empty: bool = False
+) -> None:
     """Write batches as they arrive. Paths are left out: the artifact is the same wherever the audio was."""
     manifests: list[Manifest] = []
     counts: list[Array] = []
@@ -76,7 +78,7 @@ def save_dataset(path: Path, chain: Model, parts: Iterable[tuple[Manifest, Any]]
         writer = Writer(file)
         writer.add("data", data())
         rows = Manifest.join(manifests)
-        if not rows.ok.any():
+        if not rows.ok.any() and not allow_empty:
             raise ApldaError(
                 f"none of the {len(rows)} inputs can be used; the first, {rows.id[0]}, is {rows.status[0]}"
             )

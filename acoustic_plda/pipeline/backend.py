@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from acoustic_plda.arrays import Array
 from acoustic_plda.config.schema import Config
 from acoustic_plda.errors import UsageError
 from acoustic_plda.models import projections, reference
@@ -17,6 +18,7 @@ from acoustic_plda.models.plda import Plda, train_plda
 from acoustic_plda.models.statistics import ClassStatistics, gather_statistics
 from acoustic_plda.models.svm import train_svm
 from acoustic_plda.pipeline.chain import Classifier, Step
+from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.limits import check_memory
 
 log = logging.getLogger(__name__)
@@ -24,26 +26,35 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Labelled:
-    """The vectors or frames that a stage is trained on."""
+    """The vectors or frames that a stage is trained on. Classes enrol the ``originals``: all but augmented copies."""
 
     blocks: Sequence[Block]
+    originals: Sequence[Block]
     classes: int
     width: int
     engine: Engine
+
+    @classmethod
+    def of(cls, data: Dataset, labels: Array, classes: int, engine: Engine) -> "Labelled":
+        blocks, original = data.blocks(labels), data.rows.copy == 0
+        originals = blocks if original.all() else data[original].blocks(labels[original])
+        return cls(blocks, originals, classes, data.width, data.engine(engine))
 
     @cached_property
     def statistics(self) -> ClassStatistics:
         check_memory(80 * self.width**2, f"a model of {self.width} dimensions", "use vectors with fewer")
         return gather_statistics(self.blocks, self.classes, self.engine)
 
-    def after(self, step: Any) -> "Labelled":
-        blocks = mapped(self.blocks, lambda vectors, labels: (step.apply(vectors), labels))
-        return replace(self, blocks=blocks, width=step.apply(self.blocks[0]()[0][:1]).shape[1])
+    def after(self, change: Callable[[Array], Array]) -> "Labelled":
+        blocks, originals = (
+            mapped(own, lambda vectors, labels: (change(vectors), labels)) for own in (self.blocks, self.originals)
+        )
+        return replace(self, blocks=blocks, originals=originals, width=change(self.blocks[0]()[0][:1]).shape[1])
 
 
 def _lda(data: Labelled, config: Config) -> Step:
     dim = config.lda.dim or min(max(data.classes - 1, config.lda.min_dim), data.width)
-    return projections.lda(data.statistics, dim, config.lda.shrinkage)
+    return projections.lda(data.statistics, dim, float(config.lda.shrinkage))
 
 
 def fit_plda(statistics: ClassStatistics, config: Config, engine: Engine, **changes: Any) -> Plda:
@@ -67,7 +78,8 @@ PROJECTIONS: dict[str, Callable[[Labelled, Config], Step]] = {
     "standardise": lambda data, _: projections.standardise(data.statistics),
     "pca": lambda data, config: projections.pca(data.statistics, config.pca.dim),
     "lda": _lda,
-    "wccn": lambda data, config: projections.wccn(data.statistics, config.wccn.shrinkage),
+    "wccn": lambda data, config: projections.wccn(data.statistics, float(config.wccn.shrinkage)),
+    "diagonal_wccn": lambda data, _: projections.diagonal_wccn(data.statistics),
     "nap": lambda data, config: projections.nap(data.statistics, config.nap.dim),
     "length_norm": lambda data, _: projections.LengthNorm(data.statistics.mean),
     "latent": latent,
@@ -81,7 +93,7 @@ def _plda(data: Labelled, config: Config) -> Classifier:
         keep_vectors=config.plda.keep_vectors and not config.on_frames,
         cmax=config.plda.cmax,
     )
-    return empty.enroll(data.blocks, data.classes, data.engine)
+    return empty.enroll(data.originals, data.classes, data.engine)
 
 
 def _dense_plda(data: Labelled, config: Config) -> Classifier:
@@ -90,7 +102,7 @@ def _dense_plda(data: Labelled, config: Config) -> Classifier:
     model = fit_plda(data.statistics, config, data.engine, iterations=0)
     side = (data.statistics.counts.max() + 1) * max(data.width, *model.G.shape)
     check_memory(48 * side**2, f"dense PLDA, with matrices of side {side:.0f},", "use the classifier plda")
-    dense = reference.DensePlda(model, (), config.plda.cmax).enroll(data.blocks, data.classes, data.engine)
+    dense = reference.DensePlda(model, (), config.plda.cmax).enroll(data.originals, data.classes, data.engine)
     for _ in range(config.plda.iterations):
         model = reference.em_step(model, dense.classes, data.statistics.floor)
     return replace(dense, parameters=tuple(model))
@@ -110,7 +122,7 @@ def _local_plda(data: Labelled, config: Config) -> Classifier:
         seed=config.seed,
         engine=data.engine,
     )
-    return empty.enroll(data.blocks, data.classes, data.engine)
+    return empty.enroll(data.originals, data.classes, data.engine)
 
 
 def _mixture_plda(data: Labelled, config: Config) -> Classifier:
@@ -121,11 +133,11 @@ def _mixture_plda(data: Labelled, config: Config) -> Classifier:
         lambda statistics: fit_plda(statistics, config, data.engine, iterations=0, shrinkage=0),
         n_components=config.mixture_plda.n_components,
         iterations=config.plda.iterations,
-        shrinkage=config.plda.shrinkage,
+        shrinkage=float(config.plda.shrinkage),
         seed=config.seed,
         engine=data.engine,
     )
-    return empty.enroll(data.blocks, data.classes, data.engine)
+    return empty.enroll(data.originals, data.classes, data.engine)
 
 
 def _check_copies(copies: int, data: Labelled) -> None:
@@ -156,9 +168,9 @@ def note_degeneracy(data: Labelled, config: Config) -> None:
 
 
 def train_backend(data: Labelled, config: Config) -> tuple[tuple[Step, ...], Classifier]:
-    steps = []
+    steps: list[Any] = []
     with data.engine.for_matrices(data.width):
         for name in config.projections:
             steps.append(PROJECTIONS[name](data, config))
-            data = data.after(steps[-1])
+            data = data.after(steps[-1].apply)
         return tuple(steps), CLASSIFIERS[config.classifier](data, config)

@@ -1,5 +1,6 @@
 """The chain: the steps that take audio to the input of a classifier, and the model that carries them."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
@@ -9,7 +10,10 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError, UsageError, suggest
+from acoustic_plda.models.calibration import Calibration
 from acoustic_plda.models.engine import Block, Engine
+
+_MAX_MARKS, _MAX_MARKED = 2048, 50_000
 
 
 class Step(Protocol):
@@ -60,7 +64,11 @@ class OutsideVectors:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A chain with the settings and the inputs that made it. With a classifier, it can score."""
+    """A chain with the settings and the inputs that made it. With a classifier, it can score.
+
+    From data held out in training come the ``estimate`` of its accuracy, and the best scores of ``strangers``.
+    ``seen`` holds the lowest checksums of the rows that it has learned from: a sample, however many they were.
+    """
 
     steps: tuple[Step, ...]
     config: dict[str, Any]
@@ -68,6 +76,30 @@ class Model:
     classifier: Classifier | None = None
     classes: tuple[str, ...] = ()
     criterion: str = ""
+    calibration: Calibration | None = None
+    estimate: dict[str, Any] | None = None
+    strangers: Array | None = None
+    seen: Array | None = None
+
+    def having_seen(self, rows: Manifest) -> Self:
+        marks = _marks(rows) if self.seen is None else np.union1d(self.seen, _marks(rows))
+        return replace(self, seen=marks[:_MAX_MARKS])
+
+    def has_seen(self, rows: Manifest) -> bool:
+        """Whether most of these rows seem to be ones that it was trained on, or enrolled."""
+        if self.seen is None or not len(self.seen):
+            return False
+        marks = _marks(rows)
+        marks = marks[marks <= self.seen[-1]] if len(self.seen) == _MAX_MARKS else marks
+        return bool(len(marks)) and bool(np.isin(marks, self.seen).mean() > 0.5)
+
+    def calibration_of(self, criterion: str) -> Calibration | None:
+        return self.calibration if self.calibration and self.calibration.criterion == criterion else None
+
+    def threshold(self, criterion: str) -> float:
+        """An input whose best score is under this is unknown."""
+        fitted = self.calibration_of(criterion)
+        return fitted.threshold if fitted and fitted.threshold is not None else -np.inf
 
     def choose_criteria(self, asked: Sequence[str]) -> list[str]:
         """The classifier's criteria that were asked for in any letter case, or its default."""
@@ -82,14 +114,32 @@ class Model:
 
     def through(self, name: str, source: str) -> tuple[Step, ...]:
         """The steps up to the one with this name."""
-        names = [step.name for step in self.steps]
-        if name not in names:
-            raise ApldaError(f"{source} has no {name} stage, only {', '.join(names)}; run 'aplda train {name}' first")
-        return self.steps[: names.index(name) + 1]
+        for place, step in enumerate(self.steps):
+            for branch in getattr(step, "branches", [[step]]):
+                if name in (names := [inner.name for inner in branch]):
+                    return (*self.steps[:place], *branch[: names.index(name) + 1])
+        held = ", ".join(step.name for step in self.steps)
+        raise ApldaError(f"{source} has no {name} stage, only {held}; run 'aplda train {name}' first")
+
+
+def _marks(rows: Manifest) -> Array:
+    rows = rows[rows.copy == 0][:_MAX_MARKED]
+    texts = map(repr, zip(rows.id.tolist(), rows.label.tolist(), rows.end.tolist(), strict=True))
+    return np.unique(np.fromiter((zlib.crc32(text.encode()) for text in texts), np.int64))
+
+
+def through_steps(steps: Sequence[Any], batch: Any) -> Any:
+    for step in steps:
+        batch = step.apply(batch)
+    return batch
 
 
 def with_cmax(classifier: Any, cmax: int) -> Classifier:
     """With another number of voters, if the classifier has Cmax criteria."""
+    if hasattr(classifier, "parts"):
+        return replace(
+            classifier, parts=tuple(replace(p, classifier=with_cmax(p.classifier, cmax)) for p in classifier.parts)
+        )
     return replace(classifier, cmax=cmax) if hasattr(classifier, "cmax") else classifier
 
 

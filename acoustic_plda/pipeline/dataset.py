@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, Matrix, ranges, slices
+from acoustic_plda.arrays import Array, Matrix, pack, ranges, slices
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
-from acoustic_plda.models.engine import Block
+from acoustic_plda.models.engine import Block, Engine
 from acoustic_plda.pipeline.chain import Step
 from acoustic_plda.pipeline.registry import fingerprint
 from acoustic_plda.store.container import digest
@@ -44,7 +44,11 @@ class Dataset:
 
     @property
     def width(self) -> int:
-        return self.data.shape[1]
+        return self.data.shape[-1]
+
+    def engine(self, engine: Engine) -> Engine:
+        """A cluster's workers read files. Data that is only in this process's memory is worked on here."""
+        return engine.local if self.level != "audio" and isinstance(self.data, np.ndarray) else engine
 
     def __getitem__(self, chosen: Array | slice) -> "Dataset":
         """Some rows, without copying their data or changing the fingerprint."""
@@ -61,14 +65,14 @@ class Dataset:
     def load(self) -> Any:
         """The batch of the rows that are ok."""
         first, count = self.first[self.rows.ok], self.count[self.rows.ok]
-        if self.level == "frames":
+        if self.level == "frames" or not len(first):
             return [self.data[start : start + length] for start, length in zip(first, count, strict=True)]
         return _gather(self.data, first, count)
 
     def parts(self, most_rows: int = 4096) -> list["Dataset"]:
         """Consecutive pieces of a size that suits one task."""
         rows = min(most_rows, self._block_rows) if self.level != "frames" else min(most_rows, 256)
-        return [self[piece] for piece in _pack(self.count, self._block_rows, rows)]
+        return [self[piece] for piece in pack(self.count, self._block_rows, rows)]
 
     def blocks(self, labels: Array | None = None, most_rows: int | None = None) -> list[Block]:
         """A trainer's view: every frame or vector, with its row's entry of ``labels``."""
@@ -80,7 +84,7 @@ class Dataset:
             offsets = ranges(np.zeros_like(pieces), pieces) * size
             first, labels = np.repeat(first, pieces) + offsets, np.repeat(labels, pieces)
             count = np.minimum(np.repeat(count, pieces) - offsets, size)
-        return [partial(_load, self.data, first[p], count[p], labels[p]) for p in _pack(count, size, size)]
+        return [partial(_load, self.data, first[p], count[p], labels[p]) for p in pack(count, size, size)]
 
     @property
     def _block_rows(self) -> int:
@@ -101,16 +105,6 @@ class Dataset:
                     "give the data that the model's first stage takes, or extract it again with this model"
                 )
         return tuple(steps[len(self.steps) :])
-
-
-def _pack(count: Array, most_data: int, most_rows: int) -> Iterator[slice]:
-    ends = np.cumsum(count)
-    start = 0
-    while start < len(count):
-        fitting = int(np.searchsorted(ends, ends[start] - count[start] + most_data, side="right"))
-        stop = max(start + 1, min(fitting, start + most_rows))
-        yield slice(start, stop)
-        start = stop
 
 
 def _gather(data: Matrix, first: Array, count: Array) -> Array:

@@ -1,6 +1,8 @@
 """Pass a dataset through steps, a part at a time, on the workers."""
 
 import logging
+import os
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,69 +12,31 @@ from typing import Any, TypeVar
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.manifest import OK, Manifest
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.frontend.augment import Augmentation
 from acoustic_plda.frontend.mfcc import Mfcc
-from acoustic_plda.frontend.segments import Segment, extract_segments
 from acoustic_plda.models.engine import Engine
-from acoustic_plda.pipeline.artifacts import save_dataset
+from acoustic_plda.pipeline import audio
+from acoustic_plda.pipeline.artifacts import load_dataset, save_dataset
 from acoustic_plda.pipeline.chain import Model, Step, apply_steps
 from acoustic_plda.pipeline.dataset import Dataset
-from acoustic_plda.pipeline.inputs import signature
+from acoustic_plda.pipeline.timeline import Windows
+from acoustic_plda.store.outputs import beside
 
 log = logging.getLogger(__name__)
 Output = TypeVar("Output")
 
-_PART_BYTES = 2**23
-_PART_ROWS = 256
-_MIN_PARTS = 16  # so that a small corpus still keeps every core busy
-
 
 @dataclass(frozen=True)
 class Options:
-    """``strict`` stops at the first bad input."""
+    """``strict`` stops at the first bad input. The others act on audio: ``augmentation`` adds copies of labelled
+    rows, ``windows`` turns each row into a series, and ``only`` is a mask of the rows to do."""
 
     strict: bool = False
-
-
-def _by_file(paths: Array) -> dict[str, list[int]]:
-    files: dict[str, list[int]] = {}
-    for row, path in enumerate(paths):
-        files.setdefault(path, []).append(row)
-    return files
-
-
-def _audio_parts(dataset: Dataset) -> list[Dataset]:
-    """A file's segments stay together, so that it is decoded once."""
-    files = _by_file(dataset.rows.path)
-    sizes = [max(signature(path)[0], 1) for path in files]
-    limit = min(_PART_BYTES, sum(sizes) / _MIN_PARTS)
-    groups: list[list[int]] = []
-    filled = 0
-    for rows, size in zip(files.values(), sizes, strict=True):
-        if not groups or filled + size > limit or len(groups[-1]) >= _PART_ROWS:
-            groups.append([])
-            filled = 0
-        groups[-1] += rows
-        filled += size
-    return [dataset[np.array(rows)] for rows in groups]
-
-
-def _decode(rows: Manifest, mfcc: Mfcc, options: Options) -> tuple[Manifest, Any, list[int]]:
-    """The rows with their times and statuses filled in, the good rows' frames, and the files' sample rates."""
-    start, end, status = np.nan_to_num(rows.start), rows.end.copy(), rows.status.copy()
-    batch: dict[int, Array] = {}
-    rates = []
-    for path, members in _by_file(rows.path).items():
-        decoded = extract_segments(mfcc, path, [Segment(float(start[row]), float(end[row])) for row in members])
-        rates.append(decoded.rate)
-        for row, frames in zip(members, decoded.frames, strict=True):
-            if isinstance(frames, str):
-                status[row] = frames
-            else:
-                batch[row] = frames
-                end[row] = decoded.seconds if np.isnan(end[row]) else end[row]
-    return replace(rows, start=start, end=end, status=status), mfcc.batch([batch[row] for row in sorted(batch)]), rates
+    augmentation: Augmentation | None = None
+    windows: Windows | None = None
+    only: Array | None = None
 
 
 def process(
@@ -87,33 +51,70 @@ def process(
 ) -> Iterator[tuple[Manifest, Output]]:
     """For each part in order: its rows, and what ``finish`` makes of them and the batch that the steps give."""
     mfcc = steps[0] if steps and isinstance(steps[0], Mfcc) else None
+    if options.windows:
+        if not mfcc or mfcc.centred_frames:
+            raise UsageError(
+                f"--window needs audio, and a model that takes frames; {dataset.source} is {dataset.level}"
+            )
+        options.windows.check(mfcc)
+    parts = audio.audio_parts(dataset, options.only) if mfcc else dataset.parts(most_rows)
+    options = replace(options, only=None)  # the workers have no use for it
 
     def work(part: Dataset) -> tuple[Manifest, Output, list[int]]:
-        rows, batch, rates = _decode(part.rows, mfcc, options) if mfcc else (part.rows, part.load(), [])
-        rows, batch = apply_steps(steps[1:] if mfcc else steps, rows, batch)
+        if mfcc:
+            rows, frames, rates = audio.decode(part.rows, mfcc, options.augmentation, options.windows)
+            rows, batch = audio.through(steps[1:], rows, frames, mfcc)
+        else:
+            (rows, batch), rates = apply_steps(steps, part.rows, part.load()), []
         return rows, finish(rows, batch), rates
 
-    narrow: Counter[int] = Counter()
-    for rows, output, rates in engine.map(work, _audio_parts(dataset) if mfcc else dataset.parts(most_rows), label):
-        if options.strict:
-            stop_at_failure(rows)
-        narrow.update(rate for rate in rates if mfcc and rate < mfcc.sample_rate)
-        yield rows, output
-    if mfcc and narrow:
-        log.warning(
-            "%d files are sampled as low as %d Hz, and lack the bandwidth of the model's %d Hz; "
-            "if all your audio is like them, train with --set mfcc.sample_rate=%d",
-            narrow.total(), min(narrow), mfcc.sample_rate, min(narrow),
-        )  # fmt: skip
+    def results() -> Iterator[tuple[Manifest, Output]]:
+        narrow: Counter[int] = Counter()
+        for rows, output, rates in dataset.engine(engine).map(work, parts, label):
+            if options.strict:
+                stop_at_failure(rows)
+            narrow.update(rate for rate in rates if mfcc and rate < mfcc.sample_rate)
+            yield rows, output
+        if mfcc and narrow:
+            log.warning(
+                "%d files are sampled as low as %d Hz, and lack the bandwidth of the model's %d Hz; "
+                "if all your audio is like them, train with --set mfcc.sample_rate=%d",
+                narrow.total(), min(narrow), mfcc.sample_rate, min(narrow),
+            )  # fmt: skip
+
+    return results()
 
 
 def stop_at_failure(rows: Manifest) -> None:
-    for row in np.flatnonzero(rows.status != OK)[:1]:
+    for row in np.flatnonzero(rows.failed)[:1]:
         raise ApldaError(f"{rows.id[row]}: {rows.status[row]}; mend or remove it, or leave out --strict")
 
 
+def extracted_parts(
+    dataset: Dataset, chain: Model, path: Path, engine: Engine, options: Options
+) -> Iterator[tuple[Manifest, Any]]:
+    """The dataset after the chain's steps, of which it has already passed the first, on its way to ``path``."""
+    steps, label, folder = chain.steps[len(dataset.steps) :], chain.steps[-1].name, beside(path, "parts")
+    shutil.rmtree(folder, ignore_errors=True)
+    if engine.local is engine:
+        yield from process(dataset, steps, lambda _, batch: batch, engine, options, label=label)
+        return
+    bare = Model(chain.steps[:1], {})
+
+    def leave(rows: Manifest, batch: Any) -> Path:
+        """A cluster's worker leaves its part in a file, so that no frames cross the network as messages."""
+        part = folder / os.urandom(8).hex()
+        save_dataset(part, bare, [(rows, batch)], allow_empty=True)
+        return part
+
+    folder.mkdir()
+    try:
+        for rows, part in process(dataset, steps, leave, engine, options, label=label):
+            yield rows, replace(load_dataset(part), steps=chain.steps).load()
+            part.unlink()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def extract(dataset: Dataset, chain: Model, path: Path, engine: Engine, options: Options, *, sync: bool) -> None:
-    """Save the dataset as it is after the chain's steps, of which it has already passed the first."""
-    steps = chain.steps[len(dataset.steps) :]
-    parts = process(dataset, steps, lambda _, batch: batch, engine, options, label=chain.steps[-1].name)
-    save_dataset(path, chain, parts, sync=sync)
+    save_dataset(path, chain, extracted_parts(dataset, chain, path, engine, options), sync=sync)

@@ -3,6 +3,7 @@
 import logging
 import math
 import statistics
+from contextlib import suppress
 
 import numpy as np
 
@@ -33,8 +34,20 @@ def _is_binaural(rows: Manifest, raw_rate: int | None) -> bool:
     return bool(distinct) and statistics.median_low(distinct)
 
 
+def _usual_rate(rows: Manifest, raw_rate: int | None) -> float:
+    """The median sample rate of up to 100 evenly spaced files."""
+    paths, rates = list(dict.fromkeys(rows.path)), []
+    for path in paths[:: 1 + len(paths) // 100]:
+        with suppress(AudioError), open_audio(path, raw_rate=raw_rate) as audio:
+            rates.append(audio.rate)
+    return statistics.median_low(rates) if rates else math.inf
+
+
 def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
     rate, channels = settings.sample_rate, settings.channels
+    if settings.adapt_rate and (usual := _usual_rate(rows, settings.raw_rate)) < rate:
+        rate = int(usual)
+        log.info("sample rate: %d Hz, as in most of the files", rate)
     if channels == "binaural":
         channels = "binaural" if _is_binaural(rows, settings.raw_rate) else "mix"
         log.info("channels: %s", "binaural" if channels == "binaural" else "mixed, since the audio is not all binaural")
@@ -53,11 +66,11 @@ def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
 
 def frame_steps(settings: FrameSettings, mfcc: Mfcc) -> list[Step]:
     steps: list[Step] = []
-    if settings.deltas or settings.silence_db or settings.mean_norm != "none":
+    if settings.deltas or settings.silence_db or settings.coefficients or settings.mean_norm != "none":
         # c0 is sqrt(bands) times the mean of the bands' natural log powers.
         drop = settings.silence_db and settings.silence_db * math.log(10) / 10 * math.sqrt(len(mfcc.bank))
-        centred = {"none": 0, "c0": 1, "all": mfcc.coefficients}[settings.mean_norm]
-        steps.append(Conditioning(settings.deltas, drop, centred))
+        centred = {"none": 0, "c0": 1, "all": settings.coefficients or mfcc.coefficients}[settings.mean_norm]
+        steps.append(Conditioning(settings.coefficients, settings.deltas, drop, centred))
     if settings.concatenate > 1:
         steps.append(Concatenation(settings.concatenate))
     return steps

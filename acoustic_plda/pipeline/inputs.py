@@ -71,7 +71,7 @@ def open_data(arguments: Sequence[str], *, labels: str = "auto", classes: Collec
                 raise UsageError(f"{path} is neither audio nor a list with a path column; give it as the only DATA")
             if not is_artifact(path):
                 vectors = READERS.get(path.suffix.lower(), read_vector_table)(path)
-                extra = read_labels(Path(label_file), len(vectors.data)) if label_file else {}
+                extra = read_labels(Path(label_file), vectors) if label_file else {}
                 return vector_dataset(replace(vectors, columns=vectors.columns | extra), str(path))
             if not label_file:
                 return load_dataset(path)

@@ -11,10 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError
 from acoustic_plda.pipeline.extraction import Options
 from acoustic_plda.pipeline.workers import Workers
 from acoustic_plda.store.container import is_artifact
-from acoustic_plda.store.outputs import check_replaceable, locked, replacing
+from acoustic_plda.store.outputs import beside, check_replaceable, locked, replacing
 from acoustic_plda.store.tables import has_columns
 
 log = logging.getLogger(__name__)
@@ -32,11 +33,12 @@ class Summary:
     facts: dict[str, Any] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
 
-    def count(self, rows: Manifest) -> None:
-        original = rows.copy == 0
-        self.inputs += int(original.sum())
-        for row in np.flatnonzero(original & ~rows.ok):
-            self.fail(rows.id[row], rows.status[row])
+    def count(self, *manifests: Manifest) -> None:
+        for rows in manifests:
+            original = rows.copy == 0
+            self.inputs += int(original.sum())
+            for row in np.flatnonzero(original & rows.failed):
+                self.fail(rows.id[row], rows.status[row])
 
     def fail(self, name: str, status: str) -> None:
         self.failed += 1
@@ -50,6 +52,8 @@ class Job:
     workers: Workers
     options: Options = field(default_factory=Options)
     force: bool = False
+    incremental: bool = False
+    retry_failed: bool = False
 
     @contextmanager
     def claim(
@@ -62,7 +66,15 @@ class Job:
         check_replaceable(output, inputs, ours, self.force)
         output.parent.mkdir(parents=True, exist_ok=True)
         with locked(output):
+            history = beside(output, "history")
+            if history.exists() and output.exists() and not (self.incremental or self.force):
+                raise ApldaError(
+                    f"{output} holds the history of incremental runs; "
+                    "pass --incremental to add to it, or --force to replace it"
+                )
             yield
+            if not self.incremental:
+                history.unlink(missing_ok=True)
 
 
 def table_of(columns: Sequence[str]) -> Callable[[Path], bool]:

@@ -52,7 +52,10 @@ def check_classes(rows: Manifest, source: str, *, need_pairs: bool) -> Counter[s
     return counts
 
 
-def note_classes(counts: Counter[str]) -> None:
+def note_classes(listed: Counter[str], counts: Counter[str]) -> None:
+    """``counts`` are the inputs that proved usable."""
+    if lost := sorted(listed.keys() - counts.keys()):
+        log.warning("no input of %d classes can be used, so the model will not know them: %s", len(lost), some(lost))
     if single := [name for name, count in counts.items() if count == 1]:
         log.warning("%d of %d classes have only one input: %s", len(single), len(counts), some(single))
     spellings = Counter(name.casefold() for name in counts)

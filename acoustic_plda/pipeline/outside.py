@@ -9,13 +9,15 @@ from acoustic_plda.arrays import slices
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.pipeline.chain import OutsideVectors
 from acoustic_plda.pipeline.dataset import Dataset
-from acoustic_plda.store import vector_files
+from acoustic_plda.store import kaldi_objects, vector_files
 from acoustic_plda.store.vector_files import Vectors
 
 READERS: dict[str, Callable[[Path], Vectors]] = {
     ".npz": vector_files.read_npz,
     ".npy": vector_files.read_npy,
     ".mat": vector_files.read_mat,
+    ".ark": kaldi_objects.read_ark,
+    ".scp": kaldi_objects.read_scp,
 }
 _MAX_VALUE = 1e100  # squares and their sums must stay finite
 

@@ -1,64 +1,98 @@
 """The score command, from files to a table."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from acoustic_plda.corpora.manifest import OK
-from acoustic_plda.errors import ApldaError
-from acoustic_plda.pipeline.artifacts import load_model
-from acoustic_plda.pipeline.chain import with_cmax
+from acoustic_plda.corpora.manifest import OK, UNKNOWN
+from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.frontend.decode import PASSING
+from acoustic_plda.pipeline.dataset import Dataset
+from acoustic_plda.pipeline.incremental import require_audio, update_scores
 from acoustic_plda.pipeline.inputs import choose_split, open_data
 from acoustic_plda.pipeline.job import Job, Summary, table_of, writing
-from acoustic_plda.pipeline.scoring import COLUMNS, Row, Scorer
+from acoustic_plda.pipeline.scoring import COLUMNS, Row, Scorer, Tally
+from acoustic_plda.pipeline.timeline import audacity_labels
 from acoustic_plda.store.tables import format_rows
 
-
-@dataclass
-class Tally:
-    """Accuracy by criterion, over the labelled inputs that were scored."""
-
-    scored: Counter[str] = field(default_factory=Counter)
-    correct: Counter[str] = field(default_factory=Counter)
-
-    def add(self, table: Iterable[Row]) -> None:
-        for _, _, _, criterion, rank, predicted, _, _, label, status, _ in table:
-            if rank == 1 and label and status == OK:
-                self.scored[criterion] += 1
-                self.correct[criterion] += predicted == label
-
-    def report(self, summary: Summary) -> None:
-        if self.scored:
-            accuracy = {name: round(100 * self.correct[name] / count, 2) for name, count in self.scored.items()}
-            summary.facts["accuracy"] = accuracy
-            summary.lines.append(f"{'criterion':<12}{'accuracy':>9}")
-            summary.lines += [f"{name:<12}{accuracy[name]:8.1f}%  of {count}" for name, count in self.scored.items()]
+log = logging.getLogger(__name__)
 
 
-def open_scorer(path: Path, criteria: Sequence[str], top: int = 1, cmax: int | None = None) -> Scorer:
-    model, fingerprint = load_model(path)
-    if cmax is not None:
-        model = replace(model, classifier=with_cmax(model.classifier, cmax))
-    return Scorer(model, fingerprint, str(path), model.choose_criteria(criteria), top)
+def _is_label_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(re.match(rb"\d+\.\d{6}\t\d+\.\d{6}\t", file.read(100)))
+
+
+def _note_threshold(scorer: Scorer) -> None:
+    fitted = scorer.model.calibration
+    if not fitted or fitted.threshold is None:
+        log.info("this model cannot tell a stranger from its classes; 'aplda calibrate' lets it answer unknown")
+    elif fitted.stale:
+        log.warning("the threshold for unknown inputs is stale, since the classes have changed; run 'aplda calibrate'")
+    elif list(scorer.criteria) != [fitted.criterion]:
+        log.warning("only %s is calibrated, so no other criterion can answer unknown", fitted.criterion)
+
+
+def _write_all(
+    job: Job, scorer: Scorer, data: Dataset, output: Path | None, audacity: Path | None, summary: Summary, tally: Tally
+) -> None:
+    suffix, readable = output.suffix if output else ".csv", False
+    best: list[Row] = []
+    results = scorer.run(data, job.workers, job.options)
+    with writing(output) as file:
+        file.write(format_rows(suffix, COLUMNS, [], header=True))
+        for rows, table in results:
+            file.write(format_rows(suffix, COLUMNS, table, header=False))
+            summary.count(rows)
+            tally.add(table)
+            readable = readable or not all(status.startswith(PASSING) for status in rows.status)
+            best += [row for row in table if row[3:5] == (scorer.criteria[0], 1)] if audacity else []
+        if not readable:
+            raise ApldaError(
+                f"none of the {summary.inputs} inputs can be read; check the paths, and that their disk is mounted"
+            )
+    if audacity:
+        with writing(audacity) as file:
+            names = [{OK: row[5], UNKNOWN: UNKNOWN}.get(row[9], "") for row in best]
+            file.write(audacity_labels(sorted((row[1], row[2], name) for row, name in zip(best, names, strict=True))))
 
 
 def score(
-    job: Job, scorer: Scorer, data: Sequence[str], output: Path | None, labels: str = "auto", split: str | None = None
+    job: Job,
+    scorer: Scorer,
+    data: Sequence[str],
+    output: Path | None,
+    *,
+    labels: str = "auto",
+    split: str | None = None,
+    audacity: Path | None = None,
 ) -> Summary:
+    if job.incremental and (output is None or audacity):
+        raise UsageError("--incremental keeps one table up to date; give -o, and no --audacity")
+    if audacity and output and audacity.resolve() == output.resolve():
+        raise UsageError(f"{output} is named for both the table and the labels; give each its own file")
+    scorer.require_classes()
     summary, tally = Summary(facts={"output": output and str(output), "model": scorer.fingerprint}), Tally()
-    suffix = output.suffix if output else ".csv"
-    with job.claim(output, [*data, scorer.name], table_of(COLUMNS)):
+    with ExitStack() as claims:
+        claims.enter_context(job.claim(output, [*data, scorer.name, labels], table_of(COLUMNS)))
+        claims.enter_context(job.claim(audacity, [*data, scorer.name], _is_label_file))
         dataset = choose_split(open_data(data, labels=labels, classes=scorer.model.classes), split, "test")
-        results = scorer.run(dataset, job.workers, job.options)
-        with writing(output) as file:
-            file.write(format_rows(suffix, COLUMNS, [], header=True))
-            for rows, table in results:
-                file.write(format_rows(suffix, COLUMNS, table, header=False))
-                summary.count(rows)
-                tally.add(table)
-            if summary.failed == summary.inputs and output and output.exists():
-                raise ApldaError(f"none of the {summary.inputs} inputs can be scored; {output} is left as it was")
-    summary.lines.append(f"{output or 'stdout'}: {summary.inputs - summary.failed} inputs scored")
-    tally.report(summary)
+        if audacity and (dataset.level != "audio" or len(set(dataset.rows.path)) > 1):
+            raise UsageError(f"--audacity labels one recording, and {dataset.source} is not one; give a single file")
+        _note_threshold(scorer)
+        if job.incremental and output:
+            require_audio(dataset)
+            update_scores(job, scorer, dataset, output, summary, tally)
+        else:
+            _write_all(job, scorer, dataset, output, audacity, summary, tally)
+    summary.facts["scored"], summary.facts["unknown"] = summary.inputs - summary.failed, tally.unknown.total()
+    counts = [f"{summary.facts[name]} {name}" for name in ("unknown", "unchanged") if summary.facts.get(name)]
+    summary.lines.append(", ".join([f"{output or 'stdout'}: {summary.facts['scored']} inputs scored", *counts]))
+    if tally.scored:
+        accuracy = {name: round(100 * tally.correct[name] / count, 2) for name, count in tally.scored.items()}
+        summary.facts["accuracy"] = accuracy
+        summary.lines.append(f"{'criterion':<16}accuracy")
+        summary.lines += [f"{name:<16}{accuracy[name]:7.1f}%  of {count}" for name, count in tally.scored.items()]
     return summary

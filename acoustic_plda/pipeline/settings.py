@@ -24,8 +24,13 @@ class Choice:
     assignments: Sequence[str] = ()
     seed: int | None = None
 
-    def resolve(self, earlier: dict[str, Any], steps: Sequence[Step], default: str, **forced: Any) -> Config:
-        """``earlier`` is the config that made ``steps``. It holds for them, and without ``-c`` for the rest."""
+    def resolve(
+        self, earlier: dict[str, Any], steps: Sequence[Step], default: str, *, from_audio: bool = False, **forced: Any
+    ) -> Config:
+        """``earlier`` is the config that made ``steps``. It holds for them, and without ``-c`` for the rest.
+
+        With ``from_audio``, the steps are yet to be applied, so the augmentation can still change.
+        """
         inherited = flatten(earlier, "the input's config")
         if not self.name and not earlier:
             log.info("no -c given: using the preset %s", default)
@@ -38,6 +43,7 @@ class Choice:
         source = " with ".join(filter(None, [self.name, "--set" if self.assignments else ""])) or "config"
         wanted = settings_of(build_config(base | overrides | forced, source))
         finished = {_SECTIONS.get(step.name) for step in steps} | ({"frames"} if len(steps) > 1 else set())
+        finished |= {"augment"} if "mfcc" in finished and not from_audio else set()
         fixed = {key: value for key, value in inherited.items() if key.split(".")[0] in finished}
         differing = [key for key, value in fixed.items() if wanted[key] != value]
         for key in set(differing) & overrides.keys():

@@ -1,6 +1,8 @@
 """Train a whole model: every stage that the config names and the data has yet to pass."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.config.schema import Config
@@ -13,8 +15,10 @@ from acoustic_plda.pipeline.backend import CLASSIFIERS, Labelled, note_degenerac
 from acoustic_plda.pipeline.chain import Classifier, Model, Step, with_cmax
 from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.extraction import stop_at_failure
+from acoustic_plda.pipeline.fusion import FusedPart, Fusion, columns_of
 from acoustic_plda.pipeline.limits import check_classes, note_classes
 from acoustic_plda.pipeline.stages import Stages, fit_gmm
+from acoustic_plda.pipeline.validation import validate
 
 
 def _class_gmms(frames: Dataset, classes: tuple[str, ...], labels: Array, config: Config, engine: Engine) -> ClassGmms:
@@ -35,34 +39,57 @@ def _class_gmms(frames: Dataset, classes: tuple[str, ...], labels: Array, config
     return ClassGmms(tuple(Gmm(*arrays[rows]) for rows in slices(len(arrays), 3)))
 
 
-def fit_classifier(data: Dataset, config: Config, engine: Engine) -> tuple[tuple[Step, ...], Classifier]:
-    """The projections and the classifier for usable rows, whose classes are numbered in order of name."""
+def fit_classifier(data: Dataset, config: Config, engine: Engine) -> Model:
+    """The projections and the classifier for usable rows, as a model whose chain starts at that data."""
     classes, labels = number_names(data.rows.label)
+    found = validate(data, labels, len(classes), config, engine)
+    configs = [config.with_shrinkage(strength) for strength in found.strengths]
+    labelled = Labelled.of(data, labels, len(classes), engine)
+    steps: tuple[Step, ...] = ()
+    classifier: Classifier
     if config.classifier == "gmm":
-        return (), FrameClassifier(_class_gmms(data, classes, labels, config, engine))
-    labelled = Labelled(data.blocks(labels), len(classes), data.width, engine)
-    if data.level == "frames":
-        return (), FrameClassifier(CLASSIFIERS[config.classifier](labelled, config))
-    if config.classifier != "svm":
-        note_degeneracy(labelled, config)
-    return train_backend(labelled, config)
+        classifier = FrameClassifier(_class_gmms(data, classes, labels, config, engine))
+    elif data.level == "frames":
+        classifier = FrameClassifier(CLASSIFIERS[config.classifier](labelled, configs[0]))
+    elif len(configs) > 1:
+        parts = zip(columns_of(data.steps, data.width), configs, found.weights, strict=True)
+        classifier = Fusion(tuple(_fused_part(labelled, *part) for part in parts))
+    else:
+        if config.classifier != "svm":
+            note_degeneracy(labelled, config)
+        steps, classifier = train_backend(labelled, configs[0])
+    return Model(steps, {}, {}, classifier, classes, "", found.calibration, found.estimate, found.strangers)
+
+
+def _fused_part(data: Labelled, columns: slice, config: Config, weight: float) -> FusedPart:
+    return FusedPart(
+        columns.start, columns.stop, *train_backend(data.after(lambda rows: rows[:, columns]), config), weight
+    )
 
 
 def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
     """The model, and the training rows with their statuses."""
     config = stages.config
     need_pairs = "plda" in config.classifier and not config.on_frames
-    check_classes(data.rows, data.source, need_pairs=need_pairs)
+    counts = check_classes(data.rows, data.source, need_pairs=need_pairs)
     if stages.options.strict:
         stop_at_failure(data.rows)
     extracted = stages.features(data) if config.on_frames else stages.vectors(data)
-    note_classes(check_classes(extracted.rows, data.source, need_pairs=need_pairs))
+    note_classes(
+        counts, counts if extracted is data else check_classes(extracted.rows, data.source, need_pairs=need_pairs)
+    )
     usable = extracted.subset(extracted.rows.ok)
-    settings = config.model_dump(mode="json")
     # Settings that act only when scoring stay out of the key, so that a sweep over them trains once.
-    key = usable.fingerprint, config.model_dump(exclude={"criterion": True, "plda": {"cmax"}})
-    steps, classifier = stages.workspace.trained(config.classifier, key, partial(fit_classifier, usable, config))
-    classifier = with_cmax(classifier, config.plda.cmax)
-    classes, criterion = number_names(usable.rows.label)[0], config.criterion or classifier.criteria[0]
-    inputs = {"training": usable.fingerprint}
-    return Model((*usable.steps, *steps), settings, inputs, classifier, classes, criterion), extracted.rows
+    unused: Any = None if config.holds_out else {"criterion": True, "plda": {"cmax"}}
+    key = usable.fingerprint, config.model_dump(exclude=unused)
+    fitted = stages.workspace.trained(config.classifier, key, partial(fit_classifier, usable, config))
+    classifier = with_cmax(fitted.classifier, config.plda.cmax)
+    model = replace(
+        fitted,
+        steps=(*usable.steps, *fitted.steps),
+        config=config.model_dump(mode="json"),
+        inputs={"training": usable.fingerprint},
+        classifier=classifier,
+        criterion=config.criterion or classifier.criteria[0],
+    )
+    return model.having_seen(usable.rows), extracted.rows

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from acoustic_plda.config.loading import build_config, flatten
 from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
@@ -16,14 +17,16 @@ from acoustic_plda.pipeline.artifacts import load_dataset, load_model, save_mode
 from acoustic_plda.pipeline.chain import Model, Step
 from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.extraction import extract
+from acoustic_plda.pipeline.incremental import require_audio, update_extracted
 from acoustic_plda.pipeline.inputs import canonical, choose_split, open_data
 from acoustic_plda.pipeline.job import Job, Summary
 from acoustic_plda.pipeline.settings import Choice
-from acoustic_plda.pipeline.stages import Stages, feature_steps, supervector_steps
+from acoustic_plda.pipeline.stages import Stages, augmenting, pooled_steps, shared_steps, supervector_steps
 from acoustic_plda.pipeline.training import train_system
+from acoustic_plda.pipeline.validation import describe_estimate
 from acoustic_plda.pipeline.workspace import workspace_for
 
-STAGE_PRESET = "paper"
+STAGE_PRESET, AUDIO_PRESET = "paper", "general"
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,9 @@ class Request:
         summary.count(rows)
         classes = f" in {len(model.classes)} classes" if model.classes else ""
         summary.lines.append(f"{self.output}: trained on {summary.inputs - summary.failed} inputs{classes}")
+        if model.estimate:
+            summary.facts["estimate"] = model.estimate
+            summary.lines += describe_estimate(model.estimate)
         return summary
 
 
@@ -70,7 +76,8 @@ def train_model(request: Request, classifier: str | None = None) -> Summary:
         forced: dict[str, Any] = {"classifier": classifier} if classifier else {}
         if classifier and data.level == "frames":
             forced["embedding"] = []
-        config = request.choice.resolve(data.config, data.steps, STAGE_PRESET, **forced)
+        default = STAGE_PRESET if classifier else "vectors" if data.level == "vectors" else AUDIO_PRESET
+        config = request.choice.resolve(data.config, data.steps, default, **forced)
         with request.stages(data, config) as stages:
             return request.saved(*train_system(stages, data))
 
@@ -87,7 +94,7 @@ def train_ubm(request: Request) -> Summary:
 def train_extractor(request: Request) -> Summary:
     with request.opened() as data:
         ubm, steps = request.chain_through("ubm", data)
-        config = request.choice.resolve(ubm.config, steps, STAGE_PRESET)
+        config = request.choice.resolve(ubm.config, steps, STAGE_PRESET, from_audio=not data.steps)
         with request.stages(data, config) as stages:
             statistics, steps = stages.ivector(data, steps)
             model = Model(steps, config.model_dump(mode="json"), ubm.inputs | {"training": statistics.fingerprint})
@@ -96,18 +103,25 @@ def train_extractor(request: Request) -> Summary:
 
 def _mfcc(request: Request, data: Dataset) -> Model:
     config = request.choice.resolve(data.config, data.steps, STAGE_PRESET)
-    return Model(feature_steps(data, config), config.model_dump(mode="json"))
+    return Model(shared_steps(data, config), config.model_dump(mode="json"))
+
+
+def _pooled(request: Request, data: Dataset) -> Model:
+    config = request.choice.resolve(data.config, data.steps, "scene", embedding=["pooled"])
+    return Model(pooled_steps(data, config), config.model_dump(mode="json"))
 
 
 def _ivectors(request: Request, data: Dataset) -> Model:
     model, steps = request.chain_through("ivector", data)
-    config = request.choice.resolve(model.config, steps, STAGE_PRESET, embedding=["ivector"])
+    config = request.choice.resolve(model.config, steps, STAGE_PRESET, from_audio=not data.steps, embedding=["ivector"])
     return Model(steps, config.model_dump(mode="json"), model.inputs)
 
 
 def _supervectors(request: Request, data: Dataset) -> Model:
     ubm, steps = request.chain_through("ubm", data)
-    config = request.choice.resolve(ubm.config, steps, STAGE_PRESET, embedding=["supervector"])
+    config = request.choice.resolve(
+        ubm.config, steps, STAGE_PRESET, from_audio=not data.steps, embedding=["supervector"]
+    )
     return Model(supervector_steps(steps, config), config.model_dump(mode="json"), ubm.inputs)
 
 
@@ -128,21 +142,27 @@ CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {
     "mfcc": _mfcc,
     "ivectors": _ivectors,
     "supervectors": _supervectors,
+    "pooled": _pooled,
     "latent": _latent,
 }
 
 
 def extract_data(request: Request, what: str) -> Summary:
+    job, summary = request.job, Summary(facts={"output": str(request.output)})
     with request.opened("all") as data:
         chain = CHAINS[what](request, data)
+        options = augmenting(job.options, build_config(flatten(chain.config, "the chain's config")))
         if data.level != "audio":
             chain = replace(chain, inputs=chain.inputs | {"data": data.fingerprint})
-        extract(data, chain, request.output, request.job.workers, request.job.options, sync=True)
+        if job.incremental:
+            require_audio(data)
+            update_extracted(job, data, chain, request.output, options, summary)
+        else:
+            extract(data, chain, request.output, job.workers, options, sync=True)
         result = load_dataset(request.output)
-    summary = Summary(facts={"output": str(request.output)})
-    summary.count(result.rows)
-    summary.lines.append(
-        f"{request.output}: {len(result.data)} {result.level} of {result.width} values, "
-        f"from {summary.inputs - summary.failed} inputs"
-    )
+    if not job.incremental:
+        summary.count(result.rows)
+    inputs, copies = (int((result.rows.ok & mask).sum()) for mask in (result.rows.copy == 0, result.rows.copy > 0))
+    line = f"{request.output}: {len(result.data)} {result.level} of {result.width} values, from {inputs} inputs"
+    summary.lines.append(line + (f" and {copies} augmented copies" if copies else ""))
     return summary

@@ -32,16 +32,21 @@ def usable_cpus() -> int:
     return cpus
 
 
-def in_order(submit: Callable[[Item], Future[Result]], items: Sequence[Item], ahead: int) -> Iterator[Result]:
+def in_order(
+    submit: Callable[[Item], Future[Result]],
+    items: Sequence[Item],
+    ahead: int,
+    wait: Callable[[Future[Result]], Result] = Future.result,
+) -> Iterator[Result]:
     """Results in order, with a bounded number of them waiting in memory."""
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(submit(item))
             if len(pending) > ahead:
-                yield pending.popleft().result()
+                yield wait(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield wait(pending.popleft())
     finally:
         for future in pending:
             future.cancel()

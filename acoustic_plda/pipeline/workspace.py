@@ -97,7 +97,7 @@ class _Resumable(Engine):
 
     @property
     def local(self) -> Engine:
-        return self._workers.local
+        return self if self._workers.local is self._workers else self._workers.local
 
     def for_matrices(self, size: int) -> AbstractContextManager[Any]:
         return self._workers.for_matrices(size)

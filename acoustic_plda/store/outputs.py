@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 from acoustic_plda.errors import ApldaError, BusyError
 
+_FOLDER_MARK = ".aplda-results"
+
 
 def beside(path: Path, suffix: str) -> Path:
     """The hidden companion of an output, such as its lock."""
@@ -74,3 +76,16 @@ def check_replaceable(path: Path, inputs: Iterable[str | Path], ours: Callable[[
         raise ApldaError(f"{path} is also an input; choose another output, or pass --force to replace it")
     if path.stat().st_size and not ours(path):
         raise ApldaError(f"{path} holds something else; choose another output, or pass --force to replace it")
+
+
+@contextmanager
+def results_folder(folder: Path, force: bool) -> Iterator[None]:
+    """Lock a folder that is new, empty or ours. Nothing in it is deleted, though ``force`` may replace files."""
+    if folder.exists() and not folder.is_dir():
+        raise ApldaError(f"{folder} is a file; give -o a folder")
+    if folder.exists() and any(folder.iterdir()) and not (folder / _FOLDER_MARK).exists() and not force:
+        raise ApldaError(f"{folder} holds other files; choose a new folder, or pass --force to write among them")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _FOLDER_MARK).touch()
+    with locked(folder / "results"):
+        yield

@@ -16,7 +16,7 @@ from acoustic_plda.store.text import parse_numbers, read_text
 
 SEPARATORS = ",\t;|"
 MAX_TITLE_LINES = 50
-_JSON_SUFFIXES = (".jsonl", ".ndjson")
+JSON_SUFFIXES = (".jsonl", ".ndjson")
 # A spreadsheet runs text that starts so. Quotes already in front count, so that the escape can be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -85,7 +85,7 @@ def read_table(
 ) -> Table:
     """Read a table whose header, which may follow a title, has the ``required`` columns under any ``aliases``."""
     text = read_text(path)
-    if path.suffix.lower() in _JSON_SUFFIXES:
+    if path.suffix.lower() in JSON_SUFFIXES:
         return _read_json_lines(path, text, required)
     header = find_header(text, required, aliases or {})
     if header is None:
@@ -155,7 +155,7 @@ def _cell(value: Any) -> Any:
 
 def format_rows(suffix: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], *, header: bool) -> bytes:
     """Rows in the format that a file's suffix names. None and NaN are empty cells."""
-    if suffix.lower() in _JSON_SUFFIXES:
+    if suffix.lower() in JSON_SUFFIXES:
         records = (dict(zip(columns, map(_cell, row), strict=True)) for row in rows)
         return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
     separator = "\t" if suffix.lower() == ".tsv" else ","

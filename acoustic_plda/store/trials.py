@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,11 +25,24 @@ _ALIASES |= dict.fromkeys(("label", "targettype"), "target")
 
 @dataclass(frozen=True)
 class Trials:
-    """``target`` is 1, 0, or -1 where the list does not say."""
+    """Each trial's places among the names. ``target`` is 1, 0, or -1 where the list does not say."""
 
-    enroll: list[str]
-    test: list[str]
+    enroll_names: Sequence[str]
+    test_names: Sequence[str]
+    enroll: Array
+    test: Array
     target: Array
+
+    @classmethod
+    def of(cls, enroll: Sequence[str], test: Sequence[str], target: Array) -> "Trials":
+        (enroll_names, enroll_places), (test_names, test_places) = _numbered(enroll), _numbered(test)
+        return cls(enroll_names, test_names, enroll_places, test_places, target)
+
+
+def _numbered(names: Sequence[str]) -> tuple[list[str], Array]:
+    places: dict[str, int] = defaultdict(itertools.count().__next__)
+    numbers = np.fromiter(map(places.__getitem__, names), np.int64, len(names))
+    return [name.replace("\\", "/") for name in places], numbers
 
 
 def parse_targets(cells: Sequence[str], where: Callable[[int], str]) -> Array:
@@ -76,15 +90,14 @@ def read_trials(path: Path) -> Trials:
         if not table.lines:
             raise ApldaError(f"{path} lists no trials; add a row for each")
         targets = parse_targets(table.columns.get("target", [""] * len(table.lines)), table.where)
-        return Trials(table.columns["enroll"], table.columns["test"], targets)
+        return Trials.of(table.columns["enroll"], table.columns["test"], targets)
     columns = _bare_columns(path, text)
     if [column[0].lower() for column in columns[:2]] in (["enroll", "test"], ["enrol", "test"]):
         columns = [column[1:] for column in columns]
     if len(columns) == 2:
-        return Trials(columns[0], columns[1], np.full(len(columns[0]), -1, np.int8))
-    first, last = ({cell.lower() for cell in set(columns[place])} for place in (0, 2))
-    if first | last <= {"0", "1"}:
+        return Trials.of(columns[0], columns[1], np.full(len(columns[0]), -1, np.int8))
+    if all(cell in ("0", "1") for place in (0, 2) for cell in columns[place]):
         raise ApldaError(f"{path}: the first or the last field may be the target; add the header enroll,test,target")
-    label_first = not last <= _TARGETS.keys() and columns[0][0] in ("0", "1") and columns[2][0].lower() not in _TARGETS
+    label_first = columns[0][0] in ("0", "1") and any(cell.lower() not in _TARGETS for cell in columns[2][:100])
     enroll, test, words = itertools.islice(itertools.cycle(columns), label_first, label_first + 3)
-    return Trials(enroll, test, parse_targets(words, lambda row: f"{path}, trial {row + 1}"))
+    return Trials.of(enroll, test, parse_targets(words, lambda row: f"{path}, trial {row + 1}"))

@@ -15,6 +15,7 @@ import numpy as np
 from acoustic_plda.arrays import Array, Matrix
 from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.store.container import Mapped
+from acoustic_plda.store.kaldi_tables import read_text_table
 from acoustic_plda.store.tables import SEPARATORS, Table, column_name, find_header, read_table, split_rows
 from acoustic_plda.store.text import parse_numbers, read_text
 
@@ -22,7 +23,17 @@ from acoustic_plda.store.text import parse_numbers, read_text
 COLUMNS = ("id", "label", "session", "fold")
 _ALIASES = {f"{name}s": name for name in COLUMNS} | dict.fromkeys(("class", "speaker", "target"), "label")
 MAX_UNPACKED_BYTES = 2**32
-_BROKEN = (ValueError, EOFError, SyntaxError, TokenError, RuntimeError, zipfile.BadZipFile, zlib.error, struct.error)
+_BROKEN = (
+    OSError,
+    ValueError,
+    EOFError,
+    SyntaxError,
+    TokenError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+)
 
 
 @dataclass(frozen=True)
@@ -172,8 +183,15 @@ def read_vector_table(path: Path) -> Vectors:
     return Vectors(values.reshape(len(lines), -1), columns)
 
 
-def read_labels(path: Path, count: int) -> dict[str, list[str]]:
-    """A label for each vector, in order: one on each line, a table with a ``label`` column, or a .npy file."""
+def _joined_by_id(ids: list[str], columns: dict[str, list[str]]) -> dict[str, list[str]]:
+    """A vector that the list leaves out has no label."""
+    places = {name: place for place, name in enumerate(columns.pop("id"))}
+    return {key: [cells[places[name]] if name in places else "" for name in ids] for key, cells in columns.items()}
+
+
+def read_labels(path: Path, vectors: Vectors) -> dict[str, list[str]]:
+    """In order: one on each line, a table with a ``label`` column, or a .npy file. By id: that table, or utt2spk."""
+    count, ids = len(vectors.data), vectors.columns.get("id")
     if path.suffix.lower() == ".npy":
         return {"label": _texts(path, "the array", _open_npy(path)[...], count)}
     text = read_text(path)
@@ -181,12 +199,19 @@ def read_labels(path: Path, count: int) -> dict[str, list[str]]:
     if header and len(header[2]) > 1:
         table = read_table(path, ["label"], aliases=_ALIASES)
         columns = {name: cells for name, cells in table.columns.items() if name in COLUMNS}
+    elif (
+        ids and len(first := text.lstrip().partition("\n")[0].split()) == 2 and ("utt2" in path.name or first[0] in ids)
+    ):
+        speakers = read_text_table(path)
+        columns = {"id": list(speakers), "label": list(speakers.values())}
     else:
         spellings: dict[str, str] = {}  # one object for each name, however many vectors there are
         found = (line[0].strip().strip('"') for line in re.finditer(r"\S.*", text))
         labels = [spellings.setdefault(label, label) for label in found]
         titled = header and len(labels) > count and column_name(labels[-count - 1]) in ("label", *_ALIASES)
         columns = {"label": labels[-count:] if titled else labels}
+    if ids and "id" in columns:
+        return _joined_by_id(ids, columns)
     if len(columns["label"]) != count:
         raise ApldaError(f"{path} has {len(columns['label'])} labels for {count} vectors; give one for each, in order")
     return columns

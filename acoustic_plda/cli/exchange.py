@@ -1,0 +1,42 @@
+"""aplda import and aplda export."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from acoustic_plda.cli import options as o
+from acoustic_plda.cli.running import command
+
+app = o.group("")
+
+
+@command(app, "import")
+def import_(
+    job: o.Job,
+    plda: Annotated[Path, typer.Argument(help="A Kaldi PLDA, binary or text.")],
+    output: o.Output,
+    mean: Annotated[Path | None, typer.Option(help="The global mean, mean.vec.")] = None,
+    lda: Annotated[Path | None, typer.Option(help="The LDA, transform.mat.")] = None,
+    length_norm: Annotated[
+        bool | None, typer.Option(help="Apply ivector-normalize-length first; by default, if --mean or --lda is given.")
+    ] = None,
+    normalize_length: Annotated[bool, typer.Option(help="As ivector-plda-scoring's option of this name.")] = True,
+) -> o.Summary:
+    """Make a model from a Kaldi PLDA, with its mean and LDA."""
+    from acoustic_plda.pipeline.exchange import import_plda
+
+    return import_plda(job, plda, mean, lda, output, length_norm=length_norm, normalize_length=normalize_length)
+
+
+@command(app, "export")
+def export(
+    job: o.Job,
+    source: Annotated[str, typer.Argument(help="A PLDA model, or vectors.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for a model; NAME.ark for vectors.")],
+    text: Annotated[bool, typer.Option("--text", help="Write text, not binary.")] = False,
+) -> o.Summary:
+    """Write a model or vectors in Kaldi's formats."""
+    from acoustic_plda.pipeline import exchange
+
+    return exchange.export(job, source, output, text=text)

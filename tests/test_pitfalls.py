@@ -1,0 +1,143 @@
+"""Audio, folders and training sets as people really bring them."""
+
+import os
+import shutil
+import struct
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import soxr
+from helpers import SMALL, aplda, clusters, column, refused, summary, table, write_audio, write_list, write_vectors
+
+import acoustic_plda
+from acoustic_plda.corpora.synthetic import RATE, speak
+from acoustic_plda.pipeline import limits
+
+VOICE = speak(2, 0, 9, 3.0)
+
+
+def write_with_ffmpeg(path, codec, **options):
+    with av.open(str(path), "w", format="matroska" if codec == "flac" else "mp4", options=options) as container:
+        stream = container.add_stream(codec, rate=RATE, layout="mono")
+        frame = av.AudioFrame.from_ndarray(VOICE[None], format="flt", layout="mono")
+        frame.sample_rate, frame.pts = RATE, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+def streamed(path, size):
+    data = write_audio(path, VOICE).read_bytes()
+    Path(path).write_bytes(data[:4] + struct.pack("<I", size) + data[8:40] + struct.pack("<I", size) + data[44:])
+
+
+FORMATS = {
+    "a.WAV": lambda path: write_audio(path, VOICE),
+    "24.wav": lambda path: write_audio(path, VOICE, subtype="PCM_24"),
+    "float.wav": lambda path: write_audio(path, VOICE, subtype="FLOAT"),
+    "sphere.wav": lambda path: write_audio(path, VOICE, format="NIST"),
+    "mp3.wav": lambda path: write_audio(path, VOICE, format="MP3"),
+    **dict.fromkeys(
+        ["a.mp3", "a.flac", "a.ogg", "a.aiff", "a.au", "a.w64", "a.rf64"], lambda path: write_audio(path, VOICE)
+    ),
+    "a.m4a": lambda path: write_with_ffmpeg(path, "aac"),
+    "fast.m4a": lambda path: write_with_ffmpeg(path, "aac", movflags="faststart"),
+    "a.mka": lambda path: write_with_ffmpeg(path, "flac"),
+    "streamed0.wav": lambda path: streamed(path, 0),
+    "streamed1.wav": lambda path: streamed(path, 2**32 - 1),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_formats_are_read_by_content_and_never_short(model, name):
+    os.mkdir("in")
+    FORMATS[name](f"in/{name}")
+    whole = Path("in", name).read_bytes()
+    Path("in", f"cut-{name}").write_bytes(whole[: len(whole) * 2 // 3])
+    knows_length = "streamed" not in name
+    aplda("score", model, "in", "-o", "s.csv", code=3 * knows_length)
+    rows = {row["id"]: row for row in table("s.csv")}
+    assert rows[name]["status"] == "ok" and float(rows[name]["end"]) == pytest.approx(3, abs=0.15)
+    assert rows[name]["predicted"] == "voice03" or name.endswith("ogg") or "mp3" in name or "m4a" in name
+    assert ("cut short" in rows[f"cut-{name}"]["status"]) == knows_length
+
+
+def test_sample_rates_and_channels(model):
+    for rate in (16000, 22050, 44100, 48000):
+        write_audio(f"in/{rate}.wav", soxr.resample(VOICE, RATE, rate), rate)
+    write_audio("in/six.wav", np.tile(VOICE[:, None], 6))
+    write_audio("in/one-silent.wav", np.column_stack([0 * VOICE, 2 * VOICE]))
+    assert not summary("score", model, "in", "-o", "s.csv")["warnings"]
+    assert (
+        set(column("s.csv", "predicted")) == {"voice03"} and summary("inspect", model)["steps"][0]["channels"] == "mix"
+    )
+    narrow = write_audio("8k.wav", soxr.resample(VOICE, RATE, 8000), 8000)
+    assert "bandwidth" in summary("score", model, narrow, "-o", "s.csv")["warnings"][0]
+
+
+def test_unusable_audio_gets_a_reason_and_never_reaches_the_model(voices, model):
+    shutil.copytree(voices / "train", "train")
+    bad = {"empty": VOICE[:0], "not finite": np.append(VOICE, np.nan), "silent": 0 * VOICE, "too short": VOICE[:160]}
+    for reason, signal in bad.items():
+        write_audio(f"train/voice01/session1/{reason}.wav", signal, subtype="FLOAT")
+    assert summary("train", "system", "train", "-c", "quick", *SMALL, "-o", "m", code=3)["failed"] == 4
+    np.testing.assert_allclose(*(acoustic_plda.load(name).scores(voices / "test") for name in ("m", model)), atol=0.05)
+    aplda("score", "m", "train", "-o", "s.csv", code=3)
+    failed = [
+        (row["status"].split(":")[0], row["predicted"], row["score"]) for row in table("s.csv") if row["status"] != "ok"
+    ]
+    assert failed == [(reason, "", "") for reason in bad] and len(table("s.csv")) == 52
+
+
+def test_fifty_milliseconds_with_deltas_and_pooled_statistics(voices):
+    aplda("train", "system", voices / "train", "-o", "model")
+    aplda("score", "model", write_audio("short.wav", VOICE[:800]), write_audio("one.wav", VOICE[:512]), "-o", "s.csv")
+    assert np.isfinite(column("s.csv", "score", float)).all()
+
+
+def test_clutter_is_passed_over(model):
+    for name in ("in/a/bus01.wav", "in/b/bus01.wav"):
+        write_audio(name)
+    for name in ("._bus01.wav", ".DS_Store", "Thumbs.db", "README", "README.md"):
+        Path("in/a", name).write_text("clutter")
+    os.symlink("..", "in/a/loop")
+    os.symlink("self", "in/a/self")
+    aplda("score", model, "in", "-o", "s.csv")
+    assert column("s.csv", "id") == ["a/bus01.wav", "b/bus01.wav"]
+
+
+def test_labels_stay_text(voices):
+    names = ["cafe/restaurant", "007", "NA", "no", "José", "=1+1", "<b>", "$x^$"]
+    files = sorted(voices.glob("train/*/*/*.wav"))
+    write_list("list.csv", "path,label", [(path, names[number // 6]) for number, path in enumerate(files)])
+    aplda("train", "system", "list.csv", "-c", "quick", *SMALL, "-o", "model")
+    aplda("score", "model", "list.csv", "-o", "s.csv")
+    assert set(column("s.csv", "label")) == set(names) - {"=1+1"} | {"'=1+1"}
+    assert list(summary("evaluate", "s.csv", "--report", "r.html")["classes"]) == sorted(names)
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert (
+        "&lt;b&gt;" in page and "<b>" not in page and sorted(os.listdir()) == ["list.csv", "model", "r.html", "s.csv"]
+    )
+
+
+@pytest.mark.parametrize("preset", ["paper", "vectors"])
+def test_small_classes(preset):
+    def train(vectors, labels):
+        return "train", "system", write_vectors("v.npz", vectors, labels), "-c", preset, "-o", "model"
+
+    vectors, labels = clusters(classes=11, each=10, size=120)
+    assert "each of the 11 classes has one input" in refused(*train(vectors[::10], labels[::10]))
+    assert "1 class (c0) of 10 inputs" in refused(*train(vectors[:10], labels[:10]))
+    said = aplda(*train(np.column_stack([vectors, vectors[:, 0], 0 * labels])[:101], labels[:101])).stderr
+    assert (
+        "1 of 11 classes have only one input" in said
+        and "1 of 122 dimensions are constant" in said
+        and "regularised" in said
+    )
+    assert np.isfinite(acoustic_plda.load("model").scores("v.npz")).all()
+
+
+def test_a_setting_too_large_for_memory_is_refused_before_the_work(voices, monkeypatch):
+    monkeypatch.setattr(limits, "usable_memory", lambda: 8e9)
+    result = aplda("train", "system", voices / "train", "-c", "paper", "--set", "ubm.mixtures=512", "-o", "m", code=1)
+    assert "GB, and there are 8.0" in result.stderr and "mfcc" not in result.stderr
