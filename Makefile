@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs bench
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -27,3 +27,10 @@ lint: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed
 	$(BIN)/python -m acoustic_plda.cli.reference > docs/reference.md
+
+# DATA is a folder with train.csv and test.csv; without it the audio is synthetic. Kaldi's programs must be on PATH.
+bench: $(VENV)/.installed-dev
+	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/back_end.py
+	$(BIN)/python benchmarks/whole_chain.py $(DATA)
+	$(BIN)/python benchmarks/growth.py $(DATA)

@@ -17,6 +17,7 @@ MODELS = {
     "PLDA": PLDA(),
     "local, by vector": LocalPLDA(n_regions=3),
     "local, by class": LocalPLDA(n_regions=3, cluster_by="class"),
+    "local, S = half": LocalPLDA(n_regions=3),
     "mixture": MixturePLDA(n_components=3),
 }
 
@@ -24,6 +25,8 @@ MODELS = {
 def measure(model: Any, splits: list[Any]) -> str:
     results = []
     for train, (vectors, names) in splits:
+        if model is MODELS["local, S = half"]:
+            model.set_params(subspace_dim=vectors.shape[1] // 2)
         scores, labels = model.fit(*train).score_classes(vectors), np.searchsorted(model.classes_, names)
         results.append([(scores.argmax(axis=1) == labels).mean(), Detection.of_classes(scores, labels).eer])
     return "{:.1f} / {:.1f}".format(*100 * np.mean(results, axis=0))

@@ -1,0 +1,88 @@
+"""Time and memory from one clip to forty hours: python benchmarks/growth.py [FOLDER with train.csv and test.csv]"""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from common import APLDA, Run, aplda, median, print_table, run, scratch_folder, sets
+from wav_files import write_wav_files
+
+
+def _linked(folder: Path, source: Path, copies: int) -> Path:
+    """The same audio under new names, so that each file is decoded afresh."""
+    for copy in range(copies):
+        for path in source.rglob("*.wav"):
+            link = (folder / path.relative_to(source)).with_stem(f"{path.stem}-{copy}")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.hardlink_to(path)
+    return folder
+
+
+def audio(folder: Path) -> Iterator[tuple[str, Run]]:
+    model, scores, clips = folder / "model", folder / "scores.csv", sorted((folder / "test").rglob("*.wav"))
+    yield "`aplda --help`", median(run(APLDA, "--help") for _ in range(9))
+    for copies in (1, 10):
+        train, test = (_linked(folder / f"{part}{copies}", folder / part, copies) for part in ("train", "test"))
+        hours = copies * sum(soundfile.info(p).duration for p in folder.glob("t*[nt]/**/*.wav")) / 3600
+        both = (
+            run(APLDA, "train", "system", train, "-c", "quick", "-o", model)
+            + run(APLDA, "score", model, test, "-o", scores)
+            for _ in range(3 if copies == 1 else 1)
+        )
+        yield f"Train `quick` and score, {hours:.0f} hours", median(both)
+        if copies == 1:
+            yield "Score one clip", median(run(APLDA, "score", model, clips[0]) for _ in range(9))
+            shutil.copy(model, folder / "quick")
+    inbox, nights = _linked(folder / "inbox", folder / "test", -(-20_000 // len(clips))), []
+    nightly = "score", folder / "quick", inbox, "-o", folder / "nightly.csv", "--incremental"
+    earlier = aplda(*nightly)["scored"]
+    for night in range(3):
+        for number, clip in enumerate(clips[:10]):
+            shutil.copy(clip, inbox / f"new{night}-{number}.wav")
+        nights.append(run(APLDA, *nightly))
+    yield f"Score 10 new files beside {earlier:,} old ones", median(nights)
+    minute = np.concatenate([soundfile.read(clip, dtype="int16")[0] for clip in clips[:40]])[: 60 * 16000]
+    with soundfile.SoundFile(folder / "long.wav", "w", 16000, 1) as file:
+        for _ in range(180):
+            file.write(minute)
+    aplda("train", "system", folder / "test", *sets("augment.copies=0"), "-o", folder / "general")
+    for preset, more in [("quick", []), ("general", []), ("general", ["--window", "3", "--hop", "1"])]:
+        yield (
+            f"Score a 3-hour recording, `{' '.join([preset, *more])}`",
+            run(APLDA, "score", folder / preset, folder / "long.wav", *more),
+        )
+
+
+def vectors(folder: Path, count: int = 5_000_000, size: int = 200, classes: int = 5000) -> Iterator[tuple[str, Run]]:
+    random = np.random.default_rng(0)
+    centres, labels = random.standard_normal((classes, size), np.float32), random.integers(classes, size=count)
+    data = np.lib.format.open_memmap(folder / "vectors.npy", "w+", np.float32, (count, size))
+    for start in range(0, count, 50_000):
+        data[start : start + 50_000] = centres[labels[start : start + 50_000]] + random.random(
+            (50_000, size), np.float32
+        )
+    data.flush()
+    np.save(folder / "labels.npy", labels)
+    files = folder / "vectors.npy", folder / "labels.npy"
+    yield (
+        f"Train PLDA on {count:,} x {size}, not keeping the vectors",
+        run(APLDA, "train", "plda", *files, *sets("plda.keep_vectors=false"), "-o", folder / "plda"),
+    )
+    target = random.random(3_700_000) < 0.01
+    with (folder / "trials.csv").open("w") as file:
+        file.write("enroll,test,score,target\n")
+        file.writelines(
+            f"a,b,{s:.6f},{t:d}\n" for s, t in zip(random.normal(3 * target).tolist(), target.tolist(), strict=True)
+        )
+    yield f"Evaluate {len(target):,} trials", run(APLDA, "evaluate", folder / "trials.csv")
+
+
+if __name__ == "__main__":
+    with scratch_folder() as scratch:
+        write_wav_files(Path(sys.argv[1]) if sys.argv[1:] else None, Path(scratch))
+        print_table(["Audio", "Time and memory"], audio(Path(scratch)))
+    with scratch_folder() as scratch:
+        print_table(["Generated vectors", "Time and memory"], vectors(Path(scratch)))
