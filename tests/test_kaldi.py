@@ -25,6 +25,11 @@ def test_archives_as_kaldi_writes_them():
     for name in ("b.ark", "t.ark", "s.scp"):
         data = open_data([name])
         assert (data.rows.id.tolist(), data.load().tolist()) == (["a", "b"], [[1, 2], [3, 4]])
+    Path("even.ark").write_bytes(
+        b"".join(key + b" \0BFV \4" + struct.pack("<i2f", 2, 1, len(key)) for key in (b"long", b"k"))
+    )
+    even = open_data(["even.ark"])
+    assert (even.rows.id.tolist(), even.load().tolist()) == (["long", "k"], [[1, 4], [1, 1]])
     Path("pipe.scp").write_text("a touch ran |\n")
     assert "never runs" in refused("train", "plda", "pipe.scp", "-o", "model") and not Path("ran").exists()
     Path("cut.ark").write_bytes(Path("b.ark").read_bytes()[:-3])

@@ -129,6 +129,16 @@ def test_the_estimate_and_the_probabilities_hold_on_new_sessions():
     assert measured["calibration_error"] < 6
 
 
+@pytest.mark.parametrize("on_a_sphere", [True, False])
+def test_length_normalisation_centres_unless_the_lengths_are_equal(on_a_sphere):
+    vectors, labels = clusters()
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) if on_a_sphere else 1
+    aplda("train", "system", write_vectors("train.npz", vectors, labels), "-o", "model")
+    centred = vectors - (0 if on_a_sphere else vectors.mean(axis=0))
+    expected = np.sqrt(6) * centred / np.linalg.norm(centred, axis=1, keepdims=True)
+    np.testing.assert_allclose(acoustic_plda.load("model").transform(vectors), expected)
+
+
 def test_large_data_is_sampled_and_says_so(monkeypatch):
     monkeypatch.setattr(validation, "MAX_CLASSES", 4)
     monkeypatch.setattr(validation, "MAX_ROWS", 24)

@@ -179,6 +179,16 @@ def test_a_bad_artifact_is_refused_by_name(model, voices):
         assert said.startswith("error: bad ") and message in said
 
 
+def test_the_columns_of_a_vector_table_go_by_name():
+    Path("v.csv").write_text("label,d10,remarks,d2\na,1,checked,2\n")
+    assert data("v.csv").load().tolist() == [[2, 1]]
+    Path("train.csv").write_text("label,pitch,level\na,1,2\na,2,2\nb,5,1\nb,7,3\n")
+    Path("test.csv").write_text("label,level,pitch\na,2,1\n")
+    aplda("train", "plda", "train.csv", "-o", "model")
+    assert "in order: pitch, level" in refused("score", "model", "test.csv")
+    assert acoustic_plda.load("model").predict([[1, 2]]).tolist() == ["a"]
+
+
 def test_a_matlab_file_that_is_cut_short():
     scipy.io.savemat("v.mat", dict(zip(["fea", "gnd"], clusters(), strict=True)))
     aplda("train", "plda", "v.mat", "-o", "model")

@@ -1,5 +1,6 @@
 """The command line. Heavy modules are imported inside the commands, so that --help answers at once."""
 
+import gc
 import os
 import sys
 import threading
@@ -7,6 +8,8 @@ import threading
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads would spin while we start
+    gc.set_threshold(200_000)  # long lists of ids hold no cycles, and scanning them again and again is slow
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     from acoustic_plda.cli.app import app
 
     try:

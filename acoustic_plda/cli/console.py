@@ -13,6 +13,11 @@ log = logging.getLogger("acoustic_plda")
 _BAR_AFTER, _LINE_EVERY = 0.5, 15  # seconds
 
 
+def harmless(text: str) -> str:
+    """File names and labels must not steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
 class _Console(logging.Handler):
     """Holds messages back under --quiet, until the run turns out not to be a success."""
 
@@ -23,8 +28,7 @@ class _Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         notable = record.levelno >= logging.WARNING
-        # File names and labels must not steer the terminal.
-        text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in record.getMessage())
+        text = harmless(record.getMessage())
         line = f"{record.levelname.lower()}: {text}" if notable else text
         if not self.quiet:
             print(line, file=sys.stderr)

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 
 import typer
 
-from acoustic_plda.cli.console import Tracker, add_log_file, log, logging_to
+from acoustic_plda.cli.console import Tracker, add_log_file, harmless, log, logging_to
 from acoustic_plda.errors import ApldaError, UsageError
 
 PARTIAL = 3
@@ -142,7 +142,7 @@ def _run(call: Callable[[], Any], options: dict[str, Any], table_on_stdout: bool
             for line in summary.lines:
                 log.debug("%s", line)
                 if not options["quiet"] and not options["as_json"]:
-                    print(line, file=stream)
+                    print(harmless(line), file=stream)
         except BrokenPipeError:  # as under `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1

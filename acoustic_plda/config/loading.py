@@ -60,7 +60,7 @@ def read_settings(name: str, base: Path = Path(), depth: int = 0) -> Settings:
     parents = [tree.pop(typed) for typed in list(tree) if spelled(typed) == "extends"] if isinstance(tree, dict) else []
     if depth > _MAX_EXTENDS:
         raise UsageError(f"{path}: more than {_MAX_EXTENDS} configs extend each other; break the loop")
-    return (read_settings(str(parents[0]), path.parent, depth + 1) if parents else {}) | flatten(tree, str(path))
+    return (read_settings(str(parents[0]), path.parent, depth + 1) if any(parents) else {}) | flatten(tree, str(path))
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

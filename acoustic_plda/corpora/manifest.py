@@ -1,5 +1,6 @@
 """The manifest: what is known about each recording or vector, whatever list or layout it came from."""
 
+import itertools
 import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -49,7 +50,9 @@ class Manifest:
             values = id if name == "id" else columns.get(name, default)
             if name in ("label", "session") and not isinstance(values, str):
                 values = _composed(values)
-            dtype = object if isinstance(default, str) else np.int32 if name == "copy" else float
+            dtype: Any = object if isinstance(default, str) else np.int32 if name == "copy" else float
+            if isinstance(getattr(values, "dtype", None), np.dtypes.StringDType):  # a quarter of the memory
+                dtype = np.dtypes.StringDType()
             built[name] = np.broadcast_to(np.asarray(values, dtype), (len(id),))
         return cls(**built)
 
@@ -76,6 +79,8 @@ class Manifest:
 
     @property
     def ok(self) -> Array:
+        if len(self) and not self.status.strides[0]:
+            return np.full(len(self), self.status[0] == OK)
         return self.status == OK
 
     @property
@@ -120,4 +125,4 @@ def number_names(column: Array) -> tuple[tuple[str, ...], Array]:
 def numbers_of(column: Array, names: Sequence[str]) -> Array:
     """Each row's place among ``names``, or -1."""
     places = {name: place for place, name in enumerate(names)}
-    return np.fromiter((places.get(name, -1) for name in column.tolist()), np.int64, len(column))
+    return np.fromiter(map(places.get, column.tolist(), itertools.repeat(-1)), np.int64, len(column))

@@ -42,6 +42,8 @@ def open_corpus(path: Path) -> Dataset:
 def _joined(train: Dataset, test: Dataset, source: str) -> Dataset:
     if [step.name for step in train.steps] != [step.name for step in test.steps]:
         raise ApldaError(f"{train.source} and {test.source} hold different kinds of data; make them alike")
+    if train.steps:
+        test.remaining(train.steps, train.source)
     if train.level != "audio" and not train.numbered and (shared := set(train.rows.id) & set(test.rows.id)):
         log.warning(
             "%d recordings are on both sides, so the results are optimistic: %s", len(shared), some(sorted(shared))

@@ -44,6 +44,12 @@ def _check_size(name: str, size: int, most: int) -> None:
         raise DataError(f"{name} is {size}, and these vectors allow at most {most}; lower it")
 
 
+def length_norm(statistics: ClassStatistics, sample: Array) -> LengthNorm:
+    """Vectors that already share one length were made to be compared by angle, so they keep their origin."""
+    lengths = np.linalg.norm(sample, axis=1)
+    return LengthNorm(statistics.mean * (lengths.std() > 1e-3 * lengths.mean()))
+
+
 def lda(statistics: ClassStatistics, dim: int, shrinkage: float) -> Projection:
     """The directions that best part the class means, with the within-class covariance whitened."""
     _check_size("lda.dim", dim, len(statistics.mean))

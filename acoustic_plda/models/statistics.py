@@ -1,5 +1,6 @@
 """The sufficient statistics of labelled vectors: class counts, class sums and the scatter."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,6 +11,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.models.engine import SERIAL, Block, Engine
 
 NOISE_FLOOR = 1e-6  # of the data's variance
+_LONG_RUN = 2000  # values in a class, from which a loop is quicker than reduceat
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,13 @@ def sum_by_class(labels: Array, *arrays: Array) -> tuple[Array, ...]:
         order = np.argsort(labels, kind="stable")
         labels, arrays = labels[order], tuple(array[order] for array in arrays)
     starts = np.flatnonzero(np.diff(labels, prepend=-1))
-    return labels[starts], np.diff(starts, append=len(labels)), *(np.add.reduceat(array, starts) for array in arrays)
+
+    def sums(array: Array) -> Array:
+        if not 0 < _LONG_RUN * len(starts) < array.size:
+            return np.add.reduceat(array, starts)
+        return np.array([np.add.reduce(array[a:b]) for a, b in itertools.pairwise([*starts.tolist(), len(array)])])
+
+    return labels[starts], np.diff(starts, append=len(labels)), *map(sums, arrays)
 
 
 def _accumulate(origin: Array, block: Block) -> tuple[Array, ...]:

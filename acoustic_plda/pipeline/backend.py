@@ -81,7 +81,7 @@ PROJECTIONS: dict[str, Callable[[Labelled, Config], Step]] = {
     "wccn": lambda data, config: projections.wccn(data.statistics, float(config.wccn.shrinkage)),
     "diagonal_wccn": lambda data, _: projections.diagonal_wccn(data.statistics),
     "nap": lambda data, config: projections.nap(data.statistics, config.nap.dim),
-    "length_norm": lambda data, _: projections.LengthNorm(data.statistics.mean),
+    "length_norm": lambda data, _: projections.length_norm(data.statistics, data.blocks[0]()[0]),
     "latent": latent,
 }
 

@@ -51,9 +51,10 @@ class Classifier(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class OutsideVectors:
-    """The first step of a chain whose input is vectors from another tool."""
+    """The first step of a chain whose input is vectors from another tool. ``names`` are a table's columns."""
 
     dimensions: int
+    names: tuple[str, ...] = ()
 
     gives = "vectors"
 
@@ -123,7 +124,7 @@ class Model:
 
 
 def _marks(rows: Manifest) -> Array:
-    rows = rows[rows.copy == 0][:_MAX_MARKED]
+    rows = rows[np.flatnonzero(rows.copy == 0)[:_MAX_MARKED]]
     texts = map(repr, zip(rows.id.tolist(), rows.label.tolist(), rows.end.tolist(), strict=True))
     return np.unique(np.fromiter((zlib.crc32(text.encode()) for text in texts), np.int64))
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, Matrix, pack, ranges, slices
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.models.engine import Block, Engine
-from acoustic_plda.pipeline.chain import Step
+from acoustic_plda.pipeline.chain import OutsideVectors, Step
 from acoustic_plda.pipeline.registry import fingerprint
-from acoustic_plda.store.container import digest
+from acoustic_plda.store.container import Mapped, digest
 
 _BLOCK_VALUES = 2**21
 _FRAME_BLOCK_ROWS = 2**16
@@ -47,8 +47,8 @@ class Dataset:
         return self.data.shape[-1]
 
     def engine(self, engine: Engine) -> Engine:
-        """A cluster's workers read files. Data that is only in this process's memory is worked on here."""
-        return engine.local if self.level != "audio" and isinstance(self.data, np.ndarray) else engine
+        """A cluster's workers read files. Data that they cannot map is worked on here."""
+        return engine.local if self.level != "audio" and not isinstance(self.data, Mapped) else engine
 
     def __getitem__(self, chosen: Array | slice) -> "Dataset":
         """Some rows, without copying their data or changing the fingerprint."""
@@ -95,6 +95,13 @@ class Dataset:
         if self.level == "audio" and steps[0].name != "mfcc":
             raise ApldaError(f"{model} takes {steps[0].name}, and {self.source} is audio; give it vectors")
         for place, step in enumerate(self.steps):
+            if isinstance(step, OutsideVectors) and isinstance(first := steps[0], OutsideVectors):
+                if step.names and first.names and step.names != first.names:
+                    raise ApldaError(
+                        f"{self.source} has the columns {some(step.names)}; "
+                        f"give those of {model}, in order: {some(first.names, 50)}"
+                    )
+                step = replace(step, names=first.names)
             if place >= len(steps) or fingerprint(step) != fingerprint(steps[place]):
                 theirs = steps[place].name if place < len(steps) else "nothing more"
                 difference = (

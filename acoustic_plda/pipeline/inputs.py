@@ -114,7 +114,9 @@ def canonical(dataset: Dataset) -> Dataset:
         crc = 0
         for part in dataset.parts():
             texts = "\0".join(
-                np.concatenate([part.rows.id, part.rows.label, part.rows.session, part.rows.fold, part.rows.split])
+                np.concatenate(
+                    [part.rows.id.astype(object), part.rows.label, part.rows.session, part.rows.fold, part.rows.split]
+                )
             )
             crc = zlib.crc32(np.ascontiguousarray(part.load()).data.cast("B") if part.rows.ok.any() else b"", crc)
             crc = zlib.crc32(texts.encode(), crc)

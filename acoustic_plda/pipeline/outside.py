@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from numpy.dtypes import StringDType
 
 from acoustic_plda.arrays import slices
 from acoustic_plda.corpora.manifest import Manifest
@@ -27,7 +28,7 @@ def vector_dataset(vectors: Vectors, source: str) -> Dataset:
     count, width = vectors.data.shape
     columns = dict(vectors.columns)
     ids = columns.pop("id", None)
-    rows = Manifest.of(ids or list(map(str, range(count))), **columns)
+    rows = Manifest.of(ids or np.arange(count).astype(StringDType()), **columns)
     if ids:
         rows.check_unique(source)
     good = np.empty(count, bool)
@@ -38,5 +39,5 @@ def vector_dataset(vectors: Vectors, source: str) -> Dataset:
         )
     if not good.all():
         rows = rows.failing(~good, "not finite: a value is NaN, infinite or out of all range")
-    steps = (OutsideVectors(width),)
+    steps = (OutsideVectors(width, vectors.names),)
     return Dataset(rows, source, "", steps, {}, vectors.data, np.arange(count), good.view(np.int8), numbered=not ids)

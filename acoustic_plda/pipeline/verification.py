@@ -1,6 +1,7 @@
 """The verify command: a log-likelihood ratio for each pair of an enrolled class, or recording, and a test input."""
 
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -56,9 +57,8 @@ def _named(data: Dataset) -> Dataset:
     """Segments that share an id are told apart by their start."""
     data = data[data.rows.copy == 0]
     counts = Counter(data.rows.id.tolist())
-    if len(counts) == len(data.rows):
-        return data
     names = [name if counts[name] == 1 else f"{name}@{start:g}" for name, start in data.rows.keys()]  # noqa: SIM118
+    names = [unicodedata.normalize("NFC", name) for name in names]  # as trial lists are
     return replace(data, rows=replace(data.rows, id=np.array(names, object)))
 
 

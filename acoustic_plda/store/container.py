@@ -24,6 +24,7 @@ MAX_HEADER_BYTES = 2**26
 _TRAILER = struct.Struct("<QI8s")  # the header's length and CRC, and the magic again
 _DTYPES = ("<f4", "<f8", "<i4", "<i8", "|u1")
 _ALIGNMENT = 64
+_RESIDENT_BYTES = 2**26
 
 
 def digest(*values: Any) -> str:
@@ -45,14 +46,20 @@ class Mapped:
         self._place = (path.absolute(), offset, dtype, shape, order)
         self.shape = shape
         with path.open("rb") as file:
-            buffer = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._array = np.frombuffer(buffer, dtype, math.prod(shape), offset).reshape(shape, order=order)
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._touched = 0
+        self._array = np.frombuffer(self._map, dtype, math.prod(shape), offset).reshape(shape, order=order)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: Any) -> Array:
-        return self._array[rows]
+        if self._touched > _RESIDENT_BYTES:  # the system keeps the pages cached, but no longer counts them as ours
+            self._touched = 0
+            self._map.madvise(mmap.MADV_DONTNEED)
+        part = self._array[rows]
+        self._touched += part.nbytes
+        return part
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mapped, self._place

@@ -7,7 +7,7 @@ import re
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from acoustic_plda.store.kaldi_tables import read_script
 from acoustic_plda.store.vector_files import Vectors
 
 _BINARY = b"\0B"
+_HEAD = 10  # bytes of a binary vector before its values
 _TYPES = {b"FV \4": ("<f4", 1), b"DV \4": ("<f8", 1), b"FM \4": ("<f4", 2), b"DM \4": ("<f8", 2)}
 _TOKEN = re.compile(rb"\s*(\S{1,4096})\s")
 _BRACKETS = re.compile(rb"\s*\[([^\]]*)\]")
@@ -71,6 +72,40 @@ class _Reader:
         return rows if dimensions == 2 else rows[0]
 
 
+class _Records:
+    """Binary vectors of one type and size, left where they lie in a mapped archive."""
+
+    def __init__(self, reader: _Reader, offsets: Array, sample: Array) -> None:
+        self.shape, self._offsets = (len(offsets), len(sample)), offsets
+        starts = len(reader.bytes) - sample.nbytes + 1
+        self._anywhere = np.ndarray((starts, len(sample)), sample.dtype, reader.bytes, strides=(1, sample.itemsize))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> Array:
+        return self._anywhere[self._offsets[rows]]
+
+
+def _even_archive(reader: _Reader) -> tuple[list[str], Array, Array] | None:
+    """The keys, the offsets of their values and the first vector, if all are binary and alike, as is usual."""
+    reader.position = 0
+    if reader.token() is None or not reader.begin().binary:
+        return None
+    start, sample = reader.position - len(_BINARY), reader.array(1)
+    record = re.compile(
+        rb"(\S{1,4096}) %b.{%d}" % (re.escape(reader.bytes[start : start + _HEAD]), sample.nbytes), re.DOTALL
+    )
+    keys, end = [], 0
+    while match := record.match(reader.bytes, end):
+        keys.append(match[1])
+        end = match.end()
+    if end < len(reader.bytes):
+        return None
+    ends = np.cumsum(np.fromiter(map(len, keys), np.int64) + 1 + _HEAD + sample.nbytes)
+    return b" ".join(keys).decode(errors="backslashreplace").split(" "), ends - sample.nbytes, sample
+
+
 def read_array(path: Path, dimensions: int) -> Array:
     return _Reader(path).begin().array(dimensions).astype(float)
 
@@ -109,6 +144,8 @@ def read_ark(path: Path) -> Vectors:
         if reader.bytes[reader.position : reader.position + 8192].strip():
             raise reader.fault("a key and its vector")
 
+    if even := _even_archive(reader := _Reader(path)):
+        return Vectors(_Records(reader, *even[1:]), {"id": even[0]})
     return _stacked(path, entries(_Reader(path)))
 
 

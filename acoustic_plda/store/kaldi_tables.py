@@ -1,14 +1,22 @@
 """Kaldi's text tables: a key, then the rest of the line."""
 
+import re
 from pathlib import Path
 
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.store.text import read_text
 
+_PAIRS = re.compile(r"(?:\S++ \S++\n)*+")
+
 
 def read_text_table(path: Path) -> dict[str, str]:
-    table: dict[str, str] = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    text = read_text(path)
+    if _PAIRS.fullmatch(text):  # the usual table is read whole, many times sooner
+        words = text.split()
+        if len(table := dict(zip(words[::2], words[1::2], strict=True))) == len(words) // 2:
+            return table
+    table = {}
+    for number, line in enumerate(text.split("\n"), 1):
         cells = line.strip().split(None, 1)
         if len(cells) == 1 or (cells and cells[0] in table):
             raise ApldaError(f"{path}:{number}: the key {cells[0][:40]!r} is repeated or has no value; give it one")

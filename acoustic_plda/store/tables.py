@@ -1,7 +1,6 @@
 """Tables with a header, as CSV, TSV or JSON Lines."""
 
 import csv
-import io
 import itertools
 import json
 import re
@@ -27,7 +26,7 @@ class Table:
 
     path: Path
     columns: dict[str, list[str]]
-    lines: list[int]
+    lines: Sequence[int]
     separator: str
 
     def where(self, row: int) -> str:
@@ -55,7 +54,7 @@ def escape(cell: str) -> str:
 
 def split_rows(path: Path, text: str, separator: str, *, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
     """Each row that is neither blank nor a comment, with its line number."""
-    lines = itertools.islice(io.StringIO(text), skip, None)
+    lines = itertools.islice((line[0] for line in re.finditer(r".*\n|.+", text)), skip, None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
@@ -66,7 +65,7 @@ def split_rows(path: Path, text: str, separator: str, *, skip: int = 0) -> Itera
 
 
 def find_header(text: str, required: Collection[str], aliases: Mapping[str, str]) -> tuple[int, str, list[str]] | None:
-    for number, line in enumerate(itertools.islice(io.StringIO(text), MAX_TITLE_LINES)):
+    for number, line in enumerate(text[: 2**22].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]):
         found = []
         for separator in SEPARATORS:
             names = [column_name(cell) for cell in line.split(separator)]
@@ -101,6 +100,9 @@ def read_table(
     names = header[2] if header and len(header[2]) == len(typed) else []
     if not names or len(set(filter(None, names))) < len(list(filter(None, names))):
         raise ApldaError(f"{path}:{number + 1}: the header repeats or misquotes a name; give each column its own")
+    if plain := _split_plainly(text.split("\n", number + 1)[number + 1 :], separator, typed):
+        columns = {name: cells for name, cells in zip(names, plain, strict=True) if name}
+        return Table(path, columns, range(number + 2, number + 2 + len(plain[0])), separator)
     width = max(place for place, name in enumerate(names) if name) + 1
     lines, body = [], []
     for line, cells in rows:
@@ -119,6 +121,18 @@ def read_table(
         if name
     }
     return Table(path, columns, lines, separator)
+
+
+def _split_plainly(body: list[str], separator: str, header: list[str]) -> list[list[str]] | None:
+    """The columns, many times sooner, if the rows are even and nothing is quoted, padded, blank or a comment."""
+    text = "".join(body).removesuffix("\n")
+    if not text.isascii() or any(mark in text for mark in "\"'# \t\v\f\x1c\x1d\x1e\x1f" if mark != separator):
+        return None
+    if set(map(str.count, text.split("\n"), itertools.repeat(separator))) != {len(header) - 1}:
+        return None
+    cells = text.replace("\n", separator).split(separator)
+    columns = [cells[place :: len(header)] for place in range(len(header))]
+    return None if "" in columns[0] or header[0] in columns[0] else columns
 
 
 def _read_json_lines(path: Path, text: str, required: Collection[str]) -> Table:

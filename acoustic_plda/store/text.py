@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_UNUSUAL = re.compile(r"[^-+.0-9eE]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
@@ -31,6 +33,10 @@ def parse_numbers(cells: Sequence[str], where: Callable[[int], str], *, decimal_
     A comma is a decimal mark unless it may as well part thousands. ``decimal_comma`` says that the file's
     separator is one that goes with decimal commas.
     """
+    if not _UNUSUAL.search("".join(cells)):  # millions of plain numbers must not go one by one
+        with suppress(ValueError):
+            if np.isfinite(plain := np.fromiter(map(float, cells), float, len(cells))).all():
+                return plain
     values = np.full(len(cells), math.nan)
     commas, points, unsure = [], [], []
     for index, cell in enumerate(cells):

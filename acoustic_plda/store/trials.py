@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ from acoustic_plda.store.tables import MAX_TITLE_LINES, SEPARATORS, find_header,
 from acoustic_plda.store.text import read_text
 
 _TARGETS = {
-    **dict.fromkeys(("1", "1.0", "target", "tgt", "true", "yes"), 1),
-    **dict.fromkeys(("0", "0.0", "nontarget", "non-target", "imp", "impostor", "false", "no"), 0),
+    **dict.fromkeys(("1", "1.0", "1e+00", "target", "tgt", "true", "yes"), 1),
+    **dict.fromkeys(("0", "0.0", "0e+00", "nontarget", "non-target", "imp", "impostor", "false", "no"), 0),
     "": -1,
 }
 _ALIASES = {"enrol": "enroll", "enrolment": "enroll", "enrollment": "enroll", "modelid": "enroll", "segmentid": "test"}
@@ -42,7 +43,7 @@ class Trials:
 def _numbered(names: Sequence[str]) -> tuple[list[str], Array]:
     places: dict[str, int] = defaultdict(itertools.count().__next__)
     numbers = np.fromiter(map(places.__getitem__, names), np.int64, len(names))
-    return [name.replace("\\", "/") for name in places], numbers
+    return [unicodedata.normalize("NFC", name).replace("\\", "/") for name in places], numbers
 
 
 def parse_targets(cells: Sequence[str], where: Callable[[int], str]) -> Array:

@@ -1,5 +1,6 @@
 """Vectors from other tools: NumPy, MATLAB and tables. Nothing is ever unpickled."""
 
+import logging
 import math
 import re
 import struct
@@ -18,6 +19,8 @@ from acoustic_plda.store.container import Mapped
 from acoustic_plda.store.kaldi_tables import read_text_table
 from acoustic_plda.store.tables import SEPARATORS, Table, column_name, find_header, read_table, split_rows
 from acoustic_plda.store.text import parse_numbers, read_text
+
+log = logging.getLogger(__name__)
 
 # What a vector may have besides its values, under the names that files give it.
 COLUMNS = ("id", "label", "session", "fold")
@@ -38,8 +41,11 @@ _BROKEN = (
 
 @dataclass(frozen=True)
 class Vectors:
+    """``names`` are those of the dimensions, where a table has words for them."""
+
     data: Matrix
     columns: dict[str, list[str]] = field(default_factory=dict)
+    names: tuple[str, ...] = ()
 
 
 def _read_npy(path: Path, name: str, file: IO[bytes], size: int, start: int | None) -> Any:
@@ -150,13 +156,25 @@ def _named_table(path: Path) -> Table | None:
     return read_table(path, [key], aliases=_ALIASES) if key else None
 
 
+def _dimensions(table: Table) -> tuple[list[str], tuple[str, ...]]:
+    """The columns of values. Numbered ones go in order of number; other names are kept, for a model to check."""
+    names = [name for name in table.columns if name not in (*COLUMNS, "unnamed_0", "index")]
+    if notes := [name for name in names if not re.search(r"\d|nan", " ".join(table.columns[name]), re.IGNORECASE)]:
+        log.info("%s: not using the columns %s, which hold no numbers", table.path, some(notes))
+        names = [name for name in names if name not in notes]
+    stems = [name.rstrip("0123456789") for name in names]
+    if len(set(stems)) == 1 and stems[0] not in names:
+        return sorted(names, key=lambda name: (len(name), name)), ()
+    return names, tuple(names)
+
+
 def read_vector_table(path: Path) -> Vectors:
     """Columns of numbers, beside any of COLUMNS; or numbers alone, with no header."""
     if table := _named_table(path):
         columns = {name: cells for name, cells in table.columns.items() if name in COLUMNS}
-        numeric = {name: cells for name, cells in table.columns.items() if name not in (*COLUMNS, "unnamed_0", "index")}
-        names, lines, separator = list(numeric), table.lines, table.separator
-        cells = [cell for row in zip(*numeric.values(), strict=True) for cell in row]
+        names, words = _dimensions(table)
+        lines, separator = table.lines, table.separator
+        cells = [cell for row in zip(*(table.columns[name] for name in names), strict=True) for cell in row]
     else:
         text = read_text(path)
         first = text.lstrip().partition("\n")[0]
@@ -167,7 +185,7 @@ def read_vector_table(path: Path) -> Vectors:
                 f"{path} has no header with a path column, as a list has, nor with a label or id column, as vectors "
                 "have, and is not just equal rows of numbers; add a header"
             )
-        columns, lines, cells = {}, list(rows), [cell.strip() for row in rows.values() for cell in row]
+        words, columns, lines, cells = (), {}, list(rows), [cell.strip() for row in rows.values() for cell in row]
         names = [f"column {place + 1}" for place in range(len(cells) // len(lines))]
     if not cells:
         raise ApldaError(f"{path} has neither a path column nor rows of numbers; give a list, or a table of vectors")
@@ -180,12 +198,14 @@ def read_vector_table(path: Path) -> Vectors:
     if "" in cells:
         raise ApldaError(f"{where(cells.index(''))}: the cell is empty; fill it in, or remove the row")
     values = parse_numbers(cells, where, decimal_comma=separator == ";")
-    return Vectors(values.reshape(len(lines), -1), columns)
+    return Vectors(values.reshape(len(lines), -1), columns, words)
 
 
 def _joined_by_id(ids: list[str], columns: dict[str, list[str]]) -> dict[str, list[str]]:
     """A vector that the list leaves out has no label."""
-    places = {name: place for place, name in enumerate(columns.pop("id"))}
+    if (listed := columns.pop("id")) == ids:
+        return columns
+    places = {name: place for place, name in enumerate(listed)}
     return {key: [cells[places[name]] if name in places else "" for name in ids] for key, cells in columns.items()}
 
 
