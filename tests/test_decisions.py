@@ -107,6 +107,21 @@ def test_strangers_are_unknown_at_the_chosen_rate():
     assert "stale" in summary("score", "changed", "test.npz", "-o", "s.csv")["warnings"][0]
 
 
+def test_training_data_is_recognised_by_its_content(voices, model):
+    rows = [(path, path.parts[-3]) for path in voices.glob("train/*/session1/*.wav")]
+    assert "twice" in aplda("enroll", model, write_list("renamed.csv", "path,label", rows), "-o", "m").stderr
+    for path in voices.glob("test/*/*/*.wav"):
+        write_audio(Path("new", path.parts[-3], "session1", path.name), soundfile.read(path)[0])
+    assert "twice" not in aplda("enroll", model, "new", "-o", "m").stderr
+    assert "has seen" in aplda("calibrate", "m", "new", "-o", "c").stderr
+
+
+def test_a_threshold_that_rejects_everything_is_refused(plda):
+    aplda("train", "svm", "train.npz", "-o", "svm")
+    np.save("strangers", clusters(classes=30)[0][160:])
+    assert "all would be unknown" in refused("calibrate", "svm", "test.npz", "--strangers", "strangers.npy", "-o", "x")
+
+
 def test_a_far_outlier_has_finite_probabilities():
     aplda("train", "system", write_vectors("train.npz", *clusters()), "--set", "projections=none", "-o", "model")
     np.save("far", np.full((1, 6), 1e30))
@@ -123,4 +138,5 @@ def test_windows_follow_a_change_of_voice(model):
     assert column("s.csv", "status")[-1].startswith("silent") and soundfile.info("talk.wav").duration == 11
     aplda("score", model, write_list("list.csv", "path,start,end", [["talk.wav", 1, 3]]), "-o", "one.csv")
     assert column("one.csv", "score", float)[0] == pytest.approx(float(column("s.csv", "score")[1]), abs=0.2)
+    assert "something else" in refused("score", model, "talk.wav", "--window", 2, "--audacity", "labels.txt")
     assert "lengthen" in refused("score", model, "talk.wav", "--window", 0.001, code=2)

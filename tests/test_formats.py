@@ -68,7 +68,7 @@ def store(folder, scratch):
     write_audio("clip.wav", speak(0, 2, 0, 0.4)[::4], 4000)
     for name, settings in AUDIO_MODELS.items():
         aplda("train", "system", scratch / "train", *sets(f"{TINY} {settings}"), "-o", f"{name}.model")
-    aplda("calibrate", "fused.model", scratch / "test", "-o", "fused.model", "--force")
+    aplda("calibrate", "fused.model", scratch / "test", "--far", 0.9, "-o", "fused.model", "--force")
     vectors = write_vectors(scratch / "v.npz", *clusters(3, 6, 2))
     for name in VECTOR_MODELS:
         aplda("train", "system", vectors, "-c", "paper", *sets(f"classifier={name}"), "-o", f"{name}.model")

@@ -85,6 +85,37 @@ def test_a_changed_list_replaces_a_files_segments(night, model):
         assert column("s.csv", "start", float) == [row[1] for row in rows]
 
 
+def test_a_file_under_a_new_id_has_one_set_of_rows(night, model):
+    write_audio("more/a.wav")
+    for command in (["score", model, "-o", "s.csv"], ["extract", "mfcc", "-o", "features"]):
+        for folders in (["in"], ["in", "more"], ["./in/", "more"]):
+            aplda(*command, *folders, "--incremental")
+    expected = ["in/=0.wav", "in/=1.wav", "in/=2.wav", "more/a.wav"]
+    assert column("s.csv", "id") == expected == load_dataset(Path("features")).rows.id.tolist()
+
+
+def test_a_table_that_was_edited_is_mended(night):
+    fingerprint = night("--top", 2)["model"]
+    os.remove("in/=2.wav")
+    lines = Path("s.csv").read_text().splitlines()
+    lines[1] = lines[1].replace(fingerprint, "1.87E+11")
+    Path("s.csv").write_text("".join(f"{line},note\n" for line in lines[:4] + lines[5:]))
+    assert "something else" in night("--top", 2, code=1)["error"]
+    assert night("--top", 2, "--force")["scored"] == 2 and column("s.csv", "model") == [fingerprint] * 6
+
+
+def test_a_list_whose_disk_is_gone(night, model):
+    aplda("score", model, write_list("l.csv", "path", [["in/=0.wav"]]), "-o", "s.csv", "--incremental")
+    shutil.rmtree("in")
+    assert "mounted" in refused("score", model, "l.csv", "-o", "s.csv", "--incremental")
+
+
+def test_extraction_keeps_the_rate_that_it_began_with():
+    for number, rate in enumerate([8000, 16000, 16000]):
+        write_audio(f"in/{number}.wav", rate=rate)
+        assert summary("extract", "pooled", "in", "-o", "vectors", "--incremental")["inputs"] == 1
+
+
 def test_extraction(night):
     def extract(*more, code=0):
         return summary("extract", "mfcc", "in", "-o", "features", "--incremental", *more, code=code)

@@ -44,6 +44,7 @@ def test_a_model_and_its_vectors_survive_the_round_trip(text):
     files = "kaldi/plda", "--mean", "kaldi/mean.vec", "--lda", "kaldi/transform.mat"
     aplda("import", *files, "--no-normalize-length", "-o", "empty")
     assert "no classes yet" in refused("score", "empty", "train.ark")
+    assert "no classes yet" in refused("calibrate", "empty", "train.npz", "-o", "x")
     aplda("enroll", "empty", "train.ark", "--labels", "train.utt2spk", "-o", "back")
     np.testing.assert_allclose(*(acoustic_plda.load(name).scores("train.npz") for name in ("ours", "back")), atol=1e-4)
 

@@ -38,6 +38,6 @@ def run_demo(job: Job, folder: Path, seed: int) -> Summary:
     summary.lines += [
         f"Report: {folder / 'report.html'}",
         NOTICE,
-        "OrdinJoint is expected to be near chance; docs/mathematics.md says why.",
+        "OrdinJoint is expected to do badly; docs/mathematics.md says why.",
     ]
     return summary

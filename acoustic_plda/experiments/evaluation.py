@@ -56,16 +56,19 @@ def _evaluate_scores(table: Table, prior: float, summary: Summary, report: Repor
     first = table.numbers("rank") == 1 if "rank" in table.columns else np.ones(len(label), bool)
     scored, scores = (status == OK) | (status == UNKNOWN), table.numbers("score")
     probability = table.numbers("probability") if "probability" in table.columns else np.full(len(label), np.nan)
-    once, ids = first & (criteria == criteria[:1]), text("id")
+    by_use = [name for name, _ in Counter(criteria[first]).most_common()]  # an incremental table may hold old ones
+    once, ids = first & np.isin(criteria, by_use[:1]), text("id")
     summary.inputs = int(once.sum())
     for row in np.flatnonzero(once & ~scored & (status != SILENT_WINDOW)):
         summary.fail(ids[row], status[row])
     if not (first & scored & (label != "")).any():
         raise ApldaError(f"{table.path} has no row with both a label and a prediction; score data that has labels")
     results: dict[str, dict[str, Any]] = {}
-    for criterion in dict.fromkeys(criteria):
+    for criterion in by_use:
         usable = (criteria == criterion) & scored & (label != "")
         top = usable & first
+        if not top.any():
+            continue
         confusion = Confusion.of(label[top], np.where(status[top] == UNKNOWN, np.array(None), predicted[top]))
         low, high = confusion.interval()
         facts: dict[str, Any] = {"accuracy": confusion.accuracy, "accuracy_low": low, "accuracy_high": high}

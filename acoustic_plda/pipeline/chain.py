@@ -1,6 +1,5 @@
 """The chain: the steps that take audio to the input of a classifier, and the model that carries them."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
@@ -12,8 +11,6 @@ from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError, UsageError, suggest
 from acoustic_plda.models.calibration import Calibration
 from acoustic_plda.models.engine import Block, Engine
-
-_MAX_MARKS, _MAX_MARKED = 2048, 50_000
 
 
 class Step(Protocol):
@@ -68,7 +65,7 @@ class Model:
     """A chain with the settings and the inputs that made it. With a classifier, it can score.
 
     From data held out in training come the ``estimate`` of its accuracy, and the best scores of ``strangers``.
-    ``seen`` holds the lowest checksums of the rows that it has learned from: a sample, however many they were.
+    ``seen`` holds sketches of some of the inputs that it has learned from.
     """
 
     steps: tuple[Step, ...]
@@ -81,18 +78,6 @@ class Model:
     estimate: dict[str, Any] | None = None
     strangers: Array | None = None
     seen: Array | None = None
-
-    def having_seen(self, rows: Manifest) -> Self:
-        marks = _marks(rows) if self.seen is None else np.union1d(self.seen, _marks(rows))
-        return replace(self, seen=marks[:_MAX_MARKS])
-
-    def has_seen(self, rows: Manifest) -> bool:
-        """Whether most of these rows seem to be ones that it was trained on, or enrolled."""
-        if self.seen is None or not len(self.seen):
-            return False
-        marks = _marks(rows)
-        marks = marks[marks <= self.seen[-1]] if len(self.seen) == _MAX_MARKS else marks
-        return bool(len(marks)) and bool(np.isin(marks, self.seen).mean() > 0.5)
 
     def calibration_of(self, criterion: str) -> Calibration | None:
         return self.calibration if self.calibration and self.calibration.criterion == criterion else None
@@ -121,12 +106,6 @@ class Model:
                     return (*self.steps[:place], *branch[: names.index(name) + 1])
         held = ", ".join(step.name for step in self.steps)
         raise ApldaError(f"{source} has no {name} stage, only {held}; run 'aplda train {name}' first")
-
-
-def _marks(rows: Manifest) -> Array:
-    rows = rows[np.flatnonzero(rows.copy == 0)[:_MAX_MARKED]]
-    texts = map(repr, zip(rows.id.tolist(), rows.label.tolist(), rows.end.tolist(), strict=True))
-    return np.unique(np.fromiter((zlib.crc32(text.encode()) for text in texts), np.int64))
 
 
 def through_steps(steps: Sequence[Any], batch: Any) -> Any:

@@ -19,6 +19,7 @@ from acoustic_plda.pipeline.extraction import process
 from acoustic_plda.pipeline.inputs import canonical, choose_split, open_data
 from acoustic_plda.pipeline.job import Job, Summary
 from acoustic_plda.pipeline.limits import check_labelled
+from acoustic_plda.pipeline.seen import SAMPLE, has_seen, remember
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +34,6 @@ class Prepared:
     batch: Any
     failed: Manifest
 
-    def take(self, chosen: Array) -> Any:
-        return [self.batch[row] for row in chosen] if isinstance(self.batch, list) else self.batch[chosen]
-
     def blocks(self, chosen: Array, labels: Array) -> list[Block]:
         if isinstance(self.batch, list):
             frames = (self.batch[row][:] for row in chosen)
@@ -45,7 +43,9 @@ class Prepared:
 
 def prepare(job: Job, model: Model, name: str, data: Dataset) -> Prepared:
     steps, data = data.remaining(model.steps, name), data[data.rows.copy == 0]
-    parts = list(process(data, steps, lambda _, batch: batch, job.workers, job.options, label="extract"))
+    # Frames may be views of a local file, which a cluster's worker cannot send.
+    engine = job.workers.local if model.steps[-1].gives == "frames" else job.workers
+    parts = list(process(data, steps, lambda _, batch: batch, engine, job.options, label="extract"))
     rows = Manifest.join([data.rows[:0], *(rows for rows, _ in parts)])
     batches = [batch for _, batch in parts if len(batch)]
     if model.steps[-1].gives == "frames" or not batches:
@@ -110,11 +110,12 @@ def enroll(
             check_labelled(dataset.rows, dataset.source)
             prepared = require_usable(prepare(job, model, str(path), dataset), dataset.source)
             summary.count(prepared.rows, prepared.failed)
-            if model.classes and model.has_seen(prepared.rows):
-                log.warning("the model has seen these recordings, and now counts them twice; --replace starts afresh")
             extended = set(model.classes) & set(prepared.rows.label)
-            summary.facts["extended"] = len(extended)
-            model = with_enrolled(model, prepared, prepared.rows.label).having_seen(prepared.rows)
+            if extended and has_seen(model.seen, prepared.batch):
+                log.warning("the model has seen these recordings, and now counts them twice; --replace starts afresh")
+            summary.facts["extended"], count = len(extended), len(prepared.rows)
+            seen = remember(model.seen, prepared.batch[:: -(-count // SAMPLE)], count)
+            model = replace(with_enrolled(model, prepared, prepared.rows.label), seen=seen)
         if not model.classes:
             raise UsageError("that would leave no class; keep one, or give DATA to enrol")
         calibration = model.calibration

@@ -9,7 +9,7 @@ import logging
 import os
 import time
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -34,14 +34,21 @@ COMMIT_SECONDS = 2.0
 
 
 class Entry(NamedTuple):
-    """One id: its file's path, signature and CRC; a checksum of its rows in the list; what made it; how it went."""
+    """One id: its file's path, signature and CRC; checksums of its spans and of all that its list says of it; what
+    made it; how it went; and how many rows it has in the output."""
 
     path: str
     signature: list[int]
     crc: int | None
+    spans: int
     listed: int
     maker: str
     status: str
+    rows: int
+
+
+def _checksum(rows: Iterable[object]) -> int:
+    return zlib.crc32(repr(sorted(map(str, rows))).encode())
 
 
 def _crc(path: str) -> int | None:
@@ -63,12 +70,17 @@ def _by_id(rows: Manifest) -> dict[str, list[int]]:
 
 
 class History:
-    """``maker`` is a fingerprint of the model and options, and ``present`` the ids that the output holds."""
+    """``maker`` is a fingerprint of the model and options, and ``present`` counts each id's rows in the output.
 
-    def __init__(self, output: Path, maker: str, present: Collection[str], retry_failed: bool) -> None:
+    ``renamed`` gathers the ids whose files have been done again under another, and whose rows are to go.
+    """
+
+    def __init__(self, output: Path, maker: str, present: Mapping[str, int], retry_failed: bool) -> None:
         self._path, self._maker, self._retry = beside(output, "history"), maker, retry_failed
-        self.present = set(present)
-        self._entries = {name: entry for name, entry in self._read().items() if name in self.present}
+        self._present = set(present)
+        self._entries = {name: entry for name, entry in self._read().items() if entry.rows == present.get(name)}
+        self._unlisted: dict[tuple[str, int], str] = {}
+        self.renamed: set[str] = set()
         self._wanted: dict[str, Entry] = {}
         self._crcs: dict[str, int | None] = {}
         self._changed = False
@@ -93,21 +105,20 @@ class History:
         rows, mask = data.rows, np.zeros(len(data.rows), bool)
         columns = rows.start, rows.end, rows.label, rows.session, rows.fold, rows.split
         listed = list(zip(*(column.tolist() for column in columns), strict=True))
-        paths = rows.path.tolist() if data.level == "audio" else [os.path.abspath(data.source)] * len(rows)
+        paths, ids = rows.path.tolist(), _by_id(rows)
         signatures = {path: signature(path) for path in dict.fromkeys(paths)}
-        for name, members in _by_id(rows).items():
+        if all(size < 0 for size, *_ in signatures.values()):
+            raise ApldaError(f"no file of {data.source} exists; check the paths, and that their disk is mounted")
+        self._unlisted = {
+            (os.path.normpath(e.path), e.spans): name for name, e in self._entries.items() if name not in ids
+        }
+        for name, members in ids.items():
             path, old = paths[members[0]], self._entries.get(name)
             if any(paths[row] != path for row in members):
                 raise ApldaError(f"{data.source}: the id {name!r} names several files; give each its own")
-            new = Entry(
-                path,
-                signatures[path],
-                None,
-                zlib.crc32(repr(sorted(str(listed[row]) for row in members)).encode()),
-                self._maker,
-                OK,
-            )
-            if name in self.present and new.signature[0] < 0 and not (old and old.signature[0] < 0):
+            spans, whole = _checksum(listed[row][:2] for row in members), _checksum(listed[row] for row in members)
+            new = Entry(path, signatures[path], None, spans, whole, self._maker, OK, 0)
+            if name in self._present and new.signature[0] < 0 and not (old and old.signature[0] < 0):
                 continue  # still listed, but since removed: its rows stay
             same = old is not None and self._same_file(old, new)
             if old and not same and old.path != path and os.path.exists(old.path):
@@ -136,20 +147,25 @@ class History:
             return True
         return old.crc is not None and old.signature[0] == new.signature[0] and old.crc == self._crc(new.path)
 
-    def record(self, rows: Manifest, summary: Summary) -> set[str]:
-        """Note finished rows, and count them. Returns the ids whose rows are to replace those in the output."""
+    def record(self, rows: Manifest, summary: Summary, written: Mapping[str, int]) -> set[str]:
+        """Note finished inputs, each with its number of ``written`` rows. Returns the ids whose rows are to be kept."""
         accepted, failed = set(), rows.failed
         for name, members in _by_id(rows).items():
             new = self._wanted[name]
             status = next((rows.status[row] for row in members if failed[row]), OK)
             if status == OK or status != new.status:  # the same failure as last time is no news
                 summary.count(rows[np.array(members)])
-            old = self._entries.get(name)
+            alias = self._unlisted.get((os.path.normpath(new.path), new.spans), name)
+            old = self._entries.get(alias)
             if status.startswith(PASSING) and old and old.status == OK:
                 continue  # a result is worth more than a passing error; the next run tries again
             crc = self._crc(new.path)
             # A file that changed while it was read keeps its earlier signature and no CRC, and so is done again.
-            self._entries[name] = new._replace(crc=crc if signature(new.path) == new.signature else None, status=status)
+            crc = crc if signature(new.path) == new.signature else None
+            if alias != name:
+                self._entries.pop(alias, None)
+                self.renamed.add(alias)
+            self._entries[name] = new._replace(crc=crc, status=status, rows=written[name])
             self._changed = True
             accepted.add(name)
         return accepted

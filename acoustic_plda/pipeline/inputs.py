@@ -82,7 +82,7 @@ def open_data(arguments: Sequence[str], *, labels: str = "auto", classes: Collec
         if path.is_dir():
             rows = _read_folder(path, labels, classes)
             if len(paths) > 1:  # the same name in two folders must give two ids
-                rows = replace(rows, id=printable(argument.rstrip("/")) + "/" + rows.id)
+                rows = replace(rows, id=printable(os.path.normpath(argument)) + "/" + rows.id)
         elif path.suffix.lower() in LIST_SUFFIXES:
             rows = read_list(path)
         else:

@@ -1,7 +1,6 @@
 """The score command, from files to a table."""
 
 import logging
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,11 +17,6 @@ from acoustic_plda.pipeline.timeline import audacity_labels
 from acoustic_plda.store.tables import format_rows
 
 log = logging.getLogger(__name__)
-
-
-def _is_label_file(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(re.match(rb"\d+\.\d{6}\t\d+\.\d{6}\t", file.read(100)))
 
 
 def _note_threshold(scorer: Scorer) -> None:
@@ -74,10 +68,13 @@ def score(
     if audacity and output and audacity.resolve() == output.resolve():
         raise UsageError(f"{output} is named for both the table and the labels; give each its own file")
     scorer.require_classes()
-    summary, tally = Summary(facts={"output": output and str(output), "model": scorer.fingerprint}), Tally()
+    summary, tally = (
+        Summary(facts={"output": output and str(output), "model": scorer.fingerprint}),
+        Tally(frozenset(scorer.model.classes)),
+    )
     with ExitStack() as claims:
         claims.enter_context(job.claim(output, [*data, scorer.name, labels], table_of(COLUMNS)))
-        claims.enter_context(job.claim(audacity, [*data, scorer.name], _is_label_file))
+        claims.enter_context(job.claim(audacity, [*data, scorer.name], lambda _: False))
         dataset = choose_split(open_data(data, labels=labels, classes=scorer.model.classes), split, "test")
         if audacity and (dataset.level != "audio" or len(set(dataset.rows.path)) > 1):
             raise UsageError(f"--audacity labels one recording, and {dataset.source} is not one; give a single file")
@@ -87,9 +84,13 @@ def score(
             update_scores(job, scorer, dataset, output, summary, tally)
         else:
             _write_all(job, scorer, dataset, output, audacity, summary, tally)
-    summary.facts["scored"], summary.facts["unknown"] = summary.inputs - summary.failed, tally.unknown.total()
+    summary.facts["scored"], summary.facts["unknown"] = summary.inputs - summary.failed, tally.unknown
     counts = [f"{summary.facts[name]} {name}" for name in ("unknown", "unchanged") if summary.facts.get(name)]
     summary.lines.append(", ".join([f"{output or 'stdout'}: {summary.facts['scored']} inputs scored", *counts]))
+    if tally.strangers:
+        summary.lines.append(
+            f"{tally.strangers} inputs have labels that are no class of the model, and are left out of the accuracy"
+        )
     if tally.scored:
         accuracy = {name: round(100 * tally.correct[name] / count, 2) for name, count in tally.scored.items()}
         summary.facts["accuracy"] = accuracy

@@ -1,7 +1,7 @@
 """Score data against a model's classes, as a matrix or as rows of the score table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -105,16 +105,20 @@ class Scorer:
 
 @dataclass
 class Tally:
-    """By criterion: the labelled inputs scored, those named rightly, and the inputs found unknown."""
+    """By criterion, the inputs of the model's ``classes`` and those named rightly; and some counts of inputs."""
 
+    classes: frozenset[str]
     scored: Counter[str] = field(default_factory=Counter)
     correct: Counter[str] = field(default_factory=Counter)
-    unknown: Counter[str] = field(default_factory=Counter)
+    unknown: int = 0
+    strangers: int = 0
 
-    def add(self, table: Iterable[Row]) -> None:
+    def add(self, table: Sequence[Row]) -> None:
         for _, _, _, criterion, rank, predicted, _, _, label, status, _ in table:
             if rank == 1 and status in (OK, UNKNOWN):
-                self.unknown[criterion] += status == UNKNOWN
-                if label:
+                self.unknown += status == UNKNOWN  # only one criterion is calibrated
+                if label in self.classes:
                     self.scored[criterion] += 1
                     self.correct[criterion] += status == OK and predicted == label
+                elif label and criterion == table[0][3]:
+                    self.strangers += 1

@@ -1,6 +1,5 @@
 """Windows along a recording, and the Audacity labels that their predictions give."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,14 +35,16 @@ class Windows:
 
 def audacity_labels(windows: Sequence[tuple[float, float, str]]) -> bytes:
     """Runs of one name become one label. Overlapping windows meet in the middle, and nameless ones leave a gap."""
-    spans = [list(window) for window in windows]
-    for earlier, (place, later) in zip(windows, enumerate(windows[1:], 1), strict=False):
-        if later[0] < earlier[1] + 1e-6:
-            spans[place - 1][1] = spans[place][0] = (earlier[1] + later[0]) / 2
-    runs = itertools.accumulate([0, *(a[1:] != [b[0], b[2]] for a, b in itertools.pairwise(spans))])
-    lines = []
-    for _, group in itertools.groupby(zip(runs, spans, strict=False), key=lambda item: item[0]):
-        run = [span for _, span in group]
-        if run[0][2]:
-            lines.append(f"{run[0][0]:.6f}\t{run[-1][1]:.6f}\t{' '.join(str(run[0][2]).split())}\n")
-    return "".join(lines).encode()
+    labels: list[tuple[float, float, str]] = []
+    for start, end, name in windows:
+        if labels and start < labels[-1][1] + 1e-6:
+            began, ended, earlier = labels.pop()
+            if end <= ended:  # it lies within the last
+                start, end, name = began, ended, earlier
+            elif name == earlier:
+                start = began
+            else:
+                start = max((start + ended) / 2, began)
+                labels.append((began, start, earlier))
+        labels.append((start, end, name))
+    return "".join(f"{a:.6f}\t{b:.6f}\t{' '.join(name.split())}\n" for a, b, name in labels if name and a < b).encode()

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import Manifest, number_names
@@ -12,11 +14,12 @@ from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.frame_level import ClassGmms, FrameClassifier
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.backend import CLASSIFIERS, Labelled, note_degeneracy, train_backend
-from acoustic_plda.pipeline.chain import Classifier, Model, Step, with_cmax
+from acoustic_plda.pipeline.chain import Classifier, Model, Step, through_steps, with_cmax
 from acoustic_plda.pipeline.dataset import Dataset
 from acoustic_plda.pipeline.extraction import stop_at_failure
 from acoustic_plda.pipeline.fusion import FusedPart, Fusion, columns_of
 from acoustic_plda.pipeline.limits import check_classes, note_classes
+from acoustic_plda.pipeline.seen import SAMPLE, remember
 from acoustic_plda.pipeline.stages import Stages, fit_gmm
 from acoustic_plda.pipeline.validation import validate
 
@@ -58,7 +61,9 @@ def fit_classifier(data: Dataset, config: Config, engine: Engine) -> Model:
         if config.classifier != "svm":
             note_degeneracy(labelled, config)
         steps, classifier = train_backend(labelled, configs[0])
-    return Model(steps, {}, {}, classifier, classes, "", found.calibration, found.estimate, found.strangers)
+    originals = np.flatnonzero(data.rows.copy == 0)
+    seen = remember(None, through_steps(steps, data[originals[:: -(-len(originals) // SAMPLE)]].load()), len(originals))
+    return Model(steps, {}, {}, classifier, classes, "", found.calibration, found.estimate, found.strangers, seen)
 
 
 def _fused_part(data: Labelled, columns: slice, config: Config, weight: float) -> FusedPart:
@@ -92,4 +97,4 @@ def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
         classifier=classifier,
         criterion=config.criterion or classifier.criteria[0],
     )
-    return model.having_seen(usable.rows), extracted.rows
+    return model, extracted.rows

@@ -1,6 +1,7 @@
 """The verify command: a log-likelihood ratio for each pair of an enrolled class, or recording, and a test input."""
 
 import json
+import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -25,10 +26,12 @@ from acoustic_plda.pipeline.enrolment import (
     with_enrolled,
 )
 from acoustic_plda.pipeline.inputs import choose_split, open_data
-from acoustic_plda.pipeline.job import Job, Summary, table_of, writing
+from acoustic_plda.pipeline.job import MAX_NAMED, Job, Summary, table_of, writing
 from acoustic_plda.pipeline.scoring import Scorer
 from acoustic_plda.store.tables import JSON_SUFFIXES, format_cell, format_rows
 from acoustic_plda.store.trials import Trials, read_trials
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("enroll", "test", "score", "target")
 MAX_COHORT = 5000
@@ -78,6 +81,8 @@ class _Pairs:
         data = open_data(request.cohort, labels="none")
         data = data[data.rows.copy == 0]
         cohort = prepare(self.job, scorer.model, scorer.name, data[:: -(-len(data.rows) // MAX_COHORT)])
+        for name, status in list(zip(cohort.failed.id, cohort.failed.status, strict=True))[:MAX_NAMED]:
+            log.warning("%s is left out of the cohort: %s", name, status)
         if len(cohort.rows) < 10:
             raise DataError(f"the cohort {data.source} has {len(cohort.rows)} usable inputs; give at least 10")
         others = each_a_class(self.classifier.select(NO_CLASSES), cohort, np.arange(len(cohort.rows)))
@@ -184,7 +189,8 @@ def _listed(
         )
     for name in dict.fromkeys(missing):
         summary.fail(name, reasons.get(name, "not found: no class or input has this name"))
-    summary.inputs, summary.failed = len(usable), summary.failed - len(set(missing)) + int((~usable).sum())
+    summary.inputs += len(usable)
+    summary.failed += int((~usable).sum()) - len(set(missing))  # trials are counted, not their names
     scores = np.full(len(usable), np.nan)
     pairs = _Pairs(job, scorer, request, classifier, len(names), tests)
     scores[usable] = pairs.score(classes[trials.enroll[usable]], rows[trials.test[usable]])
@@ -194,7 +200,7 @@ def _listed(
 def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
     if len(scorer.criteria) > 1 or not is_ratio(scorer.criteria[0]):
         raise UsageError(
-            f"{', '.join(scorer.criteria)} is not one log-likelihood ratio; use a PLDA model with OrdinCond"
+            f"{', '.join(scorer.criteria)} is not one likelihood ratio; use PLDA, with --criterion OrdinCond"
         )
     summary, output = Summary(facts={"model": scorer.fingerprint, "trials": 0}), request.output
     inputs = [scorer.name, *request.data, *request.enroll, *request.cohort, str(request.trials or "")]

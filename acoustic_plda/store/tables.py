@@ -153,14 +153,14 @@ def _read_json_lines(path: Path, text: str, required: Collection[str]) -> Table:
     return Table(path, columns, lines, ",")
 
 
-def has_columns(path: Path, columns: Collection[str]) -> bool:
-    """Whether the file is a table that starts with these columns."""
+def has_columns(path: Path, columns: Collection[str], *, others: bool = False) -> bool:
+    """Whether the file starts with a header of these columns, and perhaps ``others``."""
     with path.open("rb") as file:
         first = file.readline(2**16).decode("utf-8-sig", errors="replace")
     if first.startswith("{"):
         return all(f'"{name}":' in first for name in columns)
     header = find_header(first, columns, {})
-    return header is not None and len(header[2]) == len(columns)
+    return header is not None and (others or len(header[2]) == len(columns))
 
 
 def _cell(value: Any) -> Any:
