@@ -106,7 +106,7 @@ class PldaClassifier:
             scores = self._ordinary(u) + (self._log_enrolment if joint else 0)  # (31), (33)
         elif criterion.startswith("Geo"):  # (38), (42): the mean of a quadratic needs only the sums
             means, mean_squares = self.sums / self.counts[:, None], self.squares / self.counts[:, None]
-            scores = self._pairs(u, means, mean_squares, joint)
+            scores = self._pairs(u, means, self._enrolled_terms(mean_squares)[int(joint)])
         else:
             combine = self._arithmetic if criterion.startswith("Arith") else self._votes
             scores = np.concatenate([combine(u[rows], joint) for rows in slices(len(u), _TEST_BLOCK)])
@@ -146,19 +146,36 @@ class PldaClassifier:
         scores += constant
         return scores
 
-    def _pairs(self, u: Array, enrolled: Array, squares: Array, joint: bool) -> Array:
-        """log p(y | x) of (35), or log p(y, x) of (36), less log p(y)."""
+    def _own_terms(self, squares: Array) -> Array:
+        """What one vector of a pair adds to log p(y | x) - log p(y), from its u^2."""
         psi = self.psi
-        own = -0.5 * psi**2 / ((1 + psi) * (1 + 2 * psi))
-        constant = (np.log1p(psi) - 0.5 * np.log1p(2 * psi)).sum()
-        scores = u * (psi / (1 + 2 * psi)) @ enrolled.T
-        scores += (u**2 @ own)[:, None]
-        scores += squares @ own + constant + (self._log_marginal(squares) if joint else 0)
+        return (
+            squares @ (-0.5 * psi**2 / ((1 + psi) * (1 + 2 * psi)))
+            + 0.5 * (np.log1p(psi) - 0.5 * np.log1p(2 * psi)).sum()
+        )
+
+    def _enrolled_terms(self, squares: Array) -> Array:
+        """Those of enrolled vectors: a row for the conditional criteria, and one for the joint."""
+        own = self._own_terms(squares)
+        return np.array([own, own + self._log_marginal(squares)])
+
+    @cached_property
+    def _kept_terms(self) -> Array:
+        assert self.vectors is not None
+        return np.hstack(
+            [self._enrolled_terms(self.vectors[rows] ** 2) for rows in slices(len(self.labels), _ENROLLED_BLOCK)]
+        )
+
+    def _pairs(self, u: Array, enrolled: Array, terms: Array) -> Array:
+        """log p(y | x) of (35), or log p(y, x) of (36), less log p(y)."""
+        scores = u * (self.psi / (1 + 2 * self.psi)) @ enrolled.T
+        scores += self._own_terms(u**2)[:, None]
+        scores += terms
         return scores
 
     def _enrolled_pairs(self, u: Array, rows: slice, joint: bool) -> Array:
         assert self.vectors is not None
-        return self._pairs(u, self.vectors[rows], self.vectors[rows] ** 2, joint)
+        return self._pairs(u, self.vectors[rows], self._kept_terms[int(joint), rows])
 
     def _arithmetic(self, u: Array, joint: bool) -> Array:
         """(37) and (41), in the log domain."""

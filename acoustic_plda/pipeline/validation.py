@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from acoustic_plda.arrays import Array
+from acoustic_plda.arrays import CHUNK, Array, slices
 from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import number_names
 from acoustic_plda.errors import DataError
 from acoustic_plda.metrics.classification import Confusion
 from acoustic_plda.models.calibration import Calibration, calibrate, fit_weights
-from acoustic_plda.models.engine import SERIAL, Engine, blocks_of
+from acoustic_plda.models.engine import SERIAL, Block, Engine, blocks_of, mapped
 from acoustic_plda.pipeline.backend import Labelled, train_backend
 from acoustic_plda.pipeline.chain import through_steps
 from acoustic_plda.pipeline.dataset import Dataset
@@ -75,12 +75,19 @@ class _HeldOut:
 
     def _fit_and_score(self, columns: slice, strength: float, train: Array, tests: Array) -> Array:
         present, labels = np.unique(self.labels[train], return_inverse=True)
-        vectors, original = self.vectors[train, columns], self.original[train]
-        originals = blocks_of(vectors[original], labels[original])
-        data = Labelled(blocks_of(vectors, labels), originals, len(present), vectors.shape[1], SERIAL)
+        rows = np.flatnonzero(train)
+
+        def blocks(chosen: Array) -> list[Block]:
+            return mapped(
+                blocks_of(rows[chosen], labels[chosen], CHUNK), lambda own, k: (self.vectors[own, columns], k)
+            )
+
+        everyone, width = np.ones(len(rows), bool), columns.stop - columns.start
+        data = Labelled(blocks(everyone), blocks(self.original[train]), len(present), width, SERIAL)
         steps, classifier = train_backend(data, self.config.with_shrinkage(strength))
         self.criterion = self.criterion or classifier.criteria[0]
-        return classifier.score(through_steps(steps, self.vectors[tests, columns]), self.criterion)
+        batches = (self.vectors[tests[part], columns] for part in slices(len(tests), CHUNK))
+        return np.concatenate([classifier.score(through_steps(steps, batch), self.criterion) for batch in batches])
 
     def scores(self, columns: slice, strength: float) -> Array:
         """(tests, classes), each by a back end that was trained without its fold."""
