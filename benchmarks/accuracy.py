@@ -76,7 +76,8 @@ systems:
   - {name: "paper's i-vectors, linear SVM", set: {classifier: svm}}
   - {name: "paper's i-vectors, plda.shrinkage=auto", set: {plda.shrinkage: auto}}
 """
-    yield from _recipe(back_ends, data, work, seed)
+    if seed == 0:  # nothing in these systems is random
+        yield from _recipe(back_ends, data, work, seed)
 
 
 def measure(task: Callable[[Path, Path, int], Figures], data: Path) -> None:

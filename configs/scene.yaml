@@ -4,3 +4,4 @@ embedding: pooled
 mfcc: {sample_rate: 32000, adapt_rate: true, window_ms: 32, shift_ms: 10, mel_bands: 64, coefficients: 64, channels: binaural}
 projections: [diagonal_wccn, wccn, length_norm]
 wccn: {shrinkage: auto}
+plda: {shrinkage: 0.99}

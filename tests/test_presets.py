@@ -139,6 +139,24 @@ def test_length_normalisation_centres_unless_the_lengths_are_equal(on_a_sphere):
     np.testing.assert_allclose(acoustic_plda.load("model").transform(vectors), expected)
 
 
+def test_probabilities_hold_with_fewer_vectors_than_dimensions():
+    write_vectors("train.npz", *clusters(classes=10, each=16, size=200, spread=0.3))
+    write_vectors("test.npz", *clusters(classes=10, each=100, size=200, spread=0.3, seed=1))
+    aplda(
+        "train",
+        "system",
+        "train.npz",
+        "--set",
+        "projections=wccn,length_norm",
+        "--set",
+        "wccn.shrinkage=0.3",
+        "-o",
+        "model",
+    )
+    aplda("score", "model", "test.npz", "-o", "scores.csv")
+    assert summary("evaluate", "scores.csv")["calibration_error"] < 12
+
+
 def test_large_data_is_sampled_and_says_so(monkeypatch):
     monkeypatch.setattr(validation, "MAX_CLASSES", 4)
     monkeypatch.setattr(validation, "MAX_ROWS", 24)

@@ -28,6 +28,7 @@ DEFAULT_STRENGTH = 0.5
 MAX_CLASSES, MAX_ROWS = 1000, 20_000
 _MAX_SCORES, _MAX_STRANGERS = 2**20, 3000
 _GAIN = 3.0  # in the tests' summed log probability; a smaller one may be chance, and is no reason to move
+_SPREAD_ROWS = 500
 _EVEN_ROWS = 50  # equal weights count as this many held-out rows
 
 
@@ -73,9 +74,10 @@ class _HeldOut:
         self.truth = self.labels[self.tests]
         self.criterion = config.criterion or ""
 
-    def _fit_and_score(self, columns: slice, strength: float, train: Array, tests: Array) -> Array:
-        present, labels = np.unique(self.labels[train], return_inverse=True)
+    def _fit(self, columns: slice, strength: float, train: Array) -> Callable[[Array], Array]:
+        """What scores rows, by a back end that is trained on those under a mask."""
         rows = np.flatnonzero(train)
+        present, labels = np.unique(self.labels[rows], return_inverse=True)
 
         def blocks(chosen: Array) -> list[Block]:
             return mapped(
@@ -83,11 +85,29 @@ class _HeldOut:
             )
 
         everyone, width = np.ones(len(rows), bool), columns.stop - columns.start
-        data = Labelled(blocks(everyone), blocks(self.original[train]), len(present), width, SERIAL)
+        data = Labelled(blocks(everyone), blocks(self.original[rows]), len(present), width, SERIAL)
         steps, classifier = train_backend(data, self.config.with_shrinkage(strength))
         self.criterion = self.criterion or classifier.criteria[0]
-        batches = (self.vectors[tests[part], columns] for part in slices(len(tests), CHUNK))
-        return np.concatenate([classifier.score(through_steps(steps, batch), self.criterion) for batch in batches])
+
+        def score(tests: Array) -> Array:
+            batches = (self.vectors[tests[part], columns] for part in slices(len(tests), CHUNK))
+            return np.concatenate([classifier.score(through_steps(steps, batch), self.criterion) for batch in batches])
+
+        return score
+
+    def _spread(self, score: Callable[[Array], Array], train: Array) -> float:
+        """How far apart a back end puts the classes, for its own training rows."""
+        return float(score(_thinned(train & self.original, _SPREAD_ROWS)).std(axis=1).mean()) + 1e-300
+
+    def _fit_and_score(self, columns: slice, strength: float, train: Array, tests: Array) -> Array:
+        """In units of the spread, since with few vectors the scale of the scores depends much on their number."""
+        score = self._fit(columns, strength, train)
+        return score(tests) / self._spread(score, train)
+
+    def unit(self, columns: slice, strength: float) -> float:
+        """The spread of a back end that is trained on everything, as the model's own will be."""
+        everything = np.ones(len(self.labels), bool)
+        return self._spread(self._fit(columns, strength, everything), everything)
 
     def scores(self, columns: slice, strength: float) -> Array:
         """(tests, classes), each by a back end that was trained without its fold."""
@@ -159,13 +179,14 @@ def _findings(held: _HeldOut, columns: list[slice], classes: int) -> Findings:
     if not len(held.tests):
         raise DataError("no class has two inputs")
     strengths, parts = zip(*(_tune(held, own) for own in columns), strict=True)
-    stacked, wanted = np.stack(parts, axis=2), held.config.validation
+    units = np.array([held.unit(*part) for part in zip(columns, strengths, strict=True)])
+    stacked, wanted = np.stack(parts, axis=2) * units, held.config.validation
     weights = _fusion_weights(stacked, held.truth) if len(columns) > 1 else np.ones(1)
     found, scores = Findings(strengths, tuple(weights.tolist())), stacked @ weights
     if wanted.estimate:
         found = replace(found, estimate=held.estimate(scores, classes))
     if wanted.calibrate:
-        strangers = held.strangers(list(zip(columns, strengths, found.weights, strict=True)))
+        strangers = held.strangers(list(zip(columns, strengths, weights * units, strict=True)))
         found = replace(found, calibration=calibrate(held.criterion, scores, held.truth), strangers=strangers)
     return found
 
