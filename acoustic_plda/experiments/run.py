@@ -86,7 +86,8 @@ def _write(
     listing = _resolved(recipe, points)
     save("recipe.yaml", listing.encode())
 
-    solvers = {p.config.ivector.solver for p in points if "ivector" in p.config.embedding and not p.config.on_frames}
+    configs = [point.config for point in points if not (point.config.on_frames or point.config.mfcc.centred_frames)]
+    solvers = {config.ivector.solver for config in configs if "ivector" in config.embedding}
     name = Path(corpus.source).resolve().name
     caption = f"Data: {name}" + (
         f"; {' and '.join(sorted(solvers))} i-vector solver" if solvers and corpus.level != "vectors" else ""
