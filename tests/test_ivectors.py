@@ -10,7 +10,7 @@ from acoustic_plda.models import ivector_training
 from acoustic_plda.models.engine import blocks_of
 from acoustic_plda.models.gmm import Gmm, train_gmm
 from acoustic_plda.models.ivector_training import accumulate_exact, train_ivector
-from acoustic_plda.models.linalg import invert_in_place
+from acoustic_plda.models.linalg import invert_in_place, solve_in_place
 
 random = np.random.default_rng(0)
 FRAMES = (50 + random.normal(size=(3, 4))[random.integers(3, size=6000)] * 4 + random.normal(size=(6000, 4))).astype(
@@ -69,13 +69,35 @@ def statistics(mixtures, size, recordings=60, frames=20):
     return np.hstack([counts, weights * offsets + np.sqrt(weights) * generator.normal(size=offsets.shape)])
 
 
-@pytest.mark.parametrize("size", [1, 12, 13, 50])
-def test_the_stack_inverse_equals_numpy(size):
+@pytest.mark.parametrize("size", [1, 12, 13, 40, 50, 130])
+def test_the_stack_inverse_and_solution_equal_numpy(size):
     factors = random.normal(size=(3, size, size + 2))
     stack = factors @ factors.mT + np.eye(size)
     inverse = stack.copy()
     np.testing.assert_allclose(invert_in_place(inverse), np.linalg.slogdet(stack)[1])
     np.testing.assert_allclose(inverse, np.linalg.inv(stack), atol=1e-10)
+    right = random.normal(size=(3, size))
+    np.testing.assert_allclose(solve_in_place(stack, right), (inverse @ right[:, :, None])[:, :, 0], atol=1e-10)
+
+
+@pytest.mark.parametrize("rank", [20, 7])
+def test_exact_em_equals_its_textbook_form(rank):
+    rows = statistics(4, 5)
+    counts, first = rows[:, :4], rows[:, 4:]
+
+    def trained(iterations):
+        extractor = train_ivector(
+            blocks_of(rows, size=25), mixtures=4, rank=rank, iterations=iterations, solver="exact"
+        )
+        return extractor.loadings.reshape(20, rank) @ extractor.rotation.T
+
+    T = trained(0)
+    for iterations in (1, 2):
+        covariances = np.linalg.inv(np.eye(rank) + T.T * np.repeat(counts, 5, axis=1)[:, None] @ T)
+        w = np.einsum("urs,us->ur", covariances, first @ T)
+        moments = np.einsum("uc,urs->crs", counts, covariances + w[:, :, None] * w[:, None])
+        T = ((first.T @ w).reshape(4, 5, rank) @ np.linalg.inv(moments)).reshape(20, rank)
+        np.testing.assert_allclose(trained(iterations), T, atol=1e-5)
 
 
 @pytest.mark.parametrize(("mixtures", "size", "rank", "frames"), [(4, 5, 20, 20), (64, 30, 6, 20), (4, 5, 20, 20000)])

@@ -36,6 +36,18 @@ def test_em_equals_the_dense_formulation_and_never_lowers_the_likelihood(seed):
         assert likelihood >= before - 1e-9
 
 
+def test_em_equals_the_dense_formulation_where_many_classes_share_a_size():
+    random = np.random.default_rng(0)
+    labels = np.repeat(np.arange(24), [2] * 9 + [3] * 12 + [1, 4, 4])
+    vectors = 2 * random.normal(size=(24, 3))[labels] + random.normal(size=(len(labels), 3))
+    statistics = gather_statistics(blocks_of(vectors, labels), 24)
+    assert len(statistics.condensed[1]) == 3 + 3 + 3
+    model = paper_start(statistics, 2, 3)
+    dense = reference.em_step(model, [vectors[labels == k] for k in range(24)], statistics.floor)
+    for ours, theirs in zip(em_step(model, statistics), dense, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-8)
+
+
 @pytest.mark.parametrize("seed", range(32))
 def test_every_criterion_equals_the_dense_formulation(seed, monkeypatch):
     monkeypatch.setattr(criteria, "_ENROLLED_BLOCK", 4)  # classes straddle blocks

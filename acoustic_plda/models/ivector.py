@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from acoustic_plda.arrays import Array, slices
-from acoustic_plda.models.linalg import conjugate_gradients, invert_in_place
+from acoustic_plda.models.linalg import conjugate_gradients, invert_in_place, solve_in_place
 
 TOLERANCE = 1e-5
 _CG_STEPS = 14  # what that tolerance typically takes
@@ -55,7 +55,8 @@ class IvectorExtractor:
         counts, first = self.separate(statistics)
         projected = first @ self._flat
         if self.solver == "exact":
-            return np.concatenate([part[1] for part in self.posteriors(statistics)], dtype=projected.dtype)
+            parts = [solve_in_place(stack, projected[rows]) for rows, stack in self._precisions(self._precise(counts))]
+            return np.concatenate(parts, dtype=projected.dtype)
         scale = self.variances(counts)
         mixtures, size, rank = self.loadings.shape
         if 2 * _CG_STEPS * size < rank + 400 * rank / mixtures:  # cheaper through T than by building L
@@ -78,11 +79,15 @@ class IvectorExtractor:
         """For some recordings at a time: their rows, w, L^-1, and log-likelihoods up to a constant."""
         counts, first = self.separate(statistics)
         projected = first @ self._flat
-        precise = counts.sum(axis=1).max() * self.spectrum.max() > _FLOAT32_CONDITION
-        for rows, covariances in self._precisions(counts.astype(np.float64) if precise else counts):
+        for rows, covariances in self._precisions(self._precise(counts)):
             log_det = invert_in_place(covariances)
             means = (covariances @ projected[rows, :, None])[:, :, 0]
             yield rows, means, covariances, 0.5 * (np.vecdot(means, projected[rows]) - log_det)
+
+    def _precise(self, counts: Array) -> Array:
+        """The counts, in a type that can bear the condition of L."""
+        hard = counts.sum(axis=1).max() * self.spectrum.max() > _FLOAT32_CONDITION
+        return counts.astype(np.float64) if hard else counts
 
     def _precisions(self, counts: Array) -> Iterator[tuple[slice, Array]]:
         mixtures, _, rank = self.loadings.shape

@@ -41,7 +41,12 @@ def train_ivector(
 
     def step(state: tuple[Array], iteration: int) -> tuple[Array]:
         current = extractor(state[0])
-        loadings, second = (_exact_update if solver == "exact" else _fast_update)(current, blocks, engine)
+        if solver == "exact":
+            accumulate = accumulate_from_identity if rank == size and not iteration else accumulate_exact
+            cross, moments = engine.total(partial(accumulate, current), blocks)[:2]
+            loadings, second = _maximise(cross.reshape(current.loadings.shape), moments[:-1], engine), moments[-1]
+        else:
+            loadings, second = _fast_update(current, blocks, engine)
         back = current.rotation.T
         with engine.for_matrices(rank):
             if minimum_divergence:
@@ -81,9 +86,13 @@ def accumulate_exact(extractor: IvectorExtractor, block: Block) -> tuple[Array, 
     return first.T @ ivectors, moments.reshape(-1, rank, rank) + _outer_sums(weights, ivectors), likelihood
 
 
-def _exact_update(extractor: IvectorExtractor, blocks: Sequence[Block], engine: Engine) -> tuple[Array, Array]:
-    cross, moments, _ = engine.total(partial(accumulate_exact, extractor), blocks)
-    return _maximise(cross.reshape(extractor.loadings.shape), moments[:-1], engine), moments[-1]
+def accumulate_from_identity(extractor: IvectorExtractor, block: Block) -> tuple[Array, Array]:
+    """The same sums where T = I, so that L is diagonal but for the extractor's rotation, and needs no inverting."""
+    counts, first = extractor.separate(block()[0])
+    weights, rotation = np.hstack([counts, np.ones_like(counts[:, :1])]), extractor.rotation
+    variances = 1 / (1 + np.repeat(counts, extractor.loadings.shape[1], axis=1))
+    ivectors = (first * variances) @ rotation
+    return first.T @ ivectors, rotation.T * (weights.T @ variances)[:, None] @ rotation + _outer_sums(weights, ivectors)
 
 
 def _outer_sums(weights: Array, ivectors: Array) -> Array:

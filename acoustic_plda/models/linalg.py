@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from acoustic_plda.arrays import Array
+from acoustic_plda.arrays import Array, slices
 
-_LEAF = 12
+_LEAF, _PANEL = 12, 40
 
 
 def eigh_descending(matrix: Array) -> tuple[Array, Array]:
@@ -48,6 +48,24 @@ def invert_in_place(stack: Array) -> Array:
     stack[:, half:, :half] = side.mT
     top += solved @ stack[:, half:, :half]
     return log_det
+
+
+def solve_in_place(stack: Array, right: Array) -> Array:
+    """Solve a stack of positive definite systems, (n, size, size) and (n, size), in half the time of inverting it."""
+    size, solution = stack.shape[-1], right[:, :, None].astype(stack.dtype)
+    panels, eliminated = list(slices(size, _PANEL)), []
+    for rows in panels:
+        pivot, side, rest = stack[:, rows, rows], stack[:, rows, rows.stop :], slice(rows.stop, size)
+        invert_in_place(pivot)
+        eliminated.append(solved := pivot @ side)
+        for later in panels[len(eliminated) :]:  # only the upper triangle is read again
+            first, last = later.start - rows.stop, later.stop - rows.stop
+            stack[:, later, later.start :] -= side[:, :, first:last].mT @ solved[:, :, first:]
+        solution[:, rest] -= solved.mT @ solution[:, rows]
+        solution[:, rows] = pivot @ solution[:, rows]
+    for rows, solved in zip(panels[::-1], eliminated[::-1], strict=True):
+        solution[:, rows] -= solved @ solution[:, rows.stop :]
+    return solution[:, :, 0]
 
 
 def invert_stably(stack: Array) -> Array:

@@ -94,14 +94,14 @@ def maximise(
 def em_step(model: Plda, statistics: ClassStatistics) -> Plda:
     """One EM iteration, at a cost that does not depend on the number of vectors."""
     eliminated = eliminate_within(model)
-    counts = statistics.counts[:, None]
+    counts, sums = statistics.condensed
+    sizes, classes = np.unique(statistics.counts, return_counts=True)
     # One eigenbasis diagonalises M of (24) for every class size.
     lam, U = eigh_descending(model.F.T @ eliminated[3])
-    M = 1 / (1 + counts * lam)
-    h = statistics.sums @ (eliminated[3] @ U) * M  # (22), in that basis
-    weighted = h * np.sqrt(counts)
-    R_hh = U @ (np.diag(statistics.counts @ M) + weighted.T @ weighted) @ U.T  # (23)
-    R_xh = statistics.sums.T @ h @ U.T
+    h = sums @ (eliminated[3] @ U) / (1 + np.outer(counts, lam))  # (22), in that basis
+    weighted, variances = h * np.sqrt(counts)[:, None], (classes * sizes) @ (1 / (1 + np.outer(sizes, lam)))
+    R_hh = U @ (np.diag(variances) + weighted.T @ weighted) @ U.T  # (23)
+    R_xh = sums.T @ h @ U.T
     return Plda(model.mean, *maximise(model, statistics, R_xh, R_hh, eliminated, statistics.floor))
 
 

@@ -49,6 +49,15 @@ class ClassStatistics:
         """The covariance about the class means, positive definite thanks to the floor."""
         return self.scatter / self.total - self.between + np.diag(self.floor)
 
+    @cached_property
+    def condensed(self) -> tuple[Array, Array]:
+        """Counts and sums in fewer rows, with the same sum of s_k s_k' for each class size. EM needs no more."""
+        sizes, classes = np.unique(self.counts, return_counts=True)
+        common = sizes[classes > 2 * len(self.mean)]
+        rare = ~np.isin(self.counts, common)
+        roots = [np.linalg.qr(self.sums[self.counts == size], mode="r") for size in common]
+        return np.r_[self.counts[rare], np.repeat(common, len(self.mean))], np.vstack([self.sums[rare], *roots])
+
     def shrunk(self, strength: float) -> "ClassStatistics":
         """These statistics with the within-class scatter moved towards a multiple of the identity."""
         if not strength:

@@ -103,17 +103,18 @@ class _Pairs:
 
     def score(self, classes: Array, tests: Array) -> Array:
         """A score for each pair of a class's number and a test's. Each block of tests meets only its own classes."""
-        order = np.argsort(tests, kind="stable")
         size = int(np.clip(_SCORES_AT_ONCE // max(self.classes, 1), 64, _TESTS_AT_ONCE))
-        groups = [g for g in np.split(order, np.flatnonzero(np.diff(tests[order] // size)) + 1) if len(g)]
+        blocks = (tests // size).astype(np.min_scalar_type(len(self.tests.rows) // size))  # small types sort by radix
+        order = np.argsort(blocks, kind="stable")
+        groups = [group for group in np.split(order, np.cumsum(np.bincount(blocks))) if len(group)]
 
         def work(group: Array) -> Array:
-            first = tests[group[0]]
-            batch, columns, classifier = self.tests.batch[first : tests[group[-1]] + 1], classes[group], self.classifier
+            rows, columns, classifier = tests[group], classes[group], self.classifier
+            batch = self.tests.batch[rows.min() : rows.max() + 1]
             if len(group) < self.classes:
                 wanted, columns = np.unique(columns, return_inverse=True)
                 classifier = classifier.select(wanted)
-            return classifier.score(batch, self.criterion)[tests[group] - first, columns]
+            return classifier.score(batch, self.criterion)[rows - rows.min(), columns]
 
         scores = np.empty(len(order))
         for group, values in zip(groups, self.job.workers.local.map(work, groups, "verify"), strict=True):

@@ -58,6 +58,12 @@ def parse_targets(cells: Sequence[str], where: Callable[[int], str]) -> Array:
 def _bare_columns(path: Path, text: str) -> list[list[str]]:
     """The columns of a list with no header."""
     text = re.sub(r"^[ \t]*#.*", "", text, flags=re.MULTILINE) if "#" in text else text
+    for width in (2, 3):  # the usual list needs no count of each line's fields
+        if re.fullmatch(rf"(?:[!-~]++(?: [!-~]++){{{width - 1}}}\n)++", text) and not any(
+            m in text for m in SEPARATORS
+        ):
+            cells = text.split()
+            return [cells[place::width] for place in range(width)]
     sample = [line for line in text[:8192].split("\n")[:MAX_TITLE_LINES] if line.strip()]
     sample = sample[: -1 if len(text) > 8192 and len(sample) > 1 else None]
     separator = next((mark for mark in SEPARATORS if sample and all(mark in line for line in sample)), None)
