@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 APLDA = str(Path(sys.executable).with_name("aplda"))
-# Pinning OpenBLAS to an older CPU would slow both sides, and unequally.
-PINS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
+# Pinning OpenBLAS to an older CPU would slow both sides, and unequally. Users' installs have their bytecode.
+PINS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"}
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in PINS}
 
 

@@ -87,7 +87,7 @@ def stages(workers: Workers) -> Iterator[tuple[str, float, float, type, tuple[st
     yield (
         "Exact i-vector extraction",
         ours,
-        len(clips) * (2 * M * R**2 + 2 * M * D * R + 4 / 3 * R**3),
+        len(clips) * (2 * M * R**2 + 2 * M * D * R + R**3 / 3),
         np.float32,
         None,
     )

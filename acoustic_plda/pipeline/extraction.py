@@ -47,7 +47,7 @@ def process(
     options: Options,
     *,
     label: str,
-    most_rows: int = 4096,
+    most_rows: int = 1024,
 ) -> Iterator[tuple[Manifest, Output]]:
     """For each part in order: its rows, and what ``finish`` makes of them and the batch that the steps give."""
     mfcc = steps[0] if steps and isinstance(steps[0], Mfcc) else None

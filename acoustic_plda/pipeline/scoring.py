@@ -39,7 +39,7 @@ def score_matrix(
         return list(score_blocks(model, batch, criterion))
 
     steps = data.remaining(model.steps, name)
-    parts = list(process(data[data.rows.copy == 0], steps, finish, engine, options, label="score", most_rows=1024))
+    parts = list(process(data[data.rows.copy == 0], steps, finish, engine, options, label="score"))
     rows = Manifest.join([rows for rows, _ in parts])
     if not rows.ok.any():
         raise DataError(f"no input of {data.source} can be scored; {rows.id[0]} is {rows.status[0]}")
