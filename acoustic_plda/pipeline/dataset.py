@@ -69,6 +69,10 @@ class Dataset:
             return [self.data[start : start + length] for start, length in zip(first, count, strict=True)]
         return _gather(self.data, first, count)
 
+    def vectors(self, rows: Array) -> Array:
+        """Those of the rows at these places."""
+        return _gather(self.data, self.first[rows], self.count[rows])
+
     def parts(self, most_rows: int = 4096) -> list["Dataset"]:
         """Consecutive pieces of a size that suits one task."""
         rows = min(most_rows, self._block_rows) if self.level != "frames" else min(most_rows, 256)

@@ -67,7 +67,7 @@ def _sample(data: Dataset, labels: Array, classes: int) -> Dataset:
 class _HeldOut:
     def __init__(self, sample: Dataset, config: Config, engine: Engine) -> None:
         self.config, self.engine = config, engine
-        self.vectors, self.original = sample.load(), sample.rows.copy == 0
+        self.vectors, self.original = sample.vectors, sample.rows.copy == 0
         self.classes, self.labels = number_names(sample.rows.label)
         self.folds, self.kind, self.caveat = training_folds(sample.rows, config.validation.folds)
         self.tests = _thinned(self.original & (self.folds >= 0), _MAX_SCORES // len(self.classes))
@@ -81,7 +81,7 @@ class _HeldOut:
 
         def blocks(chosen: Array) -> list[Block]:
             return mapped(
-                blocks_of(rows[chosen], labels[chosen], CHUNK), lambda own, k: (self.vectors[own, columns], k)
+                blocks_of(rows[chosen], labels[chosen], CHUNK), lambda own, k: (self.vectors(own)[:, columns], k)
             )
 
         everyone, width = np.ones(len(rows), bool), columns.stop - columns.start
@@ -90,7 +90,7 @@ class _HeldOut:
         self.criterion = self.criterion or classifier.criteria[0]
 
         def score(tests: Array) -> Array:
-            batches = (self.vectors[tests[part], columns] for part in slices(len(tests), CHUNK))
+            batches = (self.vectors(tests[part])[:, columns] for part in slices(len(tests), CHUNK))
             return np.concatenate([classifier.score(through_steps(steps, batch), self.criterion) for batch in batches])
 
         return score
