@@ -20,10 +20,16 @@ VOICE = speak(2, 0, 9, 3.0)
 
 def write_with_ffmpeg(path, codec, **options):
     with av.open(str(path), "w", format="matroska" if codec == "flac" else "mp4", options=options) as container:
+        container.metadata["title"] = "Cafe noise"
         stream = container.add_stream(codec, rate=RATE, layout="mono")
         frame = av.AudioFrame.from_ndarray(VOICE[None], format="flt", layout="mono")
         frame.sample_rate, frame.pts = RATE, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+def latin1_title(path):
+    write_with_ffmpeg(path, "aac")
+    Path(path).write_bytes(Path(path).read_bytes().replace(b"Cafe noise", "Café noise".encode("latin-1")))
 
 
 def streamed(path, size):
@@ -42,6 +48,7 @@ FORMATS = {
     ),
     "a.m4a": lambda path: write_with_ffmpeg(path, "aac"),
     "fast.m4a": lambda path: write_with_ffmpeg(path, "aac", movflags="faststart"),
+    "latin1.m4a": latin1_title,
     "a.mka": lambda path: write_with_ffmpeg(path, "flac"),
     "streamed0.wav": lambda path: streamed(path, 0),
     "streamed1.wav": lambda path: streamed(path, 2**32 - 1),

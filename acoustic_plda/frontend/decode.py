@@ -85,9 +85,11 @@ def _sndfile_blocks(sound: soundfile.SoundFile) -> Iterator[Array]:
 def _ffmpeg(file: BinaryIO, demuxer: str) -> Iterator[Audio]:
     import av
 
+    options = {"ignore_length": "1"} if demuxer == "wav" else {}
+    # Before version 19, PyAV refuses tags that are not UTF-8 unless told otherwise. Since then it has no such argument.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        options = {"ignore_length": "1"} if demuxer == "wav" else {}
-        with av.open(file, "r", format=demuxer, options=options, metadata_errors="ignore") as container:
+        with av.open(file, "r", format=demuxer, options=options, **lenient) as container:
             if not container.streams.audio:
                 raise AudioError("not audio: the file has no audio stream")
             frames = container.decode(audio=0)
