@@ -1,16 +1,19 @@
 """Array types, and the means to walk a long recording's frames without holding them whole."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-# Small enough for a chunk and its temporaries to stay in cache.
+# Rows in a chunk: few enough for it and its temporaries to stay in cache.
 CHUNK = 2048
+# A matrix of more rows than this is computed as it is read, and never held whole.
+MAX_EAGER_ROWS = 8 * CHUNK
 
 
 class Matrix(Protocol):
@@ -21,11 +24,11 @@ class Matrix(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, rows: Any, /) -> Any: ...
+    def __getitem__(self, rows: Any, /) -> Array: ...
 
 
 @dataclass(frozen=True)
-class _Lazy:
+class _LazyMatrix:
     shape: tuple[int, int]
     compute: Callable[[int, int], Array]
 
@@ -38,22 +41,25 @@ class _Lazy:
 
 
 def derive(length: int, width: int, compute: Callable[[int, int], Array]) -> Matrix:
-    """The matrix whose rows start..stop are ``compute(start, stop)``: an array if short, else a lazy view."""
+    """The (length, width) matrix whose rows start..stop are ``compute(start, stop)``. A long one is a lazy view."""
     if length <= 0:
         return np.empty((0, width), np.float32)
-    return compute(0, length) if length <= 8 * CHUNK else _Lazy((length, width), compute)
+    if length <= MAX_EAGER_ROWS:
+        return compute(0, length)
+    return _LazyMatrix((length, width), compute)
 
 
 def part_of(matrix: Matrix, rows: slice) -> Matrix:
-    """Some rows, without reading them yet."""
+    """Some rows of a matrix, without reading them yet."""
     if isinstance(matrix, np.ndarray):
         return matrix[rows]
     first, last, _ = rows.indices(len(matrix))
-    return _Lazy((last - first, matrix.shape[1]), lambda start, stop: matrix[first + start : first + stop])
+    return _LazyMatrix((last - first, matrix.shape[1]), lambda start, stop: matrix[first + start : first + stop])
 
 
-def column(matrix: Matrix, place: int) -> Array:
-    return np.concatenate([matrix[rows][:, place].copy() for rows in slices(len(matrix), 8 * CHUNK)])
+def column(matrix: Matrix, index: int) -> Array:
+    """One column, (rows,), read without holding the others."""
+    return np.concatenate([matrix[rows][:, index].copy() for rows in slices(len(matrix), MAX_EAGER_ROWS)])
 
 
 def slices(length: int, size: int) -> Iterator[slice]:
@@ -61,38 +67,52 @@ def slices(length: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
-def pack(sizes: Array, most_size: int, most_items: int) -> Iterator[slice]:
-    """Consecutive runs of items whose sizes add up to at most ``most_size``. A larger item stands alone."""
+def thinning(length: int, max_items: int) -> slice:
+    """The slice that takes every n-th of ``length`` items, so that at most ``max_items`` are left."""
+    return slice(None, None, math.ceil(length / max_items))
+
+
+def pack(sizes: Array, max_total: int, max_items: int) -> Iterator[slice]:
+    """Consecutive runs of items whose sizes add up to at most ``max_total``. A larger item stands alone."""
     ends = np.cumsum(sizes)
     start = 0
     while start < len(sizes):
-        fitting = int(np.searchsorted(ends, ends[start] - sizes[start] + most_size, side="right"))
-        stop = max(start + 1, min(fitting, start + most_items))
+        total_before = ends[start] - sizes[start]
+        first_too_many = int(np.searchsorted(ends, total_before + max_total, side="right"))
+        stop = max(start + 1, min(first_too_many, start + max_items))
         yield slice(start, stop)
         start = stop
 
 
-def chunks(recordings: Sequence[Matrix]) -> Iterator[tuple[Array, list[tuple[int, slice]]]]:
-    """Pack recordings' frames into chunks. Each comes with (recording number, its rows in the chunk) pairs."""
+class Chunk(NamedTuple):
+    """``frames`` (at most CHUNK, values) of several recordings; and each one's index with its rows among them."""
+
+    frames: Array
+    owners: list[tuple[int, slice]]
+
+
+def chunks(recordings: Iterable[Matrix]) -> Iterator[Chunk]:
+    """Pack the frames of short recordings together, and cut those of long ones."""
     parts: list[Array] = []
     owners: list[tuple[int, slice]] = []
     filled = 0
-    for number, frames in enumerate(recordings):
+    for index, frames in enumerate(recordings):
         for rows in slices(len(frames), CHUNK):
             part = frames[rows]
             if filled + len(part) > CHUNK:
-                yield np.concatenate(parts), owners
+                yield Chunk(np.concatenate(parts), owners)
                 parts, owners, filled = [], [], 0
             parts.append(part)
-            owners.append((number, slice(filled, filled + len(part))))
+            owners.append((index, slice(filled, filled + len(part))))
             filled += len(part)
     if parts:
-        yield np.concatenate(parts), owners
+        yield Chunk(np.concatenate(parts), owners)
 
 
 def ranges(first: Array, count: Array) -> Array:
     """``arange(first[i], first[i] + count[i])`` for every i, joined."""
-    return np.repeat(first - (np.cumsum(count) - count), count) + np.arange(count.sum())
+    starts_in_result = np.cumsum(count) - count
+    return np.repeat(first - starts_in_result, count) + np.arange(count.sum())
 
 
 def logsumexp(values: Array, axis: int) -> Array:
@@ -102,6 +122,6 @@ def logsumexp(values: Array, axis: int) -> Array:
 
 
 def log_softmax(values: Array) -> Array:
-    """Normalise each row of log weights."""
+    """Log weights, (rows, choices), normalised so that each row's weights sum to 1."""
     shifted = values - values.max(axis=1, keepdims=True)
-    return shifted - logsumexp(shifted, 1)[:, None]
+    return shifted - logsumexp(shifted, axis=1)[:, None]

@@ -1,6 +1,6 @@
 """The one family of errors. A message names the file, the value and a remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class ApldaError(Exception):
@@ -29,6 +29,10 @@ class AudioError(ApldaError):
     """One recording cannot be used. The message becomes its row's status."""
 
 
+class SegmentError(AudioError):
+    """One segment cannot be used, though the others of its file may be."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest choice, or all of them."""
     import difflib
@@ -38,7 +42,15 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"did you mean {by_lower[nearest[0]]}?" if nearest else f"choose from {', '.join(by_lower.values())}"
 
 
-def some(names: Iterable[object], most: int = 5) -> str:
+def match_word(word: str, choices: Collection[str]) -> str:
+    """The choice that a word stands for, in any letter case and with - or _. Raises ValueError with a suggestion."""
+    for choice in choices:
+        if word.lower().replace("_", "-") == choice.lower().replace("_", "-"):
+            return choice
+    raise ValueError(suggest(word, choices))
+
+
+def some(names: Iterable[object], limit: int = 5) -> str:
     """The first few names, for a message."""
     items = [str(name) for name in names]
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if len(items) > limit else "")

@@ -17,12 +17,13 @@ from acoustic_plda.config.schema import MfccSettings
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.synthetic import speak
 from acoustic_plda.frontend.mfcc import MfccStream
-from acoustic_plda.models.engine import blocks_of
+from acoustic_plda.levels import Frames
+from acoustic_plda.models.blocks import blocks_of
+from acoustic_plda.models.embeddings.ivector_training import train_ivector
 from acoustic_plda.models.gmm import train_gmm
-from acoustic_plda.models.ivector_training import train_ivector
 from acoustic_plda.models.statistics import gather_statistics
-from acoustic_plda.pipeline.front_end import build_mfcc
-from acoustic_plda.pipeline.workers import Workers
+from acoustic_plda.pipeline.engines.workers import Workers
+from acoustic_plda.pipeline.training.front_end import build_mfcc
 
 M, D, R = 64, 20, 320  # mixtures, coefficients and rank
 
@@ -68,11 +69,11 @@ def stages(workers: Workers) -> Iterator[tuple[str, float, float, type, tuple[st
         ("GaussianMixture", rival),
     )
 
-    parts = [recordings[first : first + 250] for first in range(0, len(recordings), 250)]
+    parts = [Frames(recordings[first : first + 250]) for first in range(0, len(recordings), 250)]
     ours = timed(lambda: list(workers.map(ubm.apply, parts)))
     yield "Baum-Welch statistics", ours, len(frames) * 2 * M * (3 * D + 2), np.float32, None
 
-    statistics = blocks_of(ubm.apply(recordings), size=250)
+    statistics = blocks_of(ubm.apply(Frames(recordings)), size=250)
     settings = {"mixtures": M, "rank": R, "iterations": 1, "engine": workers}
     exact = len(clips) * (5 * M * R**2 + 4 * M * D * R + 4 / 3 * R**3)
     yield (
@@ -83,7 +84,7 @@ def stages(workers: Workers) -> Iterator[tuple[str, float, float, type, tuple[st
         None,
     )
     extractor = replace(train_ivector(statistics, solver="fast", **settings), solver="exact")
-    ours = timed(lambda: list(workers.map(lambda block: extractor.apply(block()[0]), statistics)))
+    ours = timed(lambda: list(workers.map(lambda block: extractor.apply(block().vectors), statistics)))
     yield (
         "Exact i-vector extraction",
         ours,

@@ -36,23 +36,24 @@ def _top(
 def _as_yaml(facts: dict[str, Any]) -> o.Summary:
     import yaml
 
-    from acoustic_plda.pipeline.job import Summary
+    from acoustic_plda.commands.job import Summary
 
     text = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
     return Summary(facts=facts, lines=text.splitlines())
 
 
 @command(app, "inspect")
-def inspect(artifact: Annotated[Path, typer.Argument(help="A model, features or vectors.")]) -> o.Summary:
+def inspect_command(artifact: Annotated[Path, typer.Argument(help="A model, features or vectors.")]) -> o.Summary:
     """Check an artifact, and show its chain, classes and settings."""
-    from acoustic_plda.pipeline.inspection import describe
+    from acoustic_plda.commands.inspect import describe
 
     return _as_yaml(describe(artifact))
 
 
 @command(config_app, "show")
-def show(config: o.Preset = None, assignments: o.Assignments = None, seed: o.Seed = None) -> o.Summary:
+def show_command(config: o.Preset = None, assignments: o.Assignments = None, seed: o.Seed = None) -> o.Summary:
     """Print every setting, as YAML that -c accepts."""
-    from acoustic_plda.pipeline.settings import Choice
+    from acoustic_plda.pipeline.training.choice import Choice
 
-    return _as_yaml(Choice(config, assignments or (), seed).resolve({}, (), "paper").model_dump(mode="json"))
+    resolved = Choice(config, assignments or (), seed).resolve(default="paper")
+    return _as_yaml(resolved.model_dump(mode="json"))

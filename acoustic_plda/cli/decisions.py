@@ -17,7 +17,7 @@ Criterion = Annotated[str | None, typer.Option(help="A criterion's name; by defa
 
 
 @command(app, "score", incremental=True)
-def score(
+def score_command(
     job: o.Job,
     model: o.ModelFile,
     data: o.Data,
@@ -32,20 +32,20 @@ def score(
     split: o.Split = None,
 ) -> o.Summary:
     """Predict the class of each input."""
-    from acoustic_plda.pipeline import score_command
-    from acoustic_plda.pipeline.scoring import Scorer
-    from acoustic_plda.pipeline.timeline import Windows
+    from acoustic_plda.commands.score import score
+    from acoustic_plda.frontend.windows import Windows
+    from acoustic_plda.pipeline.inference.scoring import Scorer
 
     if window is not None:
         job = replace(job, options=replace(job.options, windows=Windows(window, window if hop is None else hop)))
     elif hop is not None:
         raise UsageError("--hop is the step between windows; give --window too")
-    scorer = Scorer.open(model, criteria or (), top, cmax)
-    return score_command.score(job, scorer, data, output, labels=labels, split=split, audacity=audacity)
+    scorer = Scorer.open(model, criteria or (), top=top, cmax=cmax)
+    return score(job, scorer, data, output, labels=labels, split=split, audacity=audacity)
 
 
 @command(app, "enroll")
-def enroll(
+def enroll_command(
     job: o.Job,
     model: o.ModelFile,
     output: o.Output,
@@ -56,15 +56,13 @@ def enroll(
     split: o.Split = None,
 ) -> o.Summary:
     """Add, extend or remove classes, without retraining."""
-    from acoustic_plda.pipeline import enrolment
+    from acoustic_plda.commands.enroll import enroll
 
-    return enrolment.enroll(
-        job, model, data or (), output, drop_all=drop_all, remove=remove or (), labels=labels, split=split
-    )
+    return enroll(job, model, data or (), output, drop_all=drop_all, remove=remove or (), labels=labels, split=split)
 
 
 @command(app, "calibrate")
-def calibrate(
+def calibrate_command(
     job: o.Job,
     model: o.ModelFile,
     data: o.Data,
@@ -76,15 +74,17 @@ def calibrate(
     split: o.Split = None,
 ) -> o.Summary:
     """Calibrate probabilities, and set the threshold under which an input is unknown."""
-    from acoustic_plda.pipeline import calibrate_command
-    from acoustic_plda.pipeline.scoring import Scorer
+    from acoustic_plda.commands.calibrate import calibrate
+    from acoustic_plda.pipeline.inference.scoring import Scorer
 
     scorer = Scorer.open(model, [criterion] if criterion else [])
-    return calibrate_command.calibrate(job, scorer, data, strangers or (), output, far, labels, split)
+    return calibrate(
+        job, scorer, data, output, strangers=strangers or (), false_accepts=far, labels=labels, split=split
+    )
 
 
 @command(app, "verify")
-def verify(
+def verify_command(
     job: o.Job,
     model: o.ModelFile,
     data: o.Data,
@@ -106,10 +106,19 @@ def verify(
     split: o.Split = None,
 ) -> o.Summary:
     """Give log-likelihood ratios that test inputs belong to enrolled classes."""
-    from acoustic_plda.pipeline import verification
-    from acoustic_plda.pipeline.scoring import Scorer
+    from acoustic_plda.commands.verify import Request, verify
+    from acoustic_plda.pipeline.inference.scoring import Scorer
 
-    request = verification.Request(
-        data, output, enroll or (), trials, cohort or (), cohort_top, raw, labels, enroll_labels, split
+    request = Request(
+        data=data,
+        output=output,
+        enroll=enroll or (),
+        trials=trials,
+        cohort=cohort or (),
+        cohort_top=cohort_top,
+        raw=raw,
+        labels=labels,
+        enroll_labels=enroll_labels,
+        split=split,
     )
-    return verification.verify(job, Scorer.open(model, [criterion] if criterion else []), request)
+    return verify(job, Scorer.open(model, [criterion] if criterion else []), request)

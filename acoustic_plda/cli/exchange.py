@@ -12,7 +12,7 @@ app = o.group("")
 
 
 @command(app, "import")
-def import_(
+def import_command(
     job: o.Job,
     plda: Annotated[Path, typer.Argument(help="A Kaldi PLDA, binary or text.")],
     output: o.Output,
@@ -24,19 +24,21 @@ def import_(
     normalize_length: Annotated[bool, typer.Option(help="As ivector-plda-scoring's option of this name.")] = True,
 ) -> o.Summary:
     """Make a model from a Kaldi PLDA, with its mean and LDA."""
-    from acoustic_plda.pipeline.exchange import import_plda
+    from acoustic_plda.commands.import_ import import_plda
 
-    return import_plda(job, plda, mean, lda, output, length_norm=length_norm, normalize_length=normalize_length)
+    return import_plda(
+        job, plda, output, mean=mean, lda=lda, length_norm=length_norm, normalize_length=normalize_length
+    )
 
 
 @command(app, "export")
-def export(
+def export_command(
     job: o.Job,
     source: Annotated[str, typer.Argument(help="A PLDA model, or vectors.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for a model; NAME.ark for vectors.")],
     text: Annotated[bool, typer.Option("--text", help="Write text, not binary.")] = False,
 ) -> o.Summary:
     """Write a model or vectors in Kaldi's formats."""
-    from acoustic_plda.pipeline import exchange
+    from acoustic_plda.commands.export import export
 
-    return exchange.export(job, source, output, text=text)
+    return export(job, source, output, text=text)

@@ -13,7 +13,7 @@ app = o.group("")
 
 
 @command(app, "demo")
-def demo(
+def demo_command(
     job: o.Job,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("aplda-demo"),
     seed: Annotated[int, typer.Option(min=0, help="Seed for the voices.")] = 0,
@@ -25,7 +25,7 @@ def demo(
 
 
 @command(app, "run")
-def run(
+def run_command(
     job: o.Job,
     recipe: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped recipe, such as fig05.")],
     data: Annotated[
@@ -49,7 +49,7 @@ def run(
 
 
 @command(app, "evaluate")
-def evaluate(
+def evaluate_command(
     job: o.Job,
     table: Annotated[Path, typer.Argument(help="What aplda score or aplda verify wrote.")],
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page.")] = None,
@@ -67,7 +67,7 @@ def evaluate(
 
 
 @command(app, "download")
-def download(
+def download_command(
     corpus: Annotated[str, typer.Argument(help="dcase2013, librispeech or esc.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to unpack into.")],
     mirror: Annotated[
@@ -77,11 +77,6 @@ def download(
     force: Annotated[bool, typer.Option("--force", help="Unpack into a folder that holds other files.")] = False,
 ) -> o.Summary:
     """Fetch and unpack a public corpus."""
-    from acoustic_plda.corpora import download
-    from acoustic_plda.pipeline.job import Summary
-    from acoustic_plda.store.outputs import results_folder
+    from acoustic_plda.commands.download import download
 
-    archives = download.archives_of(corpus)
-    with results_folder(output, force):
-        lines = list(download.download(archives, output, mirror=mirror, verify=not no_verify))
-    return Summary(facts={"output": str(output), "archives": lines}, lines=lines)
+    return download(corpus, output, mirror=mirror, verify=not no_verify, force=force)

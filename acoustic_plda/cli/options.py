@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from acoustic_plda.pipeline.job import Job, Summary
-else:
+    from acoustic_plda.commands.job import Job, Summary
+else:  # the command line must start without them
     Job = Summary = Any
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import typer
 
 from acoustic_plda.cli.app import app
-from acoustic_plda.config.loading import build_config, known_keys, read_settings, settings_of
+from acoustic_plda.config.loading import known_keys, read_settings, settings_of
+from acoustic_plda.pipeline.training.settings import build_config
 from acoustic_plda.store.shipped import shipped
 
 _SHARED = (

@@ -10,33 +10,39 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from acoustic_plda.cli.console import Tracker, add_log_file, harmless, log, logging_to
+from acoustic_plda.cli.options import Job, Summary
 from acoustic_plda.errors import ApldaError, UsageError
 
-PARTIAL = 3
+PARTIAL = 3  # the exit code of a run that left some inputs out
 
-_SHARED: dict[str, tuple[Any, Any]] = {
-    "jobs": (Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Cores to use; all by default.")], None),
-    "scheduler": (
-        Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")],
-        None,
-    ),
-    "strict": (Annotated[bool, typer.Option("--strict", help="Stop at the first bad input.")], False),
-    "force": (Annotated[bool, typer.Option("--force", help="Replace the output, whatever it holds.")], False),
-    "as_json": (Annotated[bool, typer.Option("--json", help="Print a summary as JSON.")], False),
-    "quiet": (Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")], False),
-    "log_file": (Annotated[Path | None, typer.Option(help="Append a log with timestamps to this file.")], None),
-}
+
+@dataclass(frozen=True)
+class Shared:
+    """The options that commands share. A command that is not offered one gets its default."""
+
+    incremental: Annotated[bool, typer.Option("--incremental", help="Do only new and changed files.")] = False
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="And those that failed before.")] = False
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Cores to use; all by default.")] = None
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")] = (
+        None
+    )
+    strict: Annotated[bool, typer.Option("--strict", help="Stop at the first bad input.")] = False
+    force: Annotated[bool, typer.Option("--force", help="Replace the output, whatever it holds.")] = False
+    as_json: Annotated[bool, typer.Option("--json", help="Print a summary as JSON.")] = False
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")] = False
+    log_file: Annotated[Path | None, typer.Option(help="Append a log with timestamps to this file.")] = None
+
+
+_FOR_ALL = ("as_json", "quiet", "log_file")
 _FOR_JOBS = ("jobs", "scheduler", "strict", "force")
-_INCREMENTAL: dict[str, tuple[Any, Any]] = {
-    "incremental": (Annotated[bool, typer.Option("--incremental", help="Do only new and changed files.")], False),
-    "retry_failed": (Annotated[bool, typer.Option("--retry-failed", help="And those that failed before.")], False),
-}
+_FOR_INCREMENTAL = ("incremental", "retry_failed")
 
 
 class Stopped(BaseException):
@@ -74,22 +80,25 @@ def command(
         own = {key: value for key, value in inspect.signature(function).parameters.items() if key not in without}
         own |= {key: own[key].replace(default=inspect.Parameter.empty) for key in required}
         takes_job = own.pop("job", None) is not None
-        shared = {key: option for key, option in _SHARED.items() if takes_job or key not in _FOR_JOBS}
-        shared = (_INCREMENTAL if incremental else {}) | shared
+        offered = (*(_FOR_INCREMENTAL if incremental else ()), *(_FOR_JOBS if takes_job else ()), *_FOR_ALL)
 
         @functools.wraps(function)
         def wrapper(**arguments: Any) -> None:
-            options = {key: arguments.pop(key) for key in shared}
-            call = functools.partial(function, **arguments)
-            table_on_stdout = arguments.get("output", "") is None
-            raise typer.Exit(
-                _run(functools.partial(_with_job, call, options) if takes_job else call, options, table_on_stdout)
-            )
+            shared = Shared(**{key: arguments.pop(key) for key in offered})
 
-        parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own.values()] + [
-            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-            for key, (annotation, default) in shared.items()
-        ]
+            def call() -> Summary:
+                if not takes_job:
+                    return function(**arguments)
+                with _job(shared) as job:
+                    return function(job, **arguments)
+
+            table_on_stdout = "output" in arguments and arguments["output"] is None
+            raise typer.Exit(_run(call, shared, table_on_stdout))
+
+        # Typer reads a command's options from its signature.
+        of_shared = inspect.signature(Shared).parameters
+        parameters = [*own.values(), *(of_shared[key] for key in offered)]
+        parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return app.command(name)(wrapper)
@@ -97,21 +106,29 @@ def command(
     return register
 
 
-def _with_job(call: Callable[..., Any], options: dict[str, Any]) -> Any:
-    from acoustic_plda.pipeline.cluster import Cluster
-    from acoustic_plda.pipeline.extraction import Options
-    from acoustic_plda.pipeline.job import Job
-    from acoustic_plda.pipeline.workers import Workers
+@contextmanager
+def _job(shared: Shared) -> Iterator[Job]:
+    from acoustic_plda.commands.job import Job
+    from acoustic_plda.pipeline.data.extraction import Options
+    from acoustic_plda.pipeline.engines.cluster import Cluster
+    from acoustic_plda.pipeline.engines.workers import Workers
 
-    incremental, retry_failed = (options.get(key, False) for key in _INCREMENTAL)
-    if retry_failed and not incremental:
+    if shared.retry_failed and not shared.incremental:
         raise UsageError("--retry-failed is for incremental runs; give --incremental too")
-    settings = options["jobs"], Tracker(bars=sys.stderr.isatty() and not options["quiet"])
-    with Cluster(options["scheduler"], *settings) if options["scheduler"] else Workers(*settings) as workers:
-        return call(Job(workers, Options(strict=options["strict"]), options["force"], incremental, retry_failed))
+    tracker = Tracker(bars=sys.stderr.isatty() and not shared.quiet)
+    engine = Cluster(shared.scheduler, shared.jobs, tracker) if shared.scheduler else Workers(shared.jobs, tracker)
+    with engine as workers:
+        yield Job(
+            workers,
+            Options(strict=shared.strict),
+            force=shared.force,
+            incremental=shared.incremental,
+            retry_failed=shared.retry_failed,
+        )
 
 
 def _explain(error: BaseException) -> tuple[int, str]:
+    """The exit code and the message."""
     if isinstance(error, ApldaError):
         return error.exit_code, str(error)
     if isinstance(error, Stopped):
@@ -125,23 +142,24 @@ def _explain(error: BaseException) -> tuple[int, str]:
     return 1, f"out of memory ({error}); use smaller settings or fewer --jobs"
 
 
-def _run(call: Callable[[], Any], options: dict[str, Any], table_on_stdout: bool) -> int:
+def _run(call: Callable[[], Summary], shared: Shared, table_on_stdout: bool) -> int:
     started = time.perf_counter()
     stream = sys.stderr if table_on_stdout else sys.stdout
-    with logging_to(options["quiet"]) as (console, warnings):
+    with logging_to(shared.quiet) as (console, warnings):
         try:
-            if options["log_file"]:
-                add_log_file(options["log_file"])
+            if shared.log_file:
+                add_log_file(shared.log_file)
             with _stoppable():
                 summary = call()
-            code, report = PARTIAL if summary.failed else 0, dict(summary.facts)
-            if summary.inputs or options.get("incremental"):
+            code = PARTIAL if summary.failed else 0
+            report = dict(summary.facts)
+            if summary.inputs or shared.incremental:
                 report |= {"inputs": summary.inputs, "failed": summary.failed, "failures": summary.failures}
             if summary.failed:
                 log.warning("%d of %d inputs were left out", summary.failed, summary.inputs)
             for line in summary.lines:
                 log.debug("%s", line)
-                if not options["quiet"] and not options["as_json"]:
+                if not shared.quiet and not shared.as_json:
                     print(harmless(line), file=stream)
         except BrokenPipeError:  # as under `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -153,7 +171,7 @@ def _run(call: Callable[[], Any], options: dict[str, Any], table_on_stdout: bool
         log.debug("exit code %d", code)
         if code:
             console.release_held()
-    if options["as_json"]:
+    if shared.as_json:
         seconds = round(time.perf_counter() - started, 3)
         print(json.dumps(report | {"warnings": warnings, "seconds": seconds, "exit_code": code}), file=stream)
     return code

@@ -1,7 +1,7 @@
 """aplda train and aplda extract."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,45 +12,45 @@ train = o.group("Train a model, or one stage of it.")
 extract = o.group("Turn audio into features, and features into vectors.")
 
 
-def _stage(app: typer.Typer, name: str, help: str, function: str, *, model: str = "", **fixed: Any) -> None:
-    """Add a command that calls ``function`` of the pipeline with a request. ``model`` is the help of --model."""
+def _add(app: typer.Typer, name: str, help: str, *, model_help: str = "") -> None:
+    """Add a subcommand of train or extract. It has the option --model if there is help for it."""
 
     def run(
         job: o.Job,
         data: o.Data,
         output: o.Output,
-        model: Annotated[Path | None, typer.Option("--model", help=model)] = None,
+        model: Annotated[Path | None, typer.Option("--model", help=model_help)] = None,
         config: o.Preset = None,
         assignments: o.Assignments = None,
         seed: o.Seed = None,
         labels: o.Labels = "auto",
         split: o.Split = None,
     ) -> o.Summary:
-        from acoustic_plda.pipeline import training_commands
-        from acoustic_plda.pipeline.settings import Choice
+        from acoustic_plda.commands import extract as extract_command
+        from acoustic_plda.commands import train as train_command
+        from acoustic_plda.commands.request import Request
+        from acoustic_plda.pipeline.training.choice import Choice
 
-        request = training_commands.Request(
-            job, data, output, Choice(config, assignments or (), seed), labels, model, split
-        )
-        return getattr(training_commands, function)(request, **fixed)
+        choice = Choice(config, assignments or (), seed)
+        request = Request(job=job, data=data, output=output, choice=choice, labels=labels, model=model, split=split)
+        return extract_command.extract(request, name) if app is extract else train_command.train(request, name)
 
     run.__doc__ = help
-    command(
-        app, name, required=["model"] if model else [], without=[] if model else ["model"], incremental=app is extract
-    )(run)
+    required, without = (["model"], []) if model_help else ([], ["model"])
+    command(app, name, required=required, without=without, incremental=app is extract)(run)
 
 
-_stage(train, "system", "Run every stage that the config names.", "train_model")
-_stage(train, "ubm", "Train a universal background model on frames.", "train_ubm")
-_stage(train, "ivector", "Train an i-vector extractor.", "train_extractor", model="The UBM.")
-_stage(train, "plda", "Train PLDA on vectors, or on frames.", "train_model", classifier="plda")
-_stage(train, "local-plda", "Train a PLDA for each region of the space.", "train_model", classifier="local-plda")
-_stage(train, "mixture-plda", "Train a mixture of PLDA models by EM.", "train_model", classifier="mixture-plda")
-_stage(train, "svm", "Train a support vector machine.", "train_model", classifier="svm")
-_stage(train, "gmm", "Train a GMM for each class on frames.", "train_model", classifier="gmm")
+_add(train, "system", "Run every stage that the config names.")
+_add(train, "ubm", "Train a universal background model on frames.")
+_add(train, "ivector", "Train an i-vector extractor.", model_help="The UBM.")
+_add(train, "plda", "Train PLDA on vectors, or on frames.")
+_add(train, "local-plda", "Train a PLDA for each region of the space.")
+_add(train, "mixture-plda", "Train a mixture of PLDA models by EM.")
+_add(train, "svm", "Train a support vector machine.")
+_add(train, "gmm", "Train a GMM for each class on frames.")
 
-_stage(extract, "mfcc", "Compute MFCC frames.", "extract_data", what="mfcc")
-_stage(extract, "ivectors", "Compute i-vectors.", "extract_data", what="ivectors", model="The extractor.")
-_stage(extract, "supervectors", "Compute Gaussian supervectors.", "extract_data", what="supervectors", model="The UBM.")
-_stage(extract, "pooled", "Compute pooled statistics, which need no training.", "extract_data", what="pooled")
-_stage(extract, "latent", "Apply PLDA as a transform.", "extract_data", what="latent", model="The PLDA model.")
+_add(extract, "mfcc", "Compute MFCC frames.")
+_add(extract, "ivectors", "Compute i-vectors.", model_help="The extractor.")
+_add(extract, "supervectors", "Compute Gaussian supervectors.", model_help="The UBM.")
+_add(extract, "pooled", "Compute pooled statistics, which need no training.")
+_add(extract, "latent", "Apply PLDA as a transform.", model_help="The PLDA model.")

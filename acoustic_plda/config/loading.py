@@ -29,6 +29,7 @@ _SECTIONS = {name.split(".")[0] for name in _KEYS if "." in name}
 
 
 def spelled(name: str) -> str:
+    """A key as the schema spells it."""
     return name.strip().lower().replace("-", "_").replace(" ", "_")
 
 
@@ -57,10 +58,13 @@ def read_settings(name: str, base: Path = Path(), depth: int = 0) -> Settings:
     tree = read_yaml(path)
     if tree is None:
         raise UsageError(f"{path} holds no settings; 'aplda config show' prints some to start from")
-    parents = [tree.pop(typed) for typed in list(tree) if spelled(typed) == "extends"] if isinstance(tree, dict) else []
     if depth > _MAX_EXTENDS:
         raise UsageError(f"{path}: more than {_MAX_EXTENDS} configs extend each other; break the loop")
-    return (read_settings(str(parents[0]), path.parent, depth + 1) if any(parents) else {}) | flatten(tree, str(path))
+    inherited: Settings = {}
+    for typed in list(tree) if isinstance(tree, dict) else []:
+        if spelled(typed) == "extends" and (parent := tree.pop(typed)):
+            inherited = read_settings(str(parent), path.parent, depth + 1)
+    return inherited | flatten(tree, str(path))
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
@@ -84,7 +88,8 @@ def explain(error: ValidationError, source: str) -> UsageError:
     return UsageError(f"{source}: {place}{value}: {message}" if place else f"{source}: {message}")
 
 
-def build_config(settings: Settings, source: str = "config") -> Config:
+def validate_settings(settings: Settings, source: str) -> Config:
+    """Check each setting against the schema. ``source`` names them in a message."""
     tree: dict[str, Any] = {}
     for name, value in settings.items():
         first, dot, rest = name.partition(".")

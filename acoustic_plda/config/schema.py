@@ -1,34 +1,27 @@
-"""Every setting, by stage. The defaults are the paper's, and so never change."""
+"""Every setting, by stage. The defaults are the paper's, and so never change.
+
+The names of embeddings, projections, classifiers and criteria are plain text here. The pipeline checks them against
+its catalogue.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from acoustic_plda.errors import suggest
+from acoustic_plda.arrays import Array
+from acoustic_plda.errors import match_word
 from acoustic_plda.frontend.mfcc import mel_bank
-from acoustic_plda.models.criteria import CRITERIA, NEED_VECTORS
-from acoustic_plda.models.frame_level import FrameClassifier
-from acoustic_plda.models.local_plda import LocalPlda
-from acoustic_plda.models.mixture_plda import MixturePlda
-from acoustic_plda.models.svm import Svm
 
 MAX_SIZE = 100_000
-_SHRUNK = ("lda", "wccn", "plda")
 
 
 def one_of(*choices: str) -> BeforeValidator:
     """Accept these words in any letter case."""
-
-    def match(value: Any) -> str:
-        for choice in choices:
-            if str(value).lower().replace("_", "-") == choice.lower().replace("_", "-"):
-                return choice
-        raise ValueError(suggest(str(value), choices))
-
-    return BeforeValidator(match)
+    return BeforeValidator(lambda value: match_word(str(value), choices))
 
 
 def _listed(value: Any) -> Any:
+    """Lets a list be typed as ``a,b`` or ``none``."""
     if isinstance(value, str):
         return [] if value.lower() == "none" else [part.strip() for part in value.split(",")]
     return [] if value is None else value
@@ -79,7 +72,8 @@ class MfccSettings(Section):
         le=256,
     )
 
-    def bank(self, sample_rate: int) -> Any:
+    def bank(self, sample_rate: int) -> Array:
+        """The mel bank at a rate that may be lower than the one asked for."""
         high_hz = self.high_hz or sample_rate / 2
         if high_hz > sample_rate / 2:  # the rate has been lowered, and the edge keeps its place under Nyquist's
             high_hz *= sample_rate / self.sample_rate
@@ -213,33 +207,24 @@ class ValidationSettings(Section):
     folds: int = key(3, "Parts of the training data that are held out in turn.", ge=2, le=20)
 
 
-CRITERIA_OF = {
-    "plda": CRITERIA,
-    "local-plda": LocalPlda.criteria,
-    "mixture-plda": MixturePlda.criteria,
-    "dense-plda": CRITERIA,
-    "svm": Svm.criteria,
-    "gmm": FrameClassifier.criteria,
-}
-PROJECTIONS = ("standardise", "pca", "lda", "wccn", "diagonal_wccn", "nap", "length_norm", "latent")
-Criterion = Annotated[str, one_of(*dict.fromkeys(name for names in CRITERIA_OF.values() for name in names))]
-
-
 class Config(Section):
     seed: int = key(0, "Seeds every random choice.", ge=0, lt=2**32)
-    embedding: Annotated[tuple[Annotated[str, one_of("ivector", "supervector", "pooled")], ...], LISTED] = key(
+    embedding: Annotated[tuple[str, ...], LISTED] = key(
         ("ivector",),
         "How a recording becomes a vector: `ivector`, `supervector` or `pooled`. Several are fused, each with its "
         "own back end. With `none`, frames are classified.",
         max_length=3,
     )
-    projections: Annotated[tuple[Annotated[str, one_of(*PROJECTIONS)], ...], LISTED] = key(
-        (), f"Steps on vectors, in order, from {', '.join(PROJECTIONS)}.", max_length=20
+    projections: Annotated[tuple[str, ...], LISTED] = key(
+        (),
+        "Steps on vectors, in order, from standardise, pca, lda, wccn, diagonal_wccn, nap, length_norm, latent.",
+        max_length=20,
     )
-    classifier: Annotated[str, one_of(*CRITERIA_OF)] = key(
-        "plda", f"The model that decides: {', '.join(CRITERIA_OF)}. A gmm always works on frames."
+    classifier: str = key(
+        "plda",
+        "The model that decides: plda, local-plda, mixture-plda, dense-plda, svm, gmm. A gmm always works on frames.",
     )
-    criterion: Criterion | None = key(None, "The criterion that `score` uses unless told; null is the model's first.")
+    criterion: str | None = key(None, "The criterion that `score` uses unless told; null is the model's first.")
     mfcc: MfccSettings = section(MfccSettings)
     augment: AugmentSettings = section(AugmentSettings)
     frames: FrameSettings = section(FrameSettings)
@@ -257,44 +242,3 @@ class Config(Section):
     gmm: MixtureSettings = section(MixtureSettings)
     svm: SvmSettings = section(SvmSettings)
     validation: ValidationSettings = section(ValidationSettings)
-
-    @property
-    def has_auto_shrinkage(self) -> bool:
-        used = {*self.projections, *(["plda"] if "plda" in self.classifier else [])}
-        return any(getattr(self, name).shrinkage == "auto" for name in _SHRUNK if name in used)
-
-    @property
-    def holds_out(self) -> bool:
-        """Whether training needs scores on held-out data."""
-        return (
-            self.validation.estimate or self.validation.calibrate or self.has_auto_shrinkage or len(self.embedding) > 1
-        )
-
-    def with_shrinkage(self, strength: float) -> Self:
-        """With this for every shrinkage that is ``auto``."""
-        autos = {name: own for name in _SHRUNK if (own := getattr(self, name)).shrinkage == "auto"}
-        return self.model_copy(update={n: own.model_copy(update={"shrinkage": strength}) for n, own in autos.items()})
-
-    @property
-    def on_frames(self) -> bool:
-        return self.classifier == "gmm" or not self.embedding
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        criteria = FrameClassifier.criteria if self.on_frames else CRITERIA_OF[self.classifier]
-        plain = not (self.on_frames or self.latent.frames) and self.frames == FrameSettings()
-        if self.mfcc.centred_frames and not plain:
-            raise ValueError(
-                "mfcc.centred_frames gives vectors, and other settings ask for frames; drop one or the other"
-            )
-        if (self.frames.coefficients or 0) > self.mfcc.coefficients:
-            raise ValueError(f"frames.coefficients exceeds the {self.mfcc.coefficients} of mfcc.coefficients; lower it")
-        if len(self.embedding) > 1 and not self.on_frames and self.frames.concatenate > 1:
-            raise ValueError("frames.concatenate does not go with several embeddings; name one")
-        if self.criterion not in (None, *criteria):
-            raise ValueError(
-                f"criterion {self.criterion} does not suit this classifier; choose from {', '.join(criteria)}"
-            )
-        if self.criterion in NEED_VECTORS and not self.plda.keep_vectors:
-            raise ValueError(f"criterion {self.criterion} needs plda.keep_vectors; set that to true")
-        return self

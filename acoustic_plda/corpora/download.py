@@ -5,7 +5,7 @@ import shutil
 import tarfile
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from acoustic_plda.errors import ApldaError, UsageError, suggest
 
@@ -34,6 +34,30 @@ def archives_of(corpus: str) -> dict[str, str | None]:
     return CORPORA[_SPELLINGS.get(name, name)]
 
 
+def _plain_members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """Regular files that stay inside the folder. tarfile's own ``filter`` needs Python 3.11.4; Debian 12 has less."""
+    for member in archive:
+        path = PurePosixPath(member.name)
+        if path.is_absolute() or ".." in path.parts or not (member.isfile() or member.isdir()):
+            raise tarfile.TarError(f"{member.name!r} is not a plain file inside the archive's folder")
+        if member.isfile():
+            yield member
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as opened:
+            opened.extractall(folder)
+        return
+    with tarfile.open(archive) as opened_tar:
+        for member in _plain_members(opened_tar):
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            content = opened_tar.extractfile(member)
+            assert content is not None
+            with (folder / member.name).open("wb") as file:
+                shutil.copyfileobj(content, file)
+
+
 def download(archives: dict[str, str | None], folder: Path, *, mirror: str | None, verify: bool) -> Iterator[str]:
     """Fetch and unpack each archive that is not there yet, and say what became of it."""
     import pooch
@@ -59,8 +83,8 @@ def download(archives: dict[str, str | None], folder: Path, *, mirror: str | Non
         except OSError as error:
             raise ApldaError(f"{address} cannot be fetched ({error}); check the connection, or give --mirror") from None
         try:
-            shutil.unpack_archive(archive, folder, filter=None if name.endswith(".zip") else "data")
-        except (shutil.ReadError, tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
+            _unpack(Path(archive), folder)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
             Path(archive).unlink()
             raise ApldaError(f"{address} cannot be unpacked ({error}); try again, or give --mirror") from None
         done.touch()

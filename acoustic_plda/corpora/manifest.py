@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.errors import ApldaError, DataError, some
 
 OK, UNKNOWN = "ok", "unknown"
 SILENT_WINDOW = "silent: this window has no sound"  # no prediction, and no fault of the input
@@ -21,6 +21,7 @@ _DEFAULTS = dict.fromkeys(("id", "path", *NAMED_COLUMNS), "") | {
     "end": math.nan,
     "copy": 0,
 }
+_NUMBER_TYPES: dict[str, type] = {"start": float, "end": float, "copy": np.int32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +44,19 @@ class Manifest:
     copy: Array
 
     @classmethod
-    def of(cls, id: Sequence[str] | Array, **columns: Any) -> "Manifest":
-        """Columns that are left out take their defaults, and no memory."""
-        built = {}
+    def of(cls, id: Sequence[str] | Array, **given: Any) -> "Manifest":
+        """A column may be one value for all rows. Such columns, and those that are left out, take no memory."""
+        given["id"] = id
+        columns = {}
         for name, default in _DEFAULTS.items():
-            values = id if name == "id" else columns.get(name, default)
+            values = given.get(name, default)
             if name in ("label", "session") and not isinstance(values, str):
                 values = _composed(values)
-            dtype: Any = object if isinstance(default, str) else np.int32 if name == "copy" else float
-            if isinstance(getattr(values, "dtype", None), np.dtypes.StringDType):  # a quarter of the memory
-                dtype = np.dtypes.StringDType()
-            built[name] = np.broadcast_to(np.asarray(values, dtype), (len(id),))
-        return cls(**built)
+            # NumPy's own strings take a quarter of the memory, so a column that has them keeps them.
+            has_numpy_strings = isinstance(values, np.ndarray) and values.dtype.kind == "T"
+            array = values if has_numpy_strings else np.asarray(values, _NUMBER_TYPES.get(name, object))
+            columns[name] = np.broadcast_to(array, (len(id),))
+        return cls(**columns)
 
     @classmethod
     def from_records(cls, records: Iterable[Mapping[str, Any]]) -> "Manifest":
@@ -72,19 +74,25 @@ class Manifest:
         ids = self.id[rows]
 
         def pick(column: Array) -> Array:
-            constant = len(column) and not column.strides[0]
-            return np.broadcast_to(column[:1], ids.shape) if constant else column[rows]
+            return np.broadcast_to(column[:1], ids.shape) if _is_one_value(column) else column[rows]
 
         return Manifest(id=ids, **{f.name: pick(getattr(self, f.name)) for f in fields(self) if f.name != "id"})
 
     @property
+    def originals(self) -> Array:
+        """A mask of the rows that are not augmented copies."""
+        return self.copy == 0
+
+    @property
     def ok(self) -> Array:
-        if len(self) and not self.status.strides[0]:
+        """A mask of the rows that have data."""
+        if _is_one_value(self.status):
             return np.full(len(self), self.status[0] == OK)
         return self.status == OK
 
     @property
     def failed(self) -> Array:
+        """A mask of the rows that lack data through a fault of their input."""
         return ~self.ok & (self.status != SILENT_WINDOW)
 
     def keys(self) -> list[tuple[str, float]]:
@@ -92,14 +100,22 @@ class Manifest:
         return list(zip(self.id.tolist(), np.nan_to_num(self.start).tolist(), strict=True))
 
     def failing(self, rows: Array, reason: str) -> "Manifest":
+        """With ``reason`` as the status of these rows."""
         status = self.status.copy()
         status[rows] = reason
         return replace(self, status=status)
 
     def canonical_order(self) -> Array:
-        """By id, start and copy, so that results do not depend on the order of a list."""
+        """The indices that sort the rows by id, start and copy, so that no result depends on the order of a list."""
         by_time = np.lexsort((self.copy, self.start))
         return by_time[np.argsort(self.id[by_time], kind="stable")]
+
+    def check_labelled(self, source: str) -> None:
+        if len(unlabelled := self.id[self.ok & (self.label == "")]):
+            raise DataError(
+                f"{source}: {len(unlabelled)} of {len(self)} inputs have no label ({some(unlabelled, 3)}); "
+                "put each file in a folder named after its class, or give a list with a label column"
+            )
 
     def check_unique(self, source: str) -> None:
         ordered = self[self.canonical_order()]
@@ -109,6 +125,11 @@ class Manifest:
             raise ApldaError(f"{source}: {ordered.id[same[0]]!r} is listed twice; remove one, or give each its own id")
 
 
+def _is_one_value(column: Array) -> bool:
+    """Whether a column is a single value that is broadcast to every row."""
+    return len(column) > 0 and column.strides[0] == 0
+
+
 def _composed(texts: Iterable[str]) -> list[str]:
     """One spelling for accented names, which macOS stores decomposed, and one object for each name."""
     texts = list(texts)
@@ -116,13 +137,21 @@ def _composed(texts: Iterable[str]) -> list[str]:
     return [spellings[text] for text in texts]
 
 
-def number_names(column: Array) -> tuple[tuple[str, ...], Array]:
-    """The distinct names, sorted, and each row's place among them."""
+def index_names(column: Array) -> tuple[tuple[str, ...], Array]:
+    """The distinct names, sorted, and each row's index among them."""
     names = tuple(sorted(set(column.tolist())))
-    return names, numbers_of(column, names)
+    return names, indices_in(names, column.tolist())
 
 
-def numbers_of(column: Array, names: Sequence[str]) -> Array:
-    """Each row's place among ``names``, or -1."""
-    places = {name: place for place, name in enumerate(names)}
-    return np.fromiter(map(places.get, column.tolist(), itertools.repeat(-1)), np.int64, len(column))
+def indices_in(names: Sequence[str], wanted: Iterable[str]) -> Array:
+    """The index in ``names`` of each wanted name, or -1 if it is not there."""
+    indices = {name: index for index, name in enumerate(names)}
+    return np.fromiter(map(indices.get, wanted, itertools.repeat(-1)), np.int64)
+
+
+def group_rows(column: Array) -> dict[str, list[int]]:
+    """The rows that hold each value, with the values in the order of their first row."""
+    groups: dict[str, list[int]] = {}
+    for row, value in enumerate(column.tolist()):
+        groups.setdefault(value, []).append(row)
+    return groups

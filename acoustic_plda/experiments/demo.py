@@ -4,14 +4,15 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from acoustic_plda.commands import train as train_command
+from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.outputs import results_folder
+from acoustic_plda.commands.request import Request
+from acoustic_plda.commands.score import score
 from acoustic_plda.corpora.synthetic import write_voices
 from acoustic_plda.experiments.evaluation import evaluate
-from acoustic_plda.pipeline.job import Job, Summary
-from acoustic_plda.pipeline.score_command import score
-from acoustic_plda.pipeline.scoring import Scorer
-from acoustic_plda.pipeline.settings import Choice
-from acoustic_plda.pipeline.training_commands import Request, train_model
-from acoustic_plda.store.outputs import results_folder
+from acoustic_plda.pipeline.inference.scoring import Scorer
+from acoustic_plda.pipeline.training.choice import Choice
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +28,12 @@ def run_demo(job: Job, folder: Path, seed: int) -> Summary:
         log.info("synthesising %d voices in %s", VOICES, folder)
         write_voices(folder, voices=VOICES, clips=CLIPS, seed=seed)
         log.info("$ aplda train system %s -c quick -o %s", train, model)
-        train_model(Request(job, [str(train)], model, Choice("quick")))
+        train_command.train(Request(job=job, data=[str(train)], output=model, choice=Choice("quick")), "system")
         log.info("$ aplda score %s %s --criterion all -o %s", model, test, scores)
         summary = score(job, Scorer.open(model, ["all"]), [str(test)], scores)
-        report = evaluate(scores)[1]
-        replace(report, title="aplda demo", notes=[NOTICE], facts=report.facts | {"seed": seed}).save(
-            folder / "report.html"
-        )
+        _, report = evaluate(scores)
+        report = replace(report, title="aplda demo", notes=[NOTICE], facts=report.facts | {"seed": seed})
+        report.save(folder / "report.html")
     summary.facts["synthetic"] = True
     summary.lines += [
         f"Report: {folder / 'report.html'}",

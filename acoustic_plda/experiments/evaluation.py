@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from acoustic_plda.commands.job import Summary
 from acoustic_plda.corpora.manifest import OK, SILENT_WINDOW, UNKNOWN
 from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.experiments.figures import draw_det
 from acoustic_plda.experiments.report import Report
 from acoustic_plda.metrics.classification import Confusion, calibration_error
 from acoustic_plda.metrics.detection import Detection
-from acoustic_plda.pipeline.chain import is_ratio
-from acoustic_plda.pipeline.job import Summary
+from acoustic_plda.models.classifier import ScoreKind
+from acoustic_plda.pipeline.chain.catalogue.classifiers import known_criteria
 from acoustic_plda.store.tables import Table, read_table
 from acoustic_plda.store.trials import parse_targets
 
@@ -39,6 +40,12 @@ def evaluate(path: Path, prior: float = 0.01, *, draw: bool = True) -> tuple[Sum
     else:
         raise ApldaError(f"{path} has the columns {some(table.columns, 11)}; give a table from aplda score or verify")
     return summary, report
+
+
+def _is_ratio(criterion_name: str) -> bool:
+    """A table from elsewhere may name no criterion of ours, and is then taken at its word."""
+    criterion = known_criteria().get(criterion_name)
+    return criterion is None or criterion.kind is ScoreKind.RATIO
 
 
 def _detection_facts(detection: Detection, prior: float) -> dict[str, Any]:
@@ -77,7 +84,7 @@ def _evaluate_scores(table: Table, prior: float, summary: Summary, report: Repor
             facts["calibration_error"] = calibration_error(probability[top], predicted[top] == label[top])
         # Only a table that ranks every class for every input holds all the trials.
         ranked = Counter(predicted[usable])
-        if is_ratio(criterion) and len(ranked) > 1 and set(ranked.values()) == {confusion.total}:
+        if _is_ratio(criterion) and len(ranked) > 1 and set(ranked.values()) == {confusion.total}:
             same = predicted[usable] == label[usable]
             if same.any():
                 detection = Detection(scores[usable][same], scores[usable][~same])

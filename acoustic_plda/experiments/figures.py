@@ -3,6 +3,7 @@
 import io
 import itertools
 import logging
+import math
 import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -37,7 +38,7 @@ def _render(title: str, panels: int, draw: Callable[[Sequence[Any]], dict[str, A
 
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
         columns = min(panels, 3)
-        rows = -(-panels // columns)
+        rows = math.ceil(panels / columns)
         canvas = matplotlib.figure.Figure((3 + 3.8 * columns, 0.8 + 3.8 * rows), layout="constrained")
         canvas.suptitle("\n".join(textwrap.fill(line, 35 + 38 * columns) for line in title.split("\n")), size=11)
         lines = draw([canvas.add_subplot(rows, columns, panel + 1) for panel in range(panels)])

@@ -12,20 +12,25 @@ from typing import Any
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.manifest import numbers_of
+from acoustic_plda.corpora.manifest import indices_in
 from acoustic_plda.errors import DataError
 from acoustic_plda.experiments.protocols import divide
 from acoustic_plda.experiments.recipe import Point, Recipe
+from acoustic_plda.levels import Level
 from acoustic_plda.metrics.classification import Confusion
 from acoustic_plda.metrics.detection import Detection
+from acoustic_plda.models.classifier import Criterion, ScoreKind
 from acoustic_plda.models.engine import SERIAL, Engine
-from acoustic_plda.pipeline.chain import Model, is_ratio
-from acoustic_plda.pipeline.dataset import Dataset
-from acoustic_plda.pipeline.extraction import Options
-from acoustic_plda.pipeline.scoring import score_matrix
-from acoustic_plda.pipeline.stages import Stages, shared_steps
-from acoustic_plda.pipeline.training import fit_classifier, train_system
-from acoustic_plda.pipeline.workspace import Workspace
+from acoustic_plda.pipeline.chain.catalogue.embeddings import Source, embedding_steps
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import Options
+from acoustic_plda.pipeline.engines.workspace import Workspace
+from acoustic_plda.pipeline.inference.scoring import score_matrix
+from acoustic_plda.pipeline.training.front_end import shared_steps
+from acoustic_plda.pipeline.training.settings import embeds_from
+from acoustic_plda.pipeline.training.stages import Stages
+from acoustic_plda.pipeline.training.system import classifier_input, fit_classifier, train_system
 
 
 class _Notes(logging.Filter):
@@ -63,7 +68,7 @@ class Bench:
 
     def extracted(self, point: Point) -> Dataset:
         """The whole corpus after the steps that need no training, which every run shares."""
-        if self.corpus.level != "audio":
+        if not self.corpus.is_audio or embeds_from(Source.WAVEFORM, point.config):
             return self.corpus
         training = self.corpus[divide(self.corpus.rows, point.protocol, point.config.seed)[0][0]]
         stages = Stages(point.config, self.workspace, self.options)
@@ -100,42 +105,41 @@ class Bench:
         for train_rows, test_rows in runs:
             if not (test_rows & data.rows.ok).any():
                 raise DataError("no usable row is left to test on")
-            train, test = data.subset(train_rows), data.subset(test_rows & (data.rows.copy == 0))
+            train, test = data.subset(train_rows), data.subset(test_rows & data.rows.originals)
             model, _ = train_system(stages, train)
-            levels = [step.gives for step in model.steps]
-            if "vectors" in levels and test.level != "vectors":  # the embedding serves many back ends
-                test = stages.advance(test, model.steps[: levels.index("vectors") + 1])
-            for criterion in point.criteria or [model.criterion]:
+            if embedding_steps(model.steps) and test.level is not Level.VECTORS:  # these serve many back ends
+                test = stages.advance(test, embedding_steps(model.steps))
+            for criterion in model.choose_criteria(point.criteria):
                 started = time.perf_counter()
                 labels, scores = _score(model, test, criterion, workspace.workers)
-                scoring[criterion] += time.perf_counter() - started
+                scoring[criterion.name] += time.perf_counter() - started
                 classes, labels, scores = _merged(self.recipe.merge, model.classes, labels, scores)
-                pairs[criterion] += Confusion.of(labels, [classes[k] for k in scores.argmax(axis=1)]).pairs
-                if is_ratio(criterion):
-                    eers[criterion].append(100 * Detection.of_classes(scores, numbers_of(labels, classes)).eer)
+                pairs[criterion.name] += Confusion.of(labels, [classes[k] for k in scores.argmax(axis=1)]).pairs
+                if criterion.kind is ScoreKind.RATIO:
+                    eers[criterion.name].append(100 * Detection.of_classes(scores, indices_in(classes, labels)).eer)
             if self.recipe.memory:
                 memory = max(memory or 0, _peak_memory(stages, train, model, test))
 
         def spent(*names: str) -> float:
-            return sum(seconds for path, seconds in workspace.seconds.items() if path.name.rpartition("-")[0] in names)
+            return sum(seconds for entry, seconds in workspace.seconds.items() if entry.stage in names)
 
         results = []
-        for criterion, counts in pairs.items():
+        for name, counts in pairs.items():
             confusion = Confusion(counts)
             low, high = confusion.interval(len(runs) if point.protocol.kind == "random" else 1)
             results.append(
                 {
-                    "criterion": criterion,
+                    "criterion": name,
                     "accuracy": confusion.accuracy,
                     "accuracy_low": low,
                     "accuracy_high": high,
-                    "eer": float(np.mean(eers[criterion])) if eers[criterion] else None,
+                    "eer": float(np.mean(eers[name])) if eers[name] else None,
                     "tested": confusion.total,
-                    "dimensions": test.width if test.level == "vectors" else None,
-                    "seconds": sum(workspace.seconds.values()) + scoring[criterion],
+                    "dimensions": test.width if test.level is Level.VECTORS else None,
+                    "seconds": sum(workspace.seconds.values()) + scoring[name],
                     "latent_seconds": spent("latent", "latent-data") or None,
                     "classifier_seconds": spent(point.config.classifier),
-                    "score_seconds": scoring[criterion],
+                    "score_seconds": scoring[name],
                     "memory_mb": memory,
                     "status": "ok",
                     "note": "; ".join(dict.fromkeys(notes)),
@@ -145,7 +149,7 @@ class Bench:
         return results
 
 
-def _score(model: Model, test: Dataset, criterion: str, engine: Engine) -> tuple[Array, Array]:
+def _score(model: Model, test: Dataset, criterion: Criterion, engine: Engine) -> tuple[Array, Array]:
     rows, scores = score_matrix(model, "the model", test, criterion, engine, Options())
     return rows.label[rows.ok], scores
 
@@ -162,11 +166,11 @@ def _merged(merge: dict[str, str], classes: tuple[str, ...], labels: Array, scor
 
 def _peak_memory(stages: Stages, train: Dataset, model: Model, test: Dataset) -> float:
     """MB of arrays while the classifier trains and scores, in a run of its own, since tracing slows it."""
-    data = stages.features(train) if stages.config.on_frames else stages.vectors(train)
+    data = classifier_input(stages, train)
     tracemalloc.start()
     try:
         fit_classifier(data[data.rows.ok], stages.config, SERIAL)
-        _score(model, test, model.criterion, SERIAL)
+        _score(model, test, model.get_classifier().criterion(model.criterion), SERIAL)
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()

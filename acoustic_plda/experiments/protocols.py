@@ -10,13 +10,12 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.corpora.layouts import librispeech
-from acoustic_plda.corpora.manifest import Manifest, number_names
+from acoustic_plda.corpora.manifest import Manifest, index_names
 from acoustic_plda.errors import ApldaError, DataError, some
 from acoustic_plda.experiments.recipe import Protocol
-from acoustic_plda.pipeline.dataset import Dataset
-from acoustic_plda.pipeline.folds import groups_of, session_folds
-from acoustic_plda.pipeline.inputs import canonical, open_data
-from acoustic_plda.pipeline.limits import check_labelled
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.inputs import canonical, open_data
+from acoustic_plda.pipeline.training.folds import session_folds, session_ids
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ def open_corpus(path: Path) -> Dataset:
         corpus = Dataset(librispeech.read_subset(path), str(path))
     else:
         corpus = open_data([str(path)])
-    check_labelled(corpus.rows, str(path))
+    corpus.rows.check_labelled(str(path))
     return canonical(corpus)
 
 
@@ -44,7 +43,7 @@ def _joined(train: Dataset, test: Dataset, source: str) -> Dataset:
         raise ApldaError(f"{train.source} and {test.source} hold different kinds of data; make them alike")
     if train.steps:
         test.remaining(train.steps, train.source)
-    if train.level != "audio" and not train.numbered and (shared := set(train.rows.id) & set(test.rows.id)):
+    if not train.is_audio and not train.numbered and (shared := set(train.rows.id) & set(test.rows.id)):
         log.warning(
             "%d recordings are on both sides, so the results are optimistic: %s", len(shared), some(sorted(shared))
         )
@@ -52,7 +51,7 @@ def _joined(train: Dataset, test: Dataset, source: str) -> Dataset:
     rows = Manifest.join(
         [replace(r, id=f"{name}/" + r.id, split=np.full(len(r), name, object)) for name, r in sides.items()]
     )
-    if train.level == "audio":
+    if train.is_audio:
         return Dataset(rows, source)
     data, count = np.concatenate([train.data[:], test.data[:]]), np.concatenate([train.count, test.count])
     return replace(train, rows=rows, source=source, data=data, first=np.arange(len(rows)), count=count)
@@ -71,8 +70,8 @@ def divide(rows: Manifest, protocol: Protocol, seed: int) -> list[tuple[Array, A
                 "or --set protocol.kind=sessions"
             )
     else:
-        given = np.where(rows.fold == "", -1, number_names(rows.fold)[1])
-        folds = given if protocol.kind == "folds" else session_folds(rows, protocol.folds)
+        given = np.where(rows.fold == "", -1, index_names(rows.fold)[1])
+        folds = given if protocol.kind == "folds" else session_folds(rows, rows.session, protocol.folds)
         runs = [(folds != fold, folds == fold) for fold in np.unique(folds[folds >= 0])]
         if len(runs) < 2:
             raise ApldaError(
@@ -87,7 +86,7 @@ def divide(rows: Manifest, protocol: Protocol, seed: int) -> list[tuple[Array, A
 def _draw(rows: Manifest, allowed: Array, count: int, seed: list[int]) -> Array:
     """``count`` rows of each class, with their augmented copies."""
     random, chosen = np.random.default_rng(seed), set()
-    keys, candidates = rows.keys(), allowed & rows.ok & (rows.copy == 0)
+    keys, candidates = rows.keys(), allowed & rows.ok & rows.originals
     for name in sorted(set(rows.label[candidates])):
         members = np.flatnonzero(candidates & (rows.label == name))
         if len(members) < count:
@@ -98,8 +97,8 @@ def _draw(rows: Manifest, allowed: Array, count: int, seed: list[int]) -> Array:
 
 def warn_of_overlap(rows: Manifest, runs: list[tuple[Array, Array]]) -> None:
     real = {path: path and os.path.realpath(path) for path in set(rows.path)}
-    names, files = number_names(np.array([real[path] for path in rows.path], object))
-    sessions = np.where(rows.session == "", -1, groups_of(rows))
+    names, files = index_names(np.array([real[path] for path in rows.path], object))
+    sessions = np.where(rows.session == "", -1, session_ids(rows, rows.session))
     shared_files, shared_sessions = set(), set()
     for train, test in runs:
         shared_files |= {names[file] for file in np.intersect1d(files[train], files[test])} - {""}

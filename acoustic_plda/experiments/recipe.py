@@ -10,7 +10,6 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from acoustic_plda.config.loading import (
-    build_config,
     explain,
     flatten,
     parse_assignments,
@@ -18,8 +17,10 @@ from acoustic_plda.config.loading import (
     settings_of,
     spelled,
 )
-from acoustic_plda.config.schema import LISTED, Config, Criterion, Section, Size, one_of, section
+from acoustic_plda.config.schema import LISTED, Config, Section, Size, one_of, section
 from acoustic_plda.errors import suggest
+from acoustic_plda.pipeline.chain.catalogue.classifiers import known_criteria
+from acoustic_plda.pipeline.training.settings import build_config
 from acoustic_plda.store.shipped import locate
 from acoustic_plda.store.yaml_files import read_yaml
 
@@ -36,6 +37,7 @@ MEASURES = {
 _PROTOCOL = "protocol."
 _LIST_KEYS = ("embedding", "projections", "protocol.train", "protocol.test")
 
+CriterionName = Annotated[str, one_of(*known_criteria())]
 Names = Annotated[tuple[str, ...], LISTED]
 Key = Annotated[str, BeforeValidator(lambda name: spelled(str(name)))]
 Sweep = dict[Key, Annotated[list[Any], LISTED, Field(min_length=1)]]
@@ -75,7 +77,7 @@ class System(Part):
     config: str | None = None
     set: dict[str, Any] = Field(default_factory=dict)
     sweep: Sweep = Field(default_factory=dict)
-    criteria: Annotated[tuple[Criterion, ...], LISTED] = ()
+    criteria: Annotated[tuple[CriterionName, ...], LISTED] = ()
 
 
 class Figure(Part):

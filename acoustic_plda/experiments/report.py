@@ -11,7 +11,7 @@ from typing import Any
 from acoustic_plda import __version__
 from acoustic_plda.experiments.figures import Picture
 from acoustic_plda.metrics.classification import Confusion
-from acoustic_plda.store.outputs import replacing
+from acoustic_plda.store.atomic import replacing
 
 MAX_MATRIX_CLASSES = 70
 _MARK = b'<meta name="generator" content="aplda">'

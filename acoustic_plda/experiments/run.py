@@ -8,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.outputs import results_folder
 from acoustic_plda.config.loading import settings_of
 from acoustic_plda.errors import DataError, some
 from acoustic_plda.experiments.figures import draw_sweep
@@ -15,12 +17,14 @@ from acoustic_plda.experiments.measuring import Bench
 from acoustic_plda.experiments.protocols import divide, open_corpus, warn_of_overlap
 from acoustic_plda.experiments.recipe import MEASURES, Point, Recipe
 from acoustic_plda.experiments.report import Report
+from acoustic_plda.levels import Level
 from acoustic_plda.metrics.classification import Confusion
-from acoustic_plda.pipeline.dataset import Dataset
-from acoustic_plda.pipeline.job import Job, Summary
-from acoustic_plda.pipeline.workspace import Workspace
-from acoustic_plda.store.outputs import replacing, results_folder
-from acoustic_plda.store.tables import format_rows
+from acoustic_plda.pipeline.chain.storage import stored_types
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.engines.workspace import Workspace
+from acoustic_plda.pipeline.training.settings import on_frames
+from acoustic_plda.store.atomic import replacing
+from acoustic_plda.store.table_writer import TableWriter
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +42,7 @@ def run_recipe(job: Job, recipe: Recipe, points: list[Point], data: Path, folder
     summary, corpus = Summary(), open_corpus(data)
     _check_protocols(corpus, points)
     with results_folder(folder, job.force):
-        bench = Bench(recipe, corpus, Workspace(folder / "cache", job.workers), job.options)
+        bench = Bench(recipe, corpus, Workspace(folder / "cache", job.workers, stored_types()), job.options)
         results: list[dict[str, Any]] = []
         for number, point in enumerate(points, 1):
             found = bench.measure(point)
@@ -82,15 +86,16 @@ def _write(
         }
         for row in results
     ]
-    save("results.csv", format_rows(".csv", columns, [list(row.values()) for row in table], header=True))
+    writer = TableWriter(".csv", columns)
+    save("results.csv", writer.header() + writer.rows(list(row.values()) for row in table))
     listing = _resolved(recipe, points)
     save("recipe.yaml", listing.encode())
 
-    configs = [point.config for point in points if not (point.config.on_frames or point.config.mfcc.centred_frames)]
+    configs = [point.config for point in points if not (on_frames(point.config) or point.config.mfcc.centred_frames)]
     solvers = {config.ivector.solver for config in configs if "ivector" in config.embedding}
     name = Path(corpus.source).resolve().name
     caption = f"Data: {name}" + (
-        f"; {' and '.join(sorted(solvers))} i-vector solver" if solvers and corpus.level != "vectors" else ""
+        f"; {' and '.join(sorted(solvers))} i-vector solver" if solvers and corpus.level is not Level.VECTORS else ""
     )
     left_out = [f"{summary.failed} inputs could not be used, and are left out."] if summary.failed else []
     report = Report(recipe.title, [*recipe.notes, *left_out], tables={"Results": table}, listing=listing)

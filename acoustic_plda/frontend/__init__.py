@@ -1,1 +1,1 @@
-"""From audio files to frames."""
+"""From audio files to waveforms, and from those to frames. Times are in seconds, and rates in Hz."""

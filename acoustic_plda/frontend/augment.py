@@ -1,25 +1,36 @@
 """Corrupt training audio as another room and microphone might."""
 
+import math
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from acoustic_plda.arrays import Array
+from acoustic_plda.levels import Level, Waveform, Waveforms
 
 _EQUALISER_POINTS = 8
-_DECAY_SECONDS = (0.05, 0.5)  # to -60 dB
-_TAIL_DB = (-25, -3)  # against the direct sound
+_DECAY_SECONDS = (0.05, 0.5)  # the range of the reverberation's time to fall by 60 dB
+_TAIL_DB = (-25, -3)  # the range of its level against the direct sound
 
 
-def _fast_length(least: int) -> int:
-    return min(base << (-(-least // base) - 1).bit_length() for base in (2, 3, 5, 9, 15, 25))
+def _fft_length(n_samples: int) -> int:
+    """The least of 2, 3, 5, 9, 15 or 25 times a power of two that holds the samples.
+
+    The noise is drawn bin by bin, so this length is part of what a seed means. scipy.fft.next_fast_len picks other
+    lengths, and would change every model that is trained with augmentation.
+    """
+    return min(base * 2 ** max(0, math.ceil(math.log2(n_samples / base))) for base in (2, 3, 5, 9, 15, 25))
 
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Random equalisation, a synthetic reverberation tail and coloured noise, for each of ``copies``."""
+    """The settings for ``copies`` corrupted copies of each recording.
+
+    The equaliser's gains have the deviation ``equaliser_db``, and the signal-to-noise ratio is drawn between its
+    limits. The history of an incremental output holds a digest of this class's repr, so keep its names.
+    """
 
     copies: int
     equaliser_db: float
@@ -27,29 +38,52 @@ class Augmentation:
     max_snr_db: float
     seed: int
 
-    def corrupter(self, name: str, rate: int) -> Callable[[Array], Array]:
-        """For one copy's blocks of (signals, samples). Its randomness depends only on the seed and ``name``."""
-        random = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
-        gains = random.normal(0, self.equaliser_db, _EQUALISER_POINTS)
-        decay, tail_db = random.uniform(*_DECAY_SECONDS), random.uniform(*_TAIL_DB)
-        snr_db, colour = random.uniform(self.min_snr_db, self.max_snr_db), random.uniform(0, 1)
-        tail_seed = random.integers(2**32)
 
-        def corrupt(signals: Array) -> Array:
-            taps = round(decay * rate)
-            size = _fast_length(signals.shape[1] + taps)
-            response = np.random.default_rng(tail_seed).normal(size=taps) * 10 ** np.linspace(0, -3, taps)
-            response *= 10 ** (tail_db / 20) / np.linalg.norm(response)
-            response[0] = 1
+@dataclass(frozen=True)
+class Corruption:
+    """The waveform step that makes one copy: random equalisation, a synthetic reverberation tail and coloured noise.
+
+    Its randomness depends only on the settings' seed and on ``copy_name``.
+    """
+
+    settings: Augmentation
+    copy_name: str
+
+    name = "augment"
+    takes = gives = Level.WAVEFORM
+
+    def apply(self, batch: Waveforms) -> Waveforms:
+        return Waveforms([replace(waveform, blocks=self._blocks(waveform)) for waveform in batch])
+
+    def _blocks(self, waveform: Waveform) -> Iterator[Array]:
+        settings, rate = self.settings, waveform.rate
+        random = np.random.default_rng([settings.seed, zlib.crc32(self.copy_name.encode())])
+        gains_db = random.normal(0, settings.equaliser_db, _EQUALISER_POINTS)
+        decay_seconds = random.uniform(*_DECAY_SECONDS)
+        tail_db = random.uniform(*_TAIL_DB)
+        snr_db = random.uniform(settings.min_snr_db, settings.max_snr_db)
+        colour = random.uniform(0, 1)  # from white noise to brown
+        room = _room_response(round(decay_seconds * rate), tail_db, seed=int(random.integers(2**32)))
+        mel_spaced_hz = 700 * np.expm1(np.linspace(0, np.log1p(rate / 2 / 700), _EQUALISER_POINTS))
+        for block in waveform.blocks:
+            n_channels, n_samples = block.shape
+            size = _fft_length(n_samples + len(room))
             hz = np.fft.rfftfreq(size, 1 / rate).astype(np.float32)
-            knots = 700 * np.expm1(np.linspace(0, np.log1p(rate / 1400), len(gains)))
-            spectrum = np.fft.rfft(signals, size, norm="ortho")
-            spectrum *= np.fft.rfft(response.astype(np.float32), size, norm="ortho")
-            spectrum *= np.interp(hz, knots, np.sqrt(size) * 10 ** (gains / 20)).astype(np.float32)
-            noise = (random.random((len(signals), 2 * len(hz)), np.float32) - 0.5).view(np.complex64)
+            # Only with a norm does NumPy keep an FFT in float32. sqrt(size) undoes it for the room's.
+            spectrum = np.fft.rfft(block, size, norm="ortho")
+            spectrum *= np.fft.rfft(room, size, norm="ortho")
+            spectrum *= np.interp(hz, mel_spaced_hz, np.sqrt(size) * 10 ** (gains_db / 20)).astype(np.float32)
+            noise = (random.random((n_channels, 2 * len(hz)), np.float32) - 0.5).view(np.complex64)
             noise *= (hz + 50) ** np.float32(-colour)
-            level = np.linalg.norm(spectrum[0]) / np.linalg.norm(noise[0]) * np.sqrt(size / signals.shape[1])
-            spectrum += noise * np.float32(level * 10 ** (-snr_db / 20))
-            return np.fft.irfft(spectrum, size, norm="ortho")[:, : signals.shape[1]]
+            # The noise fills the padding too, and the signal does not.
+            gain_for_0_db = np.linalg.norm(spectrum[0]) / np.linalg.norm(noise[0]) * np.sqrt(size / n_samples)
+            spectrum += noise * np.float32(gain_for_0_db * 10 ** (-snr_db / 20))
+            yield np.fft.irfft(spectrum, size, norm="ortho")[:, :n_samples]
 
-        return corrupt
+
+def _room_response(n_taps: int, tail_db: float, seed: int) -> Array:
+    """(n_taps,): the direct sound, then noise that decays by 60 dB."""
+    response = np.random.default_rng(seed).normal(size=n_taps) * 10 ** np.linspace(0, -3, n_taps)
+    response *= 10 ** (tail_db / 20) / np.linalg.norm(response)
+    response[0] = 1
+    return response.astype(np.float32)

@@ -1,4 +1,4 @@
-"""Decode an audio file, chosen by content, as a stream of float32 blocks of shape (samples, channels)."""
+"""Decode an audio file, chosen by content, as a waveform at its own rate and with all its channels."""
 
 import itertools
 import os
@@ -6,7 +6,6 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,29 +14,23 @@ import soundfile
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import AudioError
 from acoustic_plda.frontend import headers
+from acoustic_plda.levels import Waveform
 
 BLOCK_SAMPLES = 2**20
 MIN_RATE, MAX_RATE = 1000, 768_000
-# The start of the status of a failure that may pass without the file changing.
-PASSING = "unreadable"
-
-
-@dataclass(frozen=True)
-class Audio:
-    rate: int
-    channels: int
-    blocks: Iterator[Array]
+# How the status starts when the fault lies outside the file, as with a lost mount, and may go away by itself.
+UNREADABLE = "unreadable"
 
 
 @contextmanager
-def open_audio(path: str, *, raw_rate: int | None = None) -> Iterator[Audio]:
+def open_audio(path: str, *, raw_rate: int | None = None) -> Iterator[Waveform]:
     """Open a file. Every failure, now or while reading, is an AudioError.
 
     With ``raw_rate``, a file with no known header is mono 16-bit little-endian PCM at that rate.
     """
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
-            raise AudioError(f"{PASSING}: not a file, or a folder that cannot be listed")
+            raise AudioError(f"{UNREADABLE}: not a file, or a folder that cannot be listed")
         with open(path, "rb", buffering=0) as file:
             reader = headers.identify(file, allow_raw=raw_rate is not None)
             file.seek(0)
@@ -50,18 +43,18 @@ def open_audio(path: str, *, raw_rate: int | None = None) -> Iterator[Audio]:
                     raise AudioError(f"damaged: a sample rate of {audio.rate} Hz is outside {MIN_RATE} to {MAX_RATE}")
                 yield audio
     except OSError as error:
-        raise AudioError(f"{PASSING}: {error.strerror}") from error
+        raise AudioError(f"{UNREADABLE}: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
         raise AudioError(f"damaged or cut short: {error.error_string}") from error
 
 
 @contextmanager
-def _sndfile(file: BinaryIO, **raw: Any) -> Iterator[Audio]:
+def _sndfile(file: BinaryIO, **raw: Any) -> Iterator[Waveform]:
     # libsndfile closes a descriptor that it fails to open, so it gets one of its own.
     with soundfile.SoundFile(os.dup(file.fileno()), **raw) as sound:
         if sound.format != "WAV" and _CUT_SHORT.search(sound.extra_info):
             raise AudioError("cut short: the file ends before its audio does")
-        yield Audio(sound.samplerate, sound.channels, _sndfile_blocks(sound))
+        yield Waveform(sound.samplerate, sound.channels, _sndfile_blocks(sound))
 
 
 _CUT_SHORT = re.compile(r"lacks an end-of-stream bit|Junk after the last page|(SSND|Data Size|riff) *: \d+ \(should be")
@@ -78,11 +71,11 @@ def _sndfile_blocks(sound: soundfile.SoundFile) -> Iterator[Array]:
         if len(block) < wanted:
             raise AudioError(f"cut short: the header claims {sound.frames} samples, and {done + len(block)} are there")
         done += wanted
-        yield block
+        yield block.T
 
 
 @contextmanager
-def _ffmpeg(file: BinaryIO, demuxer: str) -> Iterator[Audio]:
+def _ffmpeg(file: BinaryIO, demuxer: str) -> Iterator[Waveform]:
     import av
 
     options = {"ignore_length": "1"} if demuxer == "wav" else {}
@@ -99,7 +92,7 @@ def _ffmpeg(file: BinaryIO, demuxer: str) -> Iterator[Audio]:
             # Other containers only estimate their duration.
             claimed = (container.duration or 0) / av.time_base if demuxer == "matroska" else 0
             blocks = _ffmpeg_blocks(itertools.chain([first], frames), 0 if container.streams.video else claimed)
-            yield Audio(first.sample_rate, len(first.layout.channels), blocks)
+            yield Waveform(first.sample_rate, len(first.layout.channels), blocks)
     except av.FFmpegError as error:
         raise AudioError(f"damaged or cut short: {error.strerror}") from error
 
@@ -119,9 +112,9 @@ def _ffmpeg_blocks(frames: Iterator[Any], claimed_seconds: float) -> Iterator[Ar
         held += frame.samples
         seconds += frame.samples / frame.sample_rate
         if held * len(frame.layout.channels) >= BLOCK_SAMPLES:
-            yield np.concatenate(pending)
+            yield np.concatenate(pending).T
             pending, held = [], 0
     if seconds < claimed_seconds - 0.5:
         raise AudioError(f"cut short: the header claims {claimed_seconds:.1f} s, and {seconds:.1f} s are there")
     if pending:
-        yield np.concatenate(pending)
+        yield np.concatenate(pending).T

@@ -1,36 +1,45 @@
 """Steps from frames to frames. A long recording passes through them as a lazy view."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from acoustic_plda.arrays import CHUNK, Array, Matrix, column, derive, slices
+from acoustic_plda.arrays import CHUNK, MAX_EAGER_ROWS, Array, Matrix, column, derive, slices
+from acoustic_plda.levels import Frames, Level
 
-DELTA_REACH = 2
+DELTA_REACH = 2  # frames on either side
 
 
 def delta(frames: Array) -> Array:
-    """The slope of a line through each frame and two on either side, with the edge frames repeated."""
+    """The slope of a line through each frame and two on either side, with the edge frames repeated. Same shape."""
     padded = np.concatenate([frames[:1], frames[:1], frames, frames[-1:], frames[-1:]])
     return (padded[3:-1] - padded[1:-3]) * np.float32(0.1) + (padded[4:] - padded[:-4]) * np.float32(0.2)
 
 
-def with_deltas(frames: Matrix, width: int, order: int, start: int, stop: int) -> Array:
+def _with_deltas(frames: Matrix, width: int, order: int, start: int, stop: int) -> Array:
     """The first ``width`` columns of rows start..stop, with ``order`` orders of deltas beside them."""
-    first = max(start - order * DELTA_REACH, 0)
-    parts = [frames[first : stop + order * DELTA_REACH][:, :width]]
+    margin = order * DELTA_REACH
+    first = max(start - margin, 0)
+    parts = [frames[first : stop + margin][:, :width]]
     for _ in range(order):
         parts.append(delta(parts[-1]))
     return np.concatenate(parts, axis=1)[start - first : stop - first]
 
 
+def _chosen_with_deltas(frames: Matrix, width: int, order: int, rows: Array) -> Array:
+    """The same for the ascending indices ``rows``. The deltas see the frames that lie between them too."""
+    runs = [rows]
+    if rows[-1] - rows[0] > MAX_EAGER_ROWS:  # or hours of silence between two rows would be read and held
+        runs = np.split(rows, np.flatnonzero(np.diff(rows // MAX_EAGER_ROWS)) + 1)
+    return np.concatenate([_with_deltas(frames, width, order, run[0], run[-1] + 1)[run - run[0]] for run in runs])
+
+
 @dataclass(frozen=True, eq=False)
 class Conditioning:
-    """Of the first ``coefficients`` columns, or all: deltas, then silence removal, then mean normalisation.
+    """Keep the first ``coefficients`` columns, or all if None; add ``deltas``; drop silence; subtract the mean.
 
     A frame is silent when its c0 lies more than ``silence_drop`` below that of the recording's loud frames.
-    The mean is taken from the first ``centred`` columns.
+    The mean is subtracted from the first ``centred`` columns only.
     """
 
     coefficients: int | None
@@ -39,53 +48,54 @@ class Conditioning:
     centred: int
 
     name = "frames"
-    gives = "frames"
+    takes = gives = Level.FRAMES
 
-    def apply(self, batch: Sequence[Matrix]) -> list[Matrix]:
-        return [self._condition(frames) for frames in batch]
+    def apply(self, batch: Frames) -> Frames:
+        return Frames([self._condition(frames) for frames in batch])
+
+    def _sounding_rows(self, frames: Matrix) -> Array:
+        if self.silence_drop is None:
+            return np.arange(len(frames))
+        c0 = column(frames, 0)
+        place = len(c0) - 1 - len(c0) // 50  # the 98th percentile, since the loudest frame may be a click
+        loud = np.partition(c0, place)[place]
+        return np.flatnonzero(c0 >= loud - self.silence_drop)
 
     def _condition(self, frames: Matrix) -> Matrix:
-        kept = np.arange(len(frames))
-        if self.silence_drop is not None:
-            level = column(frames, 0)
-            loud = len(level) - 1 - len(level) // 50  # not the loudest, which may be a click
-            kept = np.flatnonzero(level >= np.partition(level, loud)[loud] - self.silence_drop)
-        width, mean = self.coefficients or frames.shape[1], np.zeros(self.centred)
-
-        def gather(wanted: Array, deltas: int) -> Array:
-            # Runs far apart are computed apart, or hours of silence between them would be held.
-            apart = wanted[-1] - wanted[0] > 8 * CHUNK
-            runs = np.split(wanted, np.flatnonzero(np.diff(wanted // (8 * CHUNK))) + 1) if apart else [wanted]
-            return np.concatenate([with_deltas(frames, width, deltas, r[0], r[-1] + 1)[r - r[0]] for r in runs])
-
-        for rows in slices(len(kept) if self.centred else 0, CHUNK):
-            mean += gather(kept[rows], 0)[:, : self.centred].sum(axis=0, dtype=np.float64) / len(kept)
+        kept = self._sounding_rows(frames)
+        width = self.coefficients or frames.shape[1]
+        mean = np.zeros(self.centred)
+        if self.centred:
+            for part in slices(len(kept), CHUNK):
+                plain = _chosen_with_deltas(frames, width, 0, kept[part])
+                mean += plain[:, : self.centred].sum(axis=0, dtype=np.float64) / len(kept)
 
         def compute(start: int, stop: int) -> Array:
-            rows = gather(kept[start:stop], self.deltas)
+            rows = _chosen_with_deltas(frames, width, self.deltas, kept[start:stop])
             rows[:, : self.centred] -= mean.astype(np.float32)
             return rows
 
-        return derive(len(kept), width * (self.deltas + 1), compute)
+        return derive(len(kept), width * (1 + self.deltas), compute)
 
 
 @dataclass(frozen=True, eq=False)
 class Concatenation:
-    """Join ``length`` neighbouring frames, moving on by half as many (section VI-C)."""
+    """Join ``length`` neighbouring frames into one, moving on by half as many (section VI-C)."""
 
     length: int
 
     name = "concatenate"
-    gives = "frames"
+    takes = gives = Level.FRAMES
 
-    def apply(self, batch: Sequence[Matrix]) -> list[Matrix]:
-        return [self._join(frames) for frames in batch]
+    def apply(self, batch: Frames) -> Frames:
+        return Frames([self._join(frames) for frames in batch])
 
     def _join(self, frames: Matrix) -> Matrix:
         shift, width = max(1, self.length // 2), frames.shape[1] * self.length
 
         def compute(start: int, stop: int) -> Array:
-            rows = frames[start * shift : (stop - 1) * shift + self.length]
-            return rows[shift * np.arange(stop - start)[:, None] + np.arange(self.length)].reshape(-1, width)
+            source = frames[start * shift : (stop - 1) * shift + self.length]
+            members = shift * np.arange(stop - start)[:, None] + np.arange(self.length)
+            return source[members].reshape(-1, width)
 
         return derive((len(frames) - self.length) // shift + 1, width, compute)

@@ -3,17 +3,21 @@
 A frame depends on its own samples and the one before: there is no padding, dither or floor relative to the peak.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from acoustic_plda.arrays import Array, slices
+from acoustic_plda.arrays import Array, Matrix, slices
+from acoustic_plda.errors import SegmentError
+from acoustic_plda.frontend.spool import Spool
+from acoustic_plda.frontend.waveform import AudioFormat
+from acoustic_plda.levels import Extracted, Frames, Level, Waveform, Waveforms
 
 LOG_FLOOR = 1e-8  # about the power that 16-bit rounding leaves in a band
-_FRAMES_AT_ONCE = 160
+_FRAMES_AT_ONCE = 160  # whose spectra stay in cache
 
 
 def mel_bank(*, sample_rate: int, window: int, bands: int, low_hz: float, high_hz: float) -> Array:
@@ -33,7 +37,7 @@ def silence_level(bands: int) -> float:
 
 
 def dct_basis(size: int, count: int) -> Array:
-    """The first ``count`` vectors of the orthonormal DCT-II, as columns."""
+    """The first ``count`` vectors of the orthonormal DCT-II, as the columns of a (size, count) array."""
     basis = np.sqrt(2 / size) * np.cos(np.pi / size * np.outer(np.arange(size) + 0.5, np.arange(count)))
     basis[:, 0] /= np.sqrt(2)
     return basis.astype(np.float32)
@@ -41,9 +45,10 @@ def dct_basis(size: int, count: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Mfcc:
-    """The step from audio to frames. ``window`` and ``shift`` are in samples.
+    """The step from a waveform to frames, which have ``coefficients`` values for each channel.
 
-    With ``centred_frames``, it gives each segment one vector: that many frames around its middle, and its log duration.
+    ``sample_rate``, ``channels`` and ``raw_rate`` make up its AudioFormat. ``window`` and ``shift`` are in samples,
+    and ``bank`` is the mel bank. If ``centred_frames`` is not 0, it gives each segment one vector instead.
     """
 
     sample_rate: int
@@ -57,55 +62,100 @@ class Mfcc:
     centred_frames: int
 
     name = "mfcc"
+    takes = Level.WAVEFORM
 
     @property
-    def gives(self) -> str:
-        return "vectors" if self.centred_frames else "frames"
+    def gives(self) -> Level:
+        return Level.VECTORS if self.centred_frames else Level.FRAMES
+
+    @property
+    def audio_format(self) -> AudioFormat:
+        return AudioFormat(self.sample_rate, self.channels, self.raw_rate)
+
+    @property
+    def n_bands(self) -> int:
+        return len(self.bank)
 
     @cached_property
-    def _matrices(self) -> tuple[Array, Array, Array]:
-        hamming = 0.54 - 0.46 * np.cos(2 * np.pi * np.arange(self.window) / self.window)
-        # Each row twice, so that one product also adds the squared real and imaginary parts.
-        bank = np.repeat(self.bank.T, 2, axis=0) * np.float32(self.window)
-        return hamming.astype(np.float32), bank, dct_basis(len(self.bank), self.coefficients)
+    def _hamming(self) -> Array:
+        return (0.54 - 0.46 * np.cos(2 * np.pi * np.arange(self.window) / self.window)).astype(np.float32)
 
-    def batch(self, results: list[Any]) -> Any:
-        """The segments' results as a batch of frames, or of vectors."""
-        return np.concatenate(results) if self.centred_frames and results else results
+    @cached_property
+    def _interleaved_bank(self) -> Array:
+        """(2 x bins, bands). Each bin's row is there twice, so one product also adds the real and imaginary powers."""
+        return np.repeat(self.bank.T, 2, axis=0) * np.float32(self.window)  # the factor undoes the FFT's norm
 
-    def count_frames(self, samples: int) -> int:
-        return max(0, (samples - self.window) // self.shift + 1)
+    @cached_property
+    def _dct(self) -> Array:
+        return dct_basis(self.n_bands, self.coefficients)
+
+    def count_frames(self, n_samples: int) -> int:
+        return max(0, (n_samples - self.window) // self.shift + 1)
 
     def cepstra(self, emphasised: Array) -> Array:
-        """(frames, coefficients) of a contiguous float32 signal, after pre-emphasis."""
-        hamming, bank, dct = self._matrices
+        """(frames, coefficients), for a float32 signal (samples,) that has had its pre-emphasis."""
         count = self.count_frames(len(emphasised))
-        frames = as_strided(emphasised, (count, self.window), (4 * self.shift, 4))
-        power = np.empty((count, bank.shape[1]), np.float32)
+        (stride,) = emphasised.strides
+        frames = as_strided(emphasised, (count, self.window), (stride * self.shift, stride))
+        power = np.empty((count, self.n_bands), np.float32)
         for rows in slices(count, _FRAMES_AT_ONCE):
-            # Only with a norm does NumPy keep the FFT in float32; the bank undoes the scaling.
-            spectrum = np.fft.rfft(frames[rows] * hamming, norm="ortho").view(np.float32)
-            np.matmul(np.square(spectrum, out=spectrum), bank, out=power[rows])
-        return np.log(np.maximum(power, LOG_FLOOR, out=power), out=power) @ dct
+            # Only with a norm does NumPy keep the FFT in float32.
+            spectrum = np.fft.rfft(frames[rows] * self._hamming, norm="ortho").view(np.float32)
+            np.matmul(np.square(spectrum, out=spectrum), self._interleaved_bank, out=power[rows])
+        np.maximum(power, LOG_FLOOR, out=power)
+        return np.log(power, out=power) @ self._dct
+
+    def apply(self, batch: Waveforms) -> Extracted:
+        results = [self.frames_of(waveform) for waveform in batch]
+        if self.centred_frames:
+            return np.array([self.centred_vector(frames, 0, seconds) for frames, seconds in results])
+        return Frames([frames for frames, _ in results])
+
+    def frames_of(self, waveform: Waveform) -> tuple[Matrix, float]:
+        """The frames, (frames, channels x coefficients), and the waveform's length in seconds."""
+        streams = [MfccStream(self) for _ in range(waveform.n_channels)]
+        spool = Spool(self.coefficients * waveform.n_channels)
+        n_samples = 0
+        for block in waveform.blocks:
+            by_channel = [stream.feed(samples) for stream, samples in zip(streams, block, strict=True)]
+            spool.append(by_channel[0] if len(by_channel) == 1 else np.hstack(by_channel))
+            n_samples += block.shape[1]
+        if n_samples < self.window:
+            found_ms, needed_ms = 1000 * n_samples / self.sample_rate, 1000 * self.window / self.sample_rate
+            raise SegmentError(f"too short: {found_ms:.0f} ms, and one frame needs {needed_ms:.0f} ms")
+        return spool.matrix(), n_samples / self.sample_rate
+
+    def centred_vector(self, frames: Matrix, start: float, end: float) -> Array:
+        """For a segment of the recording that gave ``frames``: the frames around its middle, and its log duration.
+
+        The frames may reach past the segment, and repeat at the recording's edges.
+        """
+        middle_frame = ((start + end) * self.sample_rate - self.window) / (2 * self.shift)
+        first = round(min(middle_frame, len(frames)) - (self.centred_frames - 1) / 2)
+        rows = np.clip(first + np.arange(self.centred_frames), 0, len(frames) - 1)
+        chosen = frames[rows[0] : rows[-1] + 1][rows - rows[0]]
+        return np.append(chosen, np.float32(math.log(end - start)))
 
 
 class MfccStream:
-    """The MFCCs of one signal that arrives in blocks."""
+    """The MFCCs of one channel that arrives in blocks."""
 
     def __init__(self, mfcc: Mfcc) -> None:
         self._mfcc = mfcc
-        self._previous = np.float32(0)
-        self._rest = np.empty(0, np.float32)
+        self._last_sample = np.float32(0)
+        self._leftover = np.empty(0, np.float32)  # emphasised samples that the next frame starts with
 
     def feed(self, samples: Array) -> Array:
-        """The frames that these samples complete."""
+        """The frames, (frames, coefficients), that these (samples,) complete."""
         factor = np.float32(self._mfcc.preemphasis)
-        signal = np.empty(len(self._rest) + len(samples), np.float32)
-        signal[: len(self._rest)] = self._rest
-        fresh = signal[len(self._rest) :]
-        fresh[0] = -factor * self._previous
+        emphasised = np.empty(len(self._leftover) + len(samples), np.float32)
+        emphasised[: len(self._leftover)] = self._leftover
+        # x[t] - factor x[t - 1], written straight into its place.
+        fresh = emphasised[len(self._leftover) :]
+        fresh[0] = -factor * self._last_sample
         np.multiply(samples[:-1], -factor, out=fresh[1:])
         fresh += samples
-        frames = self._mfcc.cepstra(signal)
-        self._previous, self._rest = samples[-1], signal[len(frames) * self._mfcc.shift :].copy()
+        frames = self._mfcc.cepstra(emphasised)
+        self._last_sample = samples[-1]
+        self._leftover = emphasised[len(frames) * self._mfcc.shift :].copy()
         return frames

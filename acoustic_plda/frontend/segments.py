@@ -1,158 +1,140 @@
-"""Decode a file once, and give the frames of each of its segments."""
+"""Cut the segments out of a recording that is decoded only once, and check that each can be used."""
 
+import bisect
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
 
-import numpy as np
+from acoustic_plda.arrays import Array
+from acoustic_plda.errors import SegmentError
+from acoustic_plda.frontend.spool import BlockStore
+from acoustic_plda.levels import Waveform
 
-from acoustic_plda.arrays import Array, Matrix
-from acoustic_plda.errors import AudioError
-from acoustic_plda.frontend.decode import Audio, open_audio
-from acoustic_plda.frontend.mfcc import Mfcc, MfccStream
-from acoustic_plda.frontend.spool import Spool
+Result = TypeVar("Result")
 
 # A segment may end this many seconds after its file, as rounded times often do.
 OVERSHOOT = 0.5
-# Float files may be scaled like 32-bit integers; beyond this, power overflows float32.
+# Float files may be scaled like 32-bit integers. Beyond this, a frame's power overflows float32.
 _MAX_SAMPLE = 1e12
 _MAX_SECONDS = 1e9
 
 
-@dataclass(frozen=True)
-class Segment:
-    """Times in seconds; a NaN ``end`` is the end of the file. ``corrupt`` alters the samples first."""
+class Segment(NamedTuple):
+    """In seconds. An ``end`` of NaN is the end of the file."""
 
     start: float
     end: float
-    corrupt: Callable[[Array], Array] | None = None
+
+    def samples(self, rate: int) -> range:
+        end = self.end if self.end < _MAX_SECONDS else _MAX_SECONDS
+        return range(round(min(self.start, _MAX_SECONDS) * rate), round(end * rate))
+
+    def check_within(self, file_seconds: float) -> None:
+        if not file_seconds:
+            raise SegmentError("empty: the file has no samples")
+        if self.start >= file_seconds or self.end > file_seconds + OVERSHOOT:
+            raise SegmentError(f"outside the file: the segment passes its end at {file_seconds:.2f} s")
 
 
-@dataclass(frozen=True)
-class Decoded:
-    """For each segment, its frames or the reason that it has none; and the file's own rate and length."""
-
-    frames: list[Matrix | str]
-    rate: int
-    seconds: float
+WHOLE_FILE = Segment(0, math.nan)
 
 
-class _Collector:
-    def __init__(self, mfcc: Mfcc, segment: Segment) -> None:
-        self.mfcc, self.segment = mfcc, segment
-        self.first = round(min(segment.start, _MAX_SECONDS) * mfcc.sample_rate)
-        self.last = round((segment.end if segment.end < _MAX_SECONDS else _MAX_SECONDS) * mfcc.sample_rate)
-        self.streams = [MfccStream(mfcc) for _ in range(2 if mfcc.channels == "binaural" else 1)]
-        self.frames = Spool(mfcc.coefficients * len(self.streams))
-        self.samples, self.varies, self.finite = 0, False, True
+class _Tape:
+    """Plays stretches of a waveform in order of their start. They may overlap, so it keeps what a later one needs."""
 
-    def feed(self, block: Array, position: int) -> None:
-        part = block[:, max(self.first - position, 0) : self.last - position]
-        if not part.size:
-            return
-        self.samples += part.shape[1]
-        low, high = part[0].min(), part[0].max()
-        self.varies |= bool(low != high)
-        self.finite &= bool(low > -_MAX_SAMPLE and high < _MAX_SAMPLE)
-        if self.finite:
-            part = self.segment.corrupt(part) if self.segment.corrupt else part
-            frames = [stream.feed(signal) for stream, signal in zip(self.streams, part, strict=True)]
-            self.frames.append(frames[0] if len(frames) == 1 else np.hstack(frames))
+    def __init__(self, waveform: Waveform) -> None:
+        self._blocks = (block for block in waveform.blocks if block.size)
+        self._n_channels = waveform.n_channels
+        self._kept = BlockStore(self._n_channels)
+        self._kept_ends: list[int] = []  # the position after each kept block
+        self.position = 0  # samples decoded so far
+        self.ended = False
 
-    def result(self, seconds: float) -> Matrix | str:
-        if not seconds:
-            return "empty: the file has no samples"
-        if reason := _outside(self.segment, seconds):
-            return reason
-        if not self.finite:
-            return "not finite: a sample is NaN, infinite or out of all range"
-        if not self.frames.length:
-            have, need = (1000 * samples / self.mfcc.sample_rate for samples in (self.samples, self.mfcc.window))
-            return f"too short: {have:.0f} ms, and one frame needs {need:.0f} ms"
-        if not self.varies:
-            return "silent: every sample is the same"
-        return self.frames.matrix()
+    def play(self, wanted: range, keep_from: float) -> Iterator[Array]:
+        """The ``wanted`` samples, in the blocks that hold them. No later stretch starts before ``keep_from``."""
+        self._forget_before(wanted.start)
+        for index in range(bisect.bisect_right(self._kept_ends, wanted.start), len(self._kept)):
+            yield from _trimmed(self._kept[index], self._kept_ends[index], wanted)
+            if self._kept_ends[index] >= wanted.stop:
+                return
+        while self.position < wanted.stop:
+            block = next(self._blocks, None)
+            if block is None:
+                self.ended = True
+                return
+            self.position += block.shape[1]
+            if self.position > keep_from:
+                self._kept.append(block)
+                self._kept_ends.append(self.position)
+            yield from _trimmed(block, self.position, wanted)
 
+    def _forget_before(self, position: int) -> None:
+        """Drop the kept blocks that end by this position, once they are at least half of them."""
+        n_passed = bisect.bisect_right(self._kept_ends, position)
+        if n_passed and 2 * n_passed >= len(self._kept):
+            earlier, self._kept = self._kept, BlockStore(self._n_channels)
+            for index in range(n_passed, len(earlier)):
+                self._kept.append(earlier[index])
+            del self._kept_ends[:n_passed]
 
-def extract_segments(mfcc: Mfcc, path: str, segments: Sequence[Segment]) -> Decoded:
-    """Frames for each segment. A file that cannot be read gives its reason for all of them."""
-    try:
-        with open_audio(path, raw_rate=mfcc.raw_rate) as audio:
-            return cut_segments(mfcc, audio, segments)
-    except AudioError as error:
-        return Decoded([str(error)] * len(segments), mfcc.sample_rate, math.nan)
+    def run_out(self) -> None:
+        """Decode the rest, which gives the file's length and shows whether it is whole."""
+        self.position += sum(block.shape[1] for block in self._blocks)
 
 
-def cut_segments(mfcc: Mfcc, audio: Audio, segments: Sequence[Segment]) -> Decoded:
-    if not mfcc.centred_frames:
-        return _collect(mfcc, audio, segments)
-    whole = _collect(mfcc, audio, [Segment(0, math.nan)])
-    return replace(whole, frames=[_centred(mfcc, whole, segment) for segment in segments])
+def _trimmed(block: Array, block_end: int, wanted: range) -> Iterator[Array]:
+    """The part of a block that is wanted, if there is one."""
+    block_start = block_end - block.shape[1]
+    part = block[:, max(wanted.start - block_start, 0) : max(wanted.stop - block_start, 0)]
+    if part.size:
+        yield part
 
 
-def _outside(segment: Segment, seconds: float) -> str | None:
-    if segment.start >= seconds or segment.end > seconds + OVERSHOOT:
-        return f"outside the file: the segment passes its end at {seconds:.2f} s"
-    return None
+def _use_segment(
+    tape: _Tape, recording: Waveform, segment: Segment, keep_from: float, use: Callable[[Waveform], Result]
+) -> Result:
+    """Raises SegmentError if the segment cannot be used, which may show only as its samples go by."""
+    varies = False
+
+    def checked_blocks() -> Iterator[Array]:
+        nonlocal varies
+        finite = True
+        for block in tape.play(segment.samples(recording.rate), keep_from):
+            low, high = block[0].min(), block[0].max()
+            varies = varies or low != high
+            finite = finite and low > -_MAX_SAMPLE and high < _MAX_SAMPLE
+            if finite:
+                yield block
+        if tape.ended:
+            segment.check_within(tape.position / recording.rate)
+        if not finite:
+            raise SegmentError("not finite: a sample is NaN, infinite or out of all range")
+
+    blocks = checked_blocks()
+    result = use(Waveform(recording.rate, recording.n_channels, blocks))
+    for _ in blocks:  # whatever was left unread is checked too
+        pass
+    if not varies:
+        raise SegmentError("silent: every sample is the same")
+    return result
 
 
-def _centred(mfcc: Mfcc, whole: Decoded, segment: Segment) -> Array | str:
-    """The frames may reach past the segment, and repeat at the file's edges."""
-    (frames,) = whole.frames
-    if isinstance(frames, str):
-        return frames
-    end = whole.seconds if math.isnan(segment.end) else segment.end
-    middle = ((segment.start + end) * mfcc.sample_rate - mfcc.window) / (2 * mfcc.shift)
-    rows = round(min(middle, len(frames)) - (mfcc.centred_frames - 1) / 2) + np.arange(mfcc.centred_frames)
-    rows = np.clip(rows, 0, len(frames) - 1)
-    chosen = frames[rows[0] : rows[-1] + 1][rows - rows[0]]
-    return _outside(segment, whole.seconds) or np.append(chosen, np.float32(math.log(end - segment.start)))[None]
+def map_segments(
+    recording: Waveform, segments: Sequence[Segment], use: Callable[[int, Waveform], Result]
+) -> tuple[list[Result | SegmentError], float]:
+    """Call ``use`` with each segment's index and waveform.
 
-
-def _collect(mfcc: Mfcc, audio: Audio, segments: Sequence[Segment]) -> Decoded:
-    collectors = [_Collector(mfcc, segment) for segment in segments]
-    waiting = deque(sorted(collectors, key=lambda collector: collector.first))
-    active: list[_Collector] = []
-    position = 0
-    for block in _resample(_signals(audio, mfcc.channels), audio.rate, mfcc.sample_rate):
-        stop = position + block.shape[1]
-        while waiting and waiting[0].first < stop:
-            active.append(waiting.popleft())
-        for collector in active:
-            collector.feed(block, position)
-        active = [collector for collector in active if collector.last > stop]
-        position = stop
-    seconds = position / mfcc.sample_rate
-    return Decoded([collector.result(seconds) for collector in collectors], audio.rate, seconds)
-
-
-def _signals(audio: Audio, policy: str) -> Iterator[Array]:
-    """Blocks of shape (signals, samples) under the channel policy."""
-    if policy == "binaural" and audio.channels != 2:
-        raise AudioError(f"wrong channels: the model is binaural, and the file has {audio.channels}")
-    if policy == "binaural":
-        weights = np.array([[0.5, 0.5], [0.5, -0.5]], np.float32)  # mid and side
-    else:
-        weights = np.full((1, audio.channels), 1 / audio.channels, np.float32)
-    for block in audio.blocks:
-        if policy == "first" or audio.channels == 1:
-            yield block.T[:1]
-        else:
-            with np.errstate(invalid="ignore", over="ignore"):  # such samples are reported by segment
-                mixed = weights @ block.T
-            yield mixed
-
-
-def _resample(blocks: Iterator[Array], rate: int, target: int) -> Iterator[Array]:
-    if rate == target:
-        yield from blocks
-        return
-    import soxr
-
-    stream = None
-    for block in blocks:
-        stream = stream or soxr.ResampleStream(rate, target, len(block))
-        yield stream.resample_chunk(np.ascontiguousarray(block.T)).T
-    if stream:
-        yield stream.resample_chunk(np.empty((0, len(block)), np.float32), last=True).T
+    Returns each segment's result, or the reason that it has none; and the recording's length in seconds.
+    """
+    tape = _Tape(recording)
+    order = sorted(range(len(segments)), key=lambda index: segments[index].start)
+    next_starts = [*(segments[index].samples(recording.rate).start for index in order[1:]), math.inf]
+    results: dict[int, Result | SegmentError] = {}
+    for index, keep_from in zip(order, next_starts, strict=True):
+        try:
+            results[index] = _use_segment(tape, recording, segments[index], keep_from, partial(use, index))
+        except SegmentError as error:
+            results[index] = error.with_traceback(None)  # which would hold on to the samples
+    tape.run_out()
+    return [results[index] for index in range(len(segments))], tape.position / recording.rate

@@ -1,23 +1,27 @@
-"""Turn scores into probabilities, log-likelihood ratios and a threshold, from held-out scores."""
+"""Turn scores into probabilities, log-likelihood ratios and a threshold, from held-out scores.
+
+``scores`` is (inputs, classes), and ``class_ids`` (inputs,) has each input's true class, or -1 for a stranger.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from acoustic_plda.arrays import Array, log_softmax
 
-_NEWTON_STEPS = 50
 _MAX_NONTARGETS = 200_000
+_MIN_SLOPE = 1e-6  # so that scores that say nothing still keep their order
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """For the scores of one ``criterion``.
+    """For the scores of the ``criterion`` of this name.
 
     The classes' probabilities are softmax(``sharpness`` x scores), and a pair's log-likelihood ratio is
-    ``slope`` x score + ``offset``. An input whose best score is under ``threshold`` is unknown; that was set for
-    the rate ``false_accepts``, and is ``stale`` once the classes have changed.
+    ``slope`` x score + ``offset``. An input whose best score is under ``threshold`` is unknown. The threshold was
+    set to accept the share ``false_accepts`` of strangers, and is ``stale`` once the classes have changed.
     """
 
     criterion: str
@@ -29,78 +33,106 @@ class Calibration:
     stale: bool = False
 
     def probabilities(self, scores: Array) -> Array:
+        """(inputs, classes), with rows that sum to 1."""
         return np.exp(log_softmax(self.sharpness * scores))
 
+    def log_likelihood_ratios(self, scores: Array) -> Array:
+        return self.slope * scores + self.offset
 
-def _logistic(features: Array, targets: Array, weights: Array) -> tuple[Array, float]:
-    """The w that minimises the cross-entropy of softmax(features @ w), and that minimum.
 
-    ``features`` is (rows, choices, P), ``targets`` (rows, choices), and the rows' ``weights`` sum to 1.
+class LogisticFit(NamedTuple):
+    """The ``weights`` of the features, and the mean cross-entropy, in nats, that they give."""
+
+    weights: Array
+    loss: float
+
+
+def _logistic_regression(features: Array, targets: Array, row_weights: Array, *, min_weight: float) -> LogisticFit:
+    """Minimise the cross-entropy between softmax(features @ weights) and the targets.
+
+    ``features`` is (rows, choices, P), ``targets`` (rows, choices), and ``row_weights`` (rows,) sum to 1.
     """
+    from scipy.optimize import minimize  # here, since scoring applies a calibration and must start quickly
+
+    # The softmax ignores a row's mean, and features of one scale suit the optimiser.
     features = features - features.mean(axis=1, keepdims=True)
     scale = np.sqrt((features**2).mean(axis=(0, 1))) + 1e-300
-    features = features / scale
+    flat = (features / scale).reshape(-1, len(scale))
 
-    def measure(w: Array) -> tuple[Array, float]:
-        logs = log_softmax(features @ w)
-        return np.exp(logs), float(-weights @ np.vecdot(targets, logs))
+    def loss_and_gradient(weights: Array) -> tuple[float, Array]:
+        log_probabilities = log_softmax((flat @ weights).reshape(targets.shape))
+        errors = row_weights[:, None] * (np.exp(log_probabilities) - targets)
+        return float(-row_weights @ np.vecdot(targets, log_probabilities)), errors.ravel() @ flat
 
-    w = np.zeros(features.shape[2])
-    shares, loss = measure(w)
-    for _ in range(_NEWTON_STEPS):
-        gradient = np.tensordot(weights[:, None] * (shares - targets), features, 2)
-        centred = features - shares[:, None] @ features
-        hessian = np.tensordot(centred * (weights[:, None] * shares)[:, :, None], centred, ((0, 1), (0, 1)))
-        step = np.linalg.solve(hessian + 1e-9 * np.eye(len(w)), gradient)
-        if step @ gradient < 1e-9:
-            break
-        while (tried := measure(w - step))[1] > loss and step @ gradient > 1e-12:
-            step = step / 2
-        w, (shares, loss) = w - step, tried
-    return w / scale, loss
+    best = minimize(
+        loss_and_gradient,
+        np.zeros(len(scale)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(min_weight, None)] * len(scale),
+        options={"ftol": 1e-13, "gtol": 1e-8},
+    )
+    return LogisticFit(best.x / scale, float(best.fun))
 
 
-def fit_weights(scores: Array, labels: Array) -> tuple[Array, float]:
-    """Weights, none negative, that make a softmax of summed scores (inputs, classes, systems) honest; and its loss."""
-    count, classes, systems = scores.shape
-    # Laplace's rule: n right answers justify a confidence of (n + 1) / (n + 2), not 1.
-    rivals = np.where(labels[:, None] == np.arange(classes), -np.inf, scores.sum(axis=2)).argmax(axis=1)
-    targets = np.zeros((count, classes))
-    targets[np.arange(count), labels], targets[np.arange(count), rivals] = (count + 1) / (count + 2), 1 / (count + 2)
-    weights, used = np.zeros(systems), np.ones(systems, bool)
-    while used.any():
-        weights[used], loss = _logistic(scores[:, :, used], targets, np.full(count, 1 / count))
-        if weights.min() >= 0:
-            return weights, loss
-        used[weights.argmin()], weights[weights.argmin()] = False, 0
-    return weights, math.log(classes)
+def _is_target(scores: Array, class_ids: Array) -> Array:
+    """(inputs, classes): whether the input belongs to the class."""
+    return class_ids[:, None] == np.arange(scores.shape[1])
 
 
-def calibrate(criterion: str, scores: Array, labels: Array) -> Calibration:
-    """From held-out ``scores`` (inputs, classes). A label of -1 is a stranger."""
-    same = labels[:, None] == np.arange(scores.shape[1])
-    sides = scores[same], scores[~same][:: 1 + same.size // _MAX_NONTARGETS]
-    features = np.zeros((sum(map(len, sides)), 2, 2))
-    features[:, 0, 0], features[:, 0, 1] = np.concatenate(sides), 1
-    sizes = np.repeat([len(side) for side in sides], [len(side) for side in sides])
-    truth = np.where(np.arange(len(sizes)) < len(sides[0]), sizes + 1, 1) / (sizes + 2)
-    slope, offset = _logistic(features, np.column_stack([truth, 1 - truth]), 0.5 / sizes)[0]
-    sharpness = fit_weights(scores[labels >= 0, :, None], labels[labels >= 0])[0][0]
-    # Scores that say nothing still keep their order.
-    return Calibration(criterion, float(sharpness), max(float(slope), 1e-6), float(offset))
+def fit_weights(scores: Array, class_ids: Array) -> LogisticFit:
+    """A weight for each system, none negative, such that the softmax of the weighted sum gives honest probabilities.
+
+    Here ``scores`` is (inputs, classes, systems), and there are no strangers.
+    """
+    n_inputs, n_classes, _ = scores.shape
+    # Laplace's rule: n right answers justify a confidence of (n + 1) / (n + 2), not 1. The best rival gets the rest.
+    rivals = np.where(_is_target(scores, class_ids), -np.inf, scores.sum(axis=2)).argmax(axis=1)
+    targets = np.zeros((n_inputs, n_classes))
+    targets[np.arange(n_inputs), class_ids] = (n_inputs + 1) / (n_inputs + 2)
+    targets[np.arange(n_inputs), rivals] = 1 / (n_inputs + 2)
+    return _logistic_regression(scores, targets, np.full(n_inputs, 1 / n_inputs), min_weight=0)
 
 
-def best_rivals(scores: Array, labels: Array) -> Array:
-    """Each input's best score among the other classes: what it would get if it were a stranger."""
-    return np.where(labels[:, None] == np.arange(scores.shape[1]), -np.inf, scores).max(axis=1)
+def _fit_ratio(target_scores: Array, nontarget_scores: Array) -> tuple[float, float]:
+    """The slope and offset that make scores log-likelihood ratios: Platt's scaling, with both sides weighed alike."""
+    counts = np.array([len(target_scores), len(nontarget_scores)])
+    side_count = np.repeat(counts, counts)
+    is_target = np.repeat([True, False], counts)
+    p_target = np.where(is_target, side_count + 1, 1) / (side_count + 2)
+    # Two choices: "target" has the logit slope x score + offset, and "non-target" has 0.
+    features = np.zeros((counts.sum(), 2, 2))
+    features[:, 0, 0] = np.concatenate([target_scores, nontarget_scores])
+    features[:, 0, 1] = 1
+    targets = np.column_stack([p_target, 1 - p_target])
+    slope, offset = _logistic_regression(features, targets, 0.5 / side_count, min_weight=-math.inf).weights
+    return max(float(slope), _MIN_SLOPE), float(offset)
 
 
-def threshold_for(strangers: Array, false_accepts: float) -> float:
-    """The lowest threshold that at most this share of the strangers' best scores reach."""
-    return float(np.nextafter(np.sort(strangers)[::-1][int(false_accepts * len(strangers))], np.inf))
+def calibrate(criterion: str, scores: Array, class_ids: Array) -> Calibration:
+    """A calibration with no threshold."""
+    is_target = _is_target(scores, class_ids)
+    stride = 1 + scores.size // _MAX_NONTARGETS
+    slope, offset = _fit_ratio(scores[is_target], scores[~is_target][::stride])
+    known = class_ids >= 0
+    (sharpness,) = fit_weights(scores[known, :, None], class_ids[known]).weights
+    return Calibration(criterion, sharpness=float(sharpness), slope=slope, offset=offset)
+
+
+def best_rivals(scores: Array, class_ids: Array) -> Array:
+    """(inputs,): each one's best score among the other classes, which is what it would get as a stranger."""
+    return np.where(_is_target(scores, class_ids), -np.inf, scores).max(axis=1)
+
+
+def threshold_for(stranger_scores: Array, false_accepts: float) -> float:
+    """The lowest threshold that at most the share ``false_accepts`` of the strangers' best scores reach."""
+    descending = np.sort(stranger_scores)[::-1]
+    best_rejected = descending[int(false_accepts * len(descending))]
+    return float(np.nextafter(best_rejected, np.inf))
 
 
 def cohort_moments(scores: Array, top: int) -> tuple[Array, Array]:
-    """For adaptive normalisation: the mean and deviation of each row's ``top`` scores against a cohort."""
-    best = np.partition(scores, -min(top, scores.shape[1]), axis=1)[:, -top:]
+    """For adaptive normalisation: the mean and the deviation of the ``top`` scores in each row of (rows, cohort)."""
+    top = min(top, scores.shape[1])
+    best = np.partition(scores, -top, axis=1)[:, -top:]
     return best.mean(axis=1), np.maximum(best.std(axis=1), 1e-9)

@@ -6,20 +6,23 @@ the repeating, so that one piece of code serves memory, disk and a cluster. This
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, Matrix, slices
+from acoustic_plda.arrays import Array, Matrix
 
-# Called where the work is done, a block loads its vectors and their class numbers.
-Block: TypeAlias = Callable[[], tuple[Array, Array]]
 State = TypeVar("State", bound=tuple[Array, ...])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class Engine:
+    @property
+    def is_remote(self) -> bool:
+        """Whether ``map`` runs its work in other processes."""
+        return False
+
     @property
     def local(self) -> "Engine":
         """The engine for work whose input is in this process's memory, and is not worth sending away."""
@@ -34,10 +37,14 @@ class Engine:
         return map(work, items)
 
     def total(self, work: Callable[[Item], tuple[Any, ...]], items: Sequence[Item], label: str = "") -> list[Array]:
-        """Sum the statistics of the items in float64 and in order, so that the workers' number has no effect."""
+        """``work`` gives a tuple of arrays for each item. Returns the sum of the first ones, the second, and so on.
+
+        They are added in float64 and in order, so that the number of workers has no effect on the result.
+        """
         totals: list[Array] = []
         for parts in self.map(work, items, label):
-            totals = totals or [np.zeros(np.shape(part)) for part in parts]
+            if not totals:
+                totals = [np.zeros(np.shape(part)) for part in parts]
             for total, part in zip(totals, parts, strict=True):
                 total += part
         return totals
@@ -49,27 +56,8 @@ class Engine:
         return state
 
     def keep(self, name: str, parts: Iterable[Array]) -> Matrix:
-        """Join rows that grow with the corpus. A later call with the same name replaces them."""
+        """The parts as one matrix, which an engine may keep on disk. A later call with the same name replaces it."""
         return np.concatenate(list(parts))
 
 
 SERIAL = Engine()
-
-
-def blocks_of(vectors: Array, labels: Array | None = None, size: int = 8192) -> list[Block]:
-    """Blocks over arrays in memory."""
-    numbers = np.zeros(len(vectors), int) if labels is None else labels
-
-    def block(rows: slice) -> Block:
-        return lambda: (vectors[rows], numbers[rows])
-
-    return [block(rows) for rows in slices(len(vectors), size)]
-
-
-def mapped(blocks: Sequence[Block], change: Callable[[Array, Array], tuple[Array, Array]]) -> list[Block]:
-    """Blocks whose vectors and class numbers pass through ``change`` as they load."""
-
-    def changed(block: Block) -> Block:
-        return lambda: change(*block())
-
-    return [changed(block) for block in blocks]

@@ -1,4 +1,7 @@
-"""Linear algebra that several models share. NumPy only: it releases the interpreter lock, and imports quickly."""
+"""Linear algebra that several models share. NumPy only: it releases the interpreter lock, and imports quickly.
+
+A stack is an array of shape (N, size, size), whose N matrices are symmetric and positive definite.
+"""
 
 from collections.abc import Callable
 
@@ -6,94 +9,110 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, slices
 
-_LEAF, _PANEL = 12, 40
+_LAPACK_UP_TO = 12  # the size at which block inversion stops dividing
+_PANEL_ROWS = 40  # eliminated together
 
 
 def eigh_descending(matrix: Array) -> tuple[Array, Array]:
-    """Eigenvalues, largest first and not below zero, and eigenvectors with a sign that rounding cannot flip."""
+    """Of a symmetric matrix: the eigenvalues, largest first and none below zero, and the eigenvectors as columns."""
     values, vectors = np.linalg.eigh(matrix)
     vectors = vectors[:, ::-1]
-    signs = np.where(np.cos(np.arange(len(vectors))) @ vectors < 0, -1.0, 1.0)
+    # LAPACK's signs change with rounding. Turning each vector towards one fixed direction makes them repeatable.
+    fixed_direction = np.cos(np.arange(len(vectors)))
+    signs = np.where(fixed_direction @ vectors < 0, -1.0, 1.0)
     return np.maximum(values[::-1], 0), vectors * signs
 
 
 def whitener(covariance: Array) -> Array:
-    """The triangular V with V' covariance V = I."""
+    """The upper triangular V, (D, D), with V' covariance V = I."""
     return np.linalg.inv(np.linalg.cholesky(covariance)).T
 
 
 def diagonalise(between: Array, within: Array) -> tuple[Array, Array]:
-    """Solve between v = psi within v: psi, largest first, and V with V' within V = I."""
+    """Solve between v = psi within v. Returns psi (D,), largest first, and V (D, D), with V' within V = I."""
     white = whitener(within)
     psi, rotation = eigh_descending(white.T @ between @ white)
     return psi, white @ rotation
 
 
-def invert_in_place(stack: Array) -> Array:
-    """Overwrite a stack of positive definite matrices with their inverses; return their log determinants.
-
-    Block elimination spends its time in matrix products, and so beats LAPACK's potri at i-vector sizes.
-    """
-    size = stack.shape[-1]
-    if size <= _LEAF:
-        return invert_stably(stack)
-    half = size // 2
-    top, side, bottom = stack[:, :half, :half], stack[:, :half, half:], stack[:, half:, half:]
-    log_det = invert_in_place(top)
-    solved = top @ side
-    bottom -= stack[:, half:, :half] @ solved
-    log_det += invert_in_place(bottom)
-    np.negative(solved, out=solved)
-    np.matmul(solved, bottom, out=side)
-    stack[:, half:, :half] = side.mT
-    top += solved @ stack[:, half:, :half]
-    return log_det
-
-
-def solve_in_place(stack: Array, right: Array) -> Array:
-    """Solve a stack of positive definite systems, (n, size, size) and (n, size), in half the time of inverting it."""
-    size, solution = stack.shape[-1], right[:, :, None].astype(stack.dtype)
-    panels, eliminated = list(slices(size, _PANEL)), []
-    for rows in panels:
-        pivot, side, rest = stack[:, rows, rows], stack[:, rows, rows.stop :], slice(rows.stop, size)
-        invert_in_place(pivot)
-        eliminated.append(solved := pivot @ side)
-        for later in panels[len(eliminated) :]:  # only the upper triangle is read again
-            first, last = later.start - rows.stop, later.stop - rows.stop
-            stack[:, later, later.start :] -= side[:, :, first:last].mT @ solved[:, :, first:]
-        solution[:, rest] -= solved.mT @ solution[:, rows]
-        solution[:, rows] = pivot @ solution[:, rows]
-    for rows, solved in zip(panels[::-1], eliminated[::-1], strict=True):
-        solution[:, rows] -= solved @ solution[:, rows.stop :]
-    return solution[:, :, 0]
-
-
 def invert_stably(stack: Array) -> Array:
-    """The same by LAPACK: slower, but sound for ill-conditioned matrices too."""
-    log_det = np.linalg.slogdet(stack)[1].astype(np.float64)
+    """Overwrite a stack with its inverses by LAPACK, which is sound even for ill-conditioned matrices.
+
+    Returns the log determinants, (N,), that the matrices had.
+    """
+    log_det = np.linalg.slogdet(stack).logabsdet.astype(np.float64)
     stack[...] = np.linalg.inv(stack)
     return log_det
 
 
-def conjugate_gradients(multiply: Callable[[Array], Array], right: Array, scale: Array, tolerance: float) -> Array:
-    """Solve one positive definite system a row, with the diagonal preconditioner ``scale``.
+def invert_in_place(stack: Array) -> Array:
+    """As ``invert_stably``, but by blocks, which spends its time in matrix products and is faster at i-vector sizes.
 
-    Each row stops at its own tolerance, so its answer does not depend on the other rows.
+    With X = A^-1 B and S = C - B' X, the inverse of [[A, B], [B', C]] is [[A^-1 + X S^-1 X', -X S^-1], [., S^-1]].
+    """
+    size = stack.shape[-1]
+    if size <= _LAPACK_UP_TO:
+        return invert_stably(stack)
+    half = size // 2
+    top_left, top_right = stack[:, :half, :half], stack[:, :half, half:]
+    bottom_left, bottom_right = stack[:, half:, :half], stack[:, half:, half:]
+    log_det = invert_in_place(top_left)  # A^-1
+    X = top_left @ top_right
+    bottom_right -= bottom_left @ X  # S
+    log_det += invert_in_place(bottom_right)
+    minus_X = np.negative(X, out=X)
+    np.matmul(minus_X, bottom_right, out=top_right)
+    bottom_left[...] = top_right.mT
+    top_left += minus_X @ bottom_left
+    return log_det
+
+
+def solve_in_place(stack: Array, right: Array) -> Array:
+    """The x, (N, size), with stack[n] @ x[n] = right[n], in half the time of inverting. The stack is overwritten.
+
+    This is Gaussian elimination, a panel of rows at a time.
+    """
+    size = stack.shape[-1]
+    solution = right[:, :, None].astype(stack.dtype)
+    panels = list(slices(size, _PANEL_ROWS))
+    multipliers = []
+    for number, rows in enumerate(panels):
+        pivot, beside_pivot = stack[:, rows, rows], stack[:, rows, rows.stop :]
+        invert_in_place(pivot)
+        multiplier = pivot @ beside_pivot
+        multipliers.append(multiplier)
+        for later in panels[number + 1 :]:  # only the upper triangle is read again
+            first, last = later.start - rows.stop, later.stop - rows.stop
+            stack[:, later, later.start :] -= beside_pivot[:, :, first:last].mT @ multiplier[:, :, first:]
+        solution[:, rows.stop :] -= multiplier.mT @ solution[:, rows]
+        solution[:, rows] = pivot @ solution[:, rows]
+    for rows, multiplier in zip(reversed(panels), reversed(multipliers), strict=True):  # back-substitution
+        solution[:, rows] -= multiplier @ solution[:, rows.stop :]
+    return solution[:, :, 0]
+
+
+def conjugate_gradients(
+    multiply: Callable[[Array], Array], right: Array, preconditioner: Array, tolerance: float
+) -> Array:
+    """Solve N positive definite systems A_n x_n = right[n] together. All arrays are (N, size).
+
+    ``multiply`` takes every x_n to A_n x_n, and ``preconditioner`` is near the diagonal of each A_n^-1. Each system
+    stops when its own residual has fallen by the factor ``tolerance``, so its answer does not depend on the others.
     """
     solution, residual = np.zeros_like(right), right.copy()
-    direction = residual * scale
-    energy = np.vecdot(residual, direction)
-    target = energy * tolerance**2
+    direction = residual * preconditioner
+    error = np.vecdot(residual, direction)  # the residual's squared norm, under the preconditioner
+    target = error * tolerance**2
     for _ in range(10 * right.shape[1] + 50):
-        active = energy > target
+        active = error > target
         if not active.any():
             break
         product = multiply(direction)
-        step = np.divide(energy, np.vecdot(direction, product), out=np.zeros_like(energy), where=active)[:, None]
+        step = np.divide(error, np.vecdot(direction, product), out=np.zeros_like(error), where=active)[:, None]
         solution += step * direction
         residual -= step * product
-        preconditioned = residual * scale
-        energy, previous = np.vecdot(residual, preconditioned), energy
-        direction *= np.divide(energy, previous, out=np.zeros_like(energy), where=active)[:, None]
+        preconditioned = residual * preconditioner
+        previous_error, error = error, np.vecdot(residual, preconditioned)
+        direction *= np.divide(error, previous_error, out=np.zeros_like(error), where=active)[:, None]
         direction += preconditioned
     return solution

@@ -3,20 +3,22 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.models.engine import SERIAL, Block, Engine
+from acoustic_plda.models.blocks import Block
+from acoustic_plda.models.engine import SERIAL, Engine
 
 NOISE_FLOOR = 1e-6  # of the data's variance
-_LONG_RUN = 2000  # values in a class, from which a loop is quicker than reduceat
+_LOOP_FROM_VALUES = 2000  # with more values than this in a class, a Python loop beats np.add.reduceat
 
 
 @dataclass(frozen=True, eq=False)
 class ClassStatistics:
-    """``counts`` J_k (classes,), ``sums`` s_k (classes, D) and ``scatter`` C (D, D), both centred on ``mean``."""
+    """``counts`` J_k (classes,), ``sums`` s_k (classes, D) and ``scatter`` C (D, D), both centred on ``mean`` (D,)."""
 
     mean: Array
     counts: Array
@@ -24,79 +26,104 @@ class ClassStatistics:
     scatter: Array
 
     @property
-    def total(self) -> float:
+    def n_vectors(self) -> float:
         return float(self.counts.sum())
 
+    @property
+    def variances(self) -> Array:
+        """(D,): the total variance of each dimension."""
+        return np.diag(self.scatter) / self.n_vectors
+
+    @property
+    def class_means(self) -> Array:
+        """(classes, D), not centred. A class with no vectors gets the overall mean."""
+        return self.mean + self.sums / np.maximum(self.counts, 1)[:, None]
+
     @cached_property
-    def alive(self) -> Array:
-        """Which dimensions vary by more than rounding."""
-        return np.diag(self.scatter) / self.total > 1e-14 * self.mean**2 + 1e-300
+    def varying(self) -> Array:
+        """(D,): whether each dimension varies by more than rounding."""
+        return self.variances > 1e-14 * self.mean**2 + 1e-300
 
     @cached_property
     def floor(self) -> Array:
-        """The least variance that a model may give each dimension."""
-        variance = np.diag(self.scatter) / self.total
-        return NOISE_FLOOR * np.where(self.alive, variance, variance[self.alive].mean() if self.alive.any() else 1)
+        """(D,): the least variance that a model may give each dimension. A constant one borrows the others' scale."""
+        typical = self.variances[self.varying].mean() if self.varying.any() else 1
+        return NOISE_FLOOR * np.where(self.varying, self.variances, typical)
 
     @cached_property
     def between(self) -> Array:
-        """The covariance of the class means, each weighted by its count."""
+        """(D, D): the covariance of the class means, each weighted by its count."""
         weighted = self.sums / np.sqrt(np.where(self.counts > 0, self.counts, 1))[:, None]
-        return weighted.T @ weighted / self.total
+        return weighted.T @ weighted / self.n_vectors
 
     @cached_property
     def within(self) -> Array:
-        """The covariance about the class means, positive definite thanks to the floor."""
-        return self.scatter / self.total - self.between + np.diag(self.floor)
+        """(D, D): the covariance about the class means, positive definite thanks to the floor."""
+        return self.scatter / self.n_vectors - self.between + np.diag(self.floor)
 
     @cached_property
     def condensed(self) -> tuple[Array, Array]:
-        """Counts and sums in fewer rows, with the same sum of s_k s_k' for each class size. EM needs no more."""
-        sizes, classes = np.unique(self.counts, return_counts=True)
-        common = sizes[classes > 2 * len(self.mean)]
-        rare = ~np.isin(self.counts, common)
-        roots = [np.linalg.qr(self.sums[self.counts == size], mode="r") for size in common]
-        return np.r_[self.counts[rare], np.repeat(common, len(self.mean))], np.vstack([self.sums[rare], *roots])
+        """``counts`` and ``sums`` in fewer rows, on which EM gives the same result.
 
-    def shrunk(self, strength: float) -> "ClassStatistics":
-        """These statistics with the within-class scatter moved towards a multiple of the identity."""
-        if not strength:
+        EM needs only the sum of s_k s_k' over the classes of each size. Where many classes share a size, the D rows
+        of R in the QR decomposition of their sums give that too.
+        """
+        size = len(self.mean)
+        class_sizes, frequencies = np.unique(self.counts, return_counts=True)
+        common_sizes = class_sizes[frequencies > 2 * size]
+        is_rare = ~np.isin(self.counts, common_sizes)
+        roots = [np.linalg.qr(self.sums[self.counts == count], mode="r") for count in common_sizes]
+        counts = np.concatenate([self.counts[is_rare], np.repeat(common_sizes, size)])
+        return counts, np.vstack([self.sums[is_rare], *roots])
+
+    def shrunk(self, shrinkage: float) -> "ClassStatistics":
+        """With the share ``shrinkage`` of the within-class covariance replaced by a multiple of the identity."""
+        if not shrinkage:
             return self
         target = np.diag(np.diag(self.within).mean() + self.floor)
-        return replace(self, scatter=self.scatter + strength * self.total * (target - self.within))
+        return replace(self, scatter=self.scatter + shrinkage * self.n_vectors * (target - self.within))
 
 
-def sum_by_class(labels: Array, *arrays: Array) -> tuple[Array, ...]:
-    """The classes that occur, their counts, and each array's rows summed by class."""
-    if (labels[1:] < labels[:-1]).any():
-        order = np.argsort(labels, kind="stable")
-        labels, arrays = labels[order], tuple(array[order] for array in arrays)
-    starts = np.flatnonzero(np.diff(labels, prepend=-1))
+class ClassSums(NamedTuple):
+    """The K ``class_ids`` that occur, their ``counts`` (K,), and the ``sums`` (K, values) of their rows."""
 
-    def sums(array: Array) -> Array:
-        if not 0 < _LONG_RUN * len(starts) < array.size:
-            return np.add.reduceat(array, starts)
-        return np.array([np.add.reduce(array[a:b]) for a, b in itertools.pairwise([*starts.tolist(), len(array)])])
-
-    return labels[starts], np.diff(starts, append=len(labels)), *map(sums, arrays)
+    class_ids: Array
+    counts: Array
+    sums: Array
 
 
-def _accumulate(origin: Array, block: Block) -> tuple[Array, ...]:
-    vectors, labels = block()
-    centred = vectors - origin
-    return *sum_by_class(labels, centred), centred.T @ centred
+def sum_by_class(class_ids: Array, rows: Array) -> ClassSums:
+    """``rows`` is (N, values), and ``class_ids`` (N,)."""
+    if (class_ids[1:] < class_ids[:-1]).any():
+        order = np.argsort(class_ids, kind="stable")
+        class_ids, rows = class_ids[order], rows[order]
+    starts = np.flatnonzero(np.diff(class_ids, prepend=-1))
+    if rows.size > _LOOP_FROM_VALUES * len(starts):
+        spans = itertools.pairwise([*starts.tolist(), len(rows)])
+        sums = np.array([np.add.reduce(rows[start:stop]) for start, stop in spans])
+    else:
+        sums = np.add.reduceat(rows, starts)
+    return ClassSums(class_ids[starts], np.diff(starts, append=len(class_ids)), sums)
 
 
-def gather_statistics(blocks: Sequence[Block], classes: int, engine: Engine = SERIAL) -> ClassStatistics:
+def gather_statistics(blocks: Sequence[Block], n_classes: int, engine: Engine = SERIAL) -> ClassStatistics:
     """One pass over the blocks."""
     # Sums about a point near the mean lose no digits when they are centred.
-    first = next(vectors for vectors, _ in (block() for block in blocks) if len(vectors))
-    origin = first.mean(axis=0, dtype=np.float64)
-    counts, sums, scatter = np.zeros(classes), np.zeros((classes, len(origin))), np.zeros((len(origin), len(origin)))
-    for present, block_counts, block_sums, block_scatter in engine.map(partial(_accumulate, origin), blocks):
-        counts[present] += block_counts
-        sums[present] += block_sums
+    sample = next(vectors for block in blocks if len(vectors := block().vectors))
+    origin = sample.mean(axis=0, dtype=np.float64)
+
+    def accumulate(block: Block) -> tuple[ClassSums, Array]:
+        vectors, class_ids = block()
+        centred = vectors - origin
+        return sum_by_class(class_ids, centred), centred.T @ centred
+
+    counts = np.zeros(n_classes)
+    sums = np.zeros((n_classes, len(origin)))
+    scatter = np.zeros((len(origin), len(origin)))
+    for by_class, block_scatter in engine.map(accumulate, blocks):
+        counts[by_class.class_ids] += by_class.counts
+        sums[by_class.class_ids] += by_class.sums
         scatter += block_scatter
-    shift = sums.sum(axis=0) / counts.sum()  # (11)
+    shift = sums.sum(axis=0) / counts.sum()  # from the origin to the mean of (11)
     scatter -= counts.sum() * np.outer(shift, shift)
     return ClassStatistics(origin + shift, counts, sums - np.outer(counts, shift), scatter)

@@ -9,17 +9,21 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.errors import DataError
-from acoustic_plda.models.engine import Block, Engine
+from acoustic_plda.levels import Vectors
+from acoustic_plda.models.blocks import Block, load_all
+from acoustic_plda.models.classifier import VOTE, Classifier, Criterion
 
 MAX_VECTORS = 100_000  # LIBSVM's time grows at least with the square
+_VALUES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Svm:
-    """One-against-one machines in LIBSVM's layout. ``sizes`` counts each class's support vectors.
+class Svm(Classifier[Vectors]):
+    """A machine for each pair of classes, in LIBSVM's layout.
 
-    ``gamma`` is that of the RBF kernel, or None for the linear one. The score is the share of its duels that a
-    class wins.
+    ``support`` (S, D) holds the support vectors in order of class, and ``sizes`` (classes,) counts them.
+    ``coefficients`` is (classes - 1, S), and ``intercepts`` has a value for each pair of classes.
+    ``gamma`` is that of the RBF kernel, or None for the linear one.
     """
 
     support: Array
@@ -29,44 +33,58 @@ class Svm:
     gamma: float | None
 
     name = "svm"
-    criteria = ("Vote",)
+    criteria = (VOTE,)
+    why_not_enrol = "an SVM cannot enrol or remove classes"
 
-    def score(self, vectors: Array, criterion: str = "Vote") -> Array:
-        size = max(1, 2**22 // max(len(self.support), len(self.sizes) ** 2))
-        return np.concatenate([self._votes(vectors[rows].astype(float)) for rows in slices(len(vectors), size)])
+    @property
+    def n_classes(self) -> int:
+        return len(self.sizes)
+
+    def score(self, vectors: Vectors, criterion: Criterion = VOTE) -> Array:
+        """(vectors, classes): the share of the other classes that each class beats."""
+        at_once = max(1, _VALUES_AT_ONCE // max(len(self.support), self.n_classes**2))
+        return np.concatenate([self._votes(vectors[rows].astype(float)) for rows in slices(len(vectors), at_once)])
+
+    def _kernel(self, vectors: Array) -> Array:
+        """(vectors, S)."""
+        products = vectors @ self.support.T
+        if self.gamma is None:
+            return products
+        squares = np.vecdot(vectors, vectors)[:, None] + np.vecdot(self.support, self.support)
+        return np.exp(self.gamma * (2 * products - squares))
 
     def _votes(self, vectors: Array) -> Array:
-        kernel = vectors @ self.support.T
-        if self.gamma is not None:
-            squares = np.vecdot(vectors, vectors)[:, None] + np.vecdot(self.support, self.support)
-            kernel = np.exp(self.gamma * (2 * kernel - squares))
-        edges = itertools.pairwise([0, *np.cumsum(self.sizes)])
-        # halves[:, k, j]: what class k's support vectors add to its duel with its j-th rival.
-        halves = np.stack([kernel[:, a:b] @ self.coefficients[:, a:b].T for a, b in edges], axis=1)
-        first, second = np.triu_indices(len(self.sizes), 1)
-        winners = np.where(halves[:, first, second - 1] + halves[:, second, first] + self.intercepts > 0, first, second)
-        return np.array([np.bincount(row, minlength=len(self.sizes)) for row in winners]) / (len(self.sizes) - 1)
+        kernel = self._kernel(vectors)
+        spans = [slice(*ends) for ends in itertools.pairwise([0, *np.cumsum(self.sizes)])]
+        # halves[:, k, j] is what class k's support vectors add to the decision between k and the j-th other class.
+        halves = np.stack([kernel[:, span] @ self.coefficients[:, span].T for span in spans], axis=1)
+        first, second = np.triu_indices(self.n_classes, 1)
+        decisions = halves[:, first, second - 1] + halves[:, second, first] + self.intercepts
+        winners = np.where(decisions > 0, first, second)
+        wins = np.array([np.bincount(row, minlength=self.n_classes) for row in winners])
+        return wins / (self.n_classes - 1)
 
-    def enroll(self, blocks: Sequence[Block], classes: int, engine: Engine) -> Self:
-        return self.select(np.empty(0))
-
-    def select(self, classes: Array) -> Self:
-        raise DataError("an SVM cannot enrol or remove classes; train it again, or use a PLDA model")
+    def select(self, class_ids: Array) -> Self:
+        raise self.enrolment_error()
 
 
 def train_svm(blocks: Sequence[Block], *, kernel: str, c: float, gamma: float | None) -> Svm:
     """A ``gamma`` of None is 1 / (dimensions x variance), as in scikit-learn."""
     from sklearn.svm import SVC
 
-    loaded = []
-    for block in blocks:
-        loaded.append(block())
-        if sum(len(labels) for _, labels in loaded) > MAX_VECTORS:
-            raise DataError(f"an SVM trains on at most {MAX_VECTORS} vectors; give fewer, or use PLDA")
-    vectors, labels = (np.concatenate(parts) for parts in zip(*loaded, strict=True))
+    running_counts = itertools.accumulate(len(block().class_ids) for block in blocks)
+    if any(count > MAX_VECTORS for count in running_counts):
+        raise DataError(f"an SVM trains on at most {MAX_VECTORS} vectors; give fewer, or use PLDA")
+    vectors, class_ids = load_all(blocks)
     vectors = vectors.astype(float)
-    gamma = gamma or 1 / (vectors.shape[1] * vectors.var() or 1)
-    svc = SVC(kernel=kernel, C=c, gamma=gamma).fit(vectors, labels)
+    if gamma is None:
+        gamma = 1 / (vectors.shape[1] * vectors.var() or 1)
+    svc = SVC(kernel=kernel, C=c, gamma=gamma).fit(vectors, class_ids)
     sign = -1 if len(svc.classes_) == 2 else 1  # scikit-learn flips LIBSVM's signs for two classes
-    parts = svc.support_vectors_, svc.n_support_, sign * svc.dual_coef_, sign * svc.intercept_
-    return Svm(*parts, float(gamma) if kernel == "rbf" else None)
+    return Svm(
+        support=svc.support_vectors_,
+        sizes=svc.n_support_,
+        coefficients=sign * svc.dual_coef_,
+        intercepts=sign * svc.intercept_,
+        gamma=float(gamma) if kernel == "rbf" else None,
+    )

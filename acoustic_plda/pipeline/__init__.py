@@ -1,1 +1,1 @@
-"""Stages from artifact to artifact, and the workers that run them."""
+"""The work behind the commands, on data that is already open. Nothing here locks or guards an output."""

@@ -47,18 +47,18 @@ class Mapped:
         self.shape = shape
         with path.open("rb") as file:
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._touched = 0
+        self._bytes_read = 0
         self._array = np.frombuffer(self._map, dtype, math.prod(shape), offset).reshape(shape, order=order)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: Any) -> Array:
-        if self._touched > _RESIDENT_BYTES:  # the system keeps the pages cached, but no longer counts them as ours
-            self._touched = 0
+        if self._bytes_read > _RESIDENT_BYTES:  # the system keeps the pages cached, but no longer counts them as ours
+            self._bytes_read = 0
             self._map.madvise(mmap.MADV_DONTNEED)
         part = self._array[rows]
-        self._touched += part.nbytes
+        self._bytes_read += part.nbytes
         return part
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -76,13 +76,15 @@ class Writer:
     def add(self, name: str, parts: Iterable[Array]) -> None:
         """One array, from parts that are joined along their first axis."""
         self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
-        offset, crc, length, dtype, tail = self._file.tell(), 0, 0, None, ()
+        offset, crc, length = self._file.tell(), 0, 0
+        dtype, row_shape = None, ()
         for part in parts:
-            dtype, tail = dtype or part.dtype.newbyteorder("<").str, part.shape[1:]
+            dtype = dtype or part.dtype.newbyteorder("<").str
+            row_shape = part.shape[1:]
             raw = np.ascontiguousarray(part, dtype).reshape(-1).view(np.uint8).data
             self._file.write(raw)
             crc, length = zlib.crc32(raw, crc), length + len(part)
-        self._arrays[name] = {"offset": offset, "dtype": dtype or "<f4", "shape": [length, *tail], "crc32": crc}
+        self._arrays[name] = {"offset": offset, "dtype": dtype or "<f4", "shape": [length, *row_shape], "crc32": crc}
 
     def finish(self, kind: str, content: Any, arrays: Mapping[str, Array]) -> str:
         """Write the remaining arrays and the header, and return the artifact's fingerprint."""
@@ -98,6 +100,9 @@ class Writer:
 
 @dataclass(frozen=True)
 class Container:
+    """An opened artifact. ``content`` is JSON, which refers to the ``arrays`` by name."""
+
+    path: Path
     kind: str
     fingerprint: str
     written_by: str
@@ -126,12 +131,20 @@ def read_container(path: Path) -> Container:
             if sum(_size(entry) for entry in header["arrays"].values()) > end:
                 raise ValueError("its arrays claim more bytes than it has")
             arrays = {name: _read_array(path, file, name, entry) for name, entry in header["arrays"].items()}
-            return Container(header["kind"], header["fingerprint"], header["written_by"], header["content"], arrays)
+            return Container(
+                path=path,
+                kind=header["kind"],
+                fingerprint=header["fingerprint"],
+                written_by=header["written_by"],
+                content=header["content"],
+                arrays=arrays,
+            )
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise damaged(path, error) from error
 
 
 def _read_header(file: BinaryIO) -> tuple[dict[str, Any], int]:
+    """The header, and the position at which the arrays end."""
     end = os.fstat(file.fileno()).st_size - _TRAILER.size
     file.seek(max(end, 0))
     length, crc, magic = _TRAILER.unpack(file.read().rjust(_TRAILER.size))
@@ -145,6 +158,7 @@ def _read_header(file: BinaryIO) -> tuple[dict[str, Any], int]:
 
 
 def _size(entry: dict[str, Any]) -> int:
+    """The bytes of the array that a header's entry describes."""
     if entry["dtype"] not in _DTYPES or min(entry["offset"], *entry["shape"]) < 0:
         raise ValueError(f"an array has type {entry['dtype']} and shape {entry['shape']}")
     return math.prod(entry["shape"]) * np.dtype(entry["dtype"]).itemsize

@@ -14,7 +14,7 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.store.kaldi_tables import read_script
-from acoustic_plda.store.vector_files import Vectors
+from acoustic_plda.store.vector_files import VectorFile
 
 _BINARY = b"\0B"
 _HEAD = 10  # bytes of a binary vector before its values
@@ -122,7 +122,7 @@ def read_plda(path: Path) -> tuple[Array, Array, Array]:
     return mean, transform, psi
 
 
-def _stacked(path: Path, entries: Iterable[tuple[str, Array]]) -> Vectors:
+def _stacked(path: Path, entries: Iterable[tuple[str, Array]]) -> VectorFile:
     ids: list[str] = []
     vectors: list[Array] = []
     for key, vector in entries:
@@ -134,10 +134,10 @@ def _stacked(path: Path, entries: Iterable[tuple[str, Array]]) -> Vectors:
         vectors.append(vector)
     if not vectors:
         raise ApldaError(f"{path} holds no vectors; check the path")
-    return Vectors(np.concatenate(vectors).reshape(len(ids), -1), {"id": ids})
+    return VectorFile(np.concatenate(vectors).reshape(len(ids), -1), {"id": ids})
 
 
-def read_ark(path: Path) -> Vectors:
+def read_ark(path: Path) -> VectorFile:
     def entries(reader: _Reader) -> Iterator[tuple[str, Array]]:
         while (key := reader.token()) is not None:
             yield key, reader.begin().array(1)
@@ -145,11 +145,11 @@ def read_ark(path: Path) -> Vectors:
             raise reader.fault("a key and its vector")
 
     if even := _even_archive(reader := _Reader(path)):
-        return Vectors(_Records(reader, *even[1:]), {"id": even[0]})
+        return VectorFile(_Records(reader, *even[1:]), {"id": even[0]})
     return _stacked(path, entries(_Reader(path)))
 
 
-def read_scp(path: Path) -> Vectors:
+def read_scp(path: Path) -> VectorFile:
     readers: dict[str, _Reader] = {}
 
     def entry(key: str, place: str) -> tuple[str, Array]:

@@ -3,23 +3,31 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.store.container import digest
+from acoustic_plda.store.atomic import replacing
+from acoustic_plda.store.container import Container, Writer, damaged, digest
+
+Types: TypeAlias = Mapping[str, type]  # by the name that a file gives them
+
+# What reading raises where a header passes its checksum, and still does not describe what it should.
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError)
 
 
-def encode(value: Any, types: Mapping[str, type], arrays: dict[str, Array]) -> Any:
+def encode(value: Any, types: Types, arrays: dict[str, Array]) -> Any:
     """JSON for ``value``. Its arrays are added to ``arrays``, under the names that the JSON gives them."""
     if isinstance(value, np.ndarray):
         name = f"a{len(arrays)}"
         arrays[name] = value
         return {"array": name}
     if is_dataclass(value):
-        kind = next(name for name, known in types.items() if type(value) is known)
-        return {"type": kind, "fields": {f.name: encode(getattr(value, f.name), types, arrays) for f in fields(value)}}
+        type_name = next(name for name, known in types.items() if type(value) is known)
+        encoded = {field.name: encode(getattr(value, field.name), types, arrays) for field in fields(value)}
+        return {"type": type_name, "fields": encoded}
     if isinstance(value, tuple | list):
         return [encode(item, types, arrays) for item in value]
     if isinstance(value, dict):
@@ -27,7 +35,8 @@ def encode(value: Any, types: Mapping[str, type], arrays: dict[str, Array]) -> A
     return value.item() if isinstance(value, np.generic) else value
 
 
-def decode(value: Any, types: Mapping[str, type], arrays: Mapping[str, Array]) -> Any:
+def decode(value: Any, types: Types, arrays: Mapping[str, Array]) -> Any:
+    """The inverse of ``encode``, except that every list comes back as a tuple."""
     if isinstance(value, list):
         return tuple(decode(item, types, arrays) for item in value)
     if not isinstance(value, dict):
@@ -39,7 +48,37 @@ def decode(value: Any, types: Mapping[str, type], arrays: Mapping[str, Array]) -
     return types[value["type"]](**{name: decode(item, types, arrays) for name, item in value["fields"].items()})
 
 
-def fingerprint(value: Any, types: Mapping[str, type]) -> str:
+def fingerprint(value: Any, types: Types) -> str:
     arrays: dict[str, Array] = {}
     content = encode(value, types, arrays)
     return digest(content, [(array.shape, zlib.crc32(array.tobytes())) for array in arrays.values()])
+
+
+def equal(first: Any, second: Any) -> bool:
+    """Whether two dataclasses, or tuples of them, hold the same values."""
+    if first is second:
+        return True
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, np.ndarray):
+        return np.array_equal(first, second)
+    if is_dataclass(first):
+        return all(equal(getattr(first, field.name), getattr(second, field.name)) for field in fields(first))
+    if isinstance(first, tuple):
+        return len(first) == len(second) and all(map(equal, first, second))
+    return first == second
+
+
+def save_record(path: Path, kind: str, value: Any, types: Types, *, sync: bool = True) -> str:
+    """Write a value as an artifact of this ``kind``, and return its fingerprint."""
+    arrays: dict[str, Array] = {}
+    content = encode(value, types, arrays)
+    with replacing(path, sync=sync) as file:
+        return Writer(file).finish(kind, content, arrays)
+
+
+def record_of(container: Container, types: Types) -> Any:
+    try:
+        return decode(container.content, types, container.arrays)
+    except MALFORMED as error:
+        raise damaged(container.path, f"it holds {error}, which this aplda does not know") from error

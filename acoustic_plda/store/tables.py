@@ -1,19 +1,20 @@
-"""Tables with a header, as CSV, TSV or JSON Lines."""
+"""Read tables with a header, as CSV, TSV or JSON Lines."""
 
 import csv
 import itertools
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.store.text import parse_numbers, read_text
 
-SEPARATORS = ",\t;|"
+SEPARATORS = "\t;|,"  # the comma is last, since it may be a decimal mark
 MAX_TITLE_LINES = 50
 JSON_SUFFIXES = (".jsonl", ".ndjson")
 # A spreadsheet runs text that starts so. Quotes already in front count, so that the escape can be undone.
@@ -64,18 +65,52 @@ def split_rows(path: Path, text: str, separator: str, *, skip: int = 0) -> Itera
         raise ApldaError(f"{path}:{skip + reader.line_num}: {error}; check the quotation marks") from None
 
 
-def find_header(text: str, required: Collection[str], aliases: Mapping[str, str]) -> tuple[int, str, list[str]] | None:
-    for number, line in enumerate(text[: 2**22].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]):
-        found = []
-        for separator in SEPARATORS:
-            names = [column_name(cell) for cell in line.split(separator)]
-            for alias, name in aliases.items():
-                if name not in names and alias in names:
-                    names[names.index(alias)] = name
-            if all(name in names for name in required):
-                found.append((number, separator, names))
-        if found:
-            return max(found, key=lambda header: len(header[2]))
+def find_separator(
+    lines: Sequence[str], fits: Callable[[list[str]], bool] = lambda cells: len(cells) > 1
+) -> str | None:
+    """The first of SEPARATORS that splits every line into cells that fit.
+
+    csv.Sniffer will not do: it prefers the comma, and so takes the decimal marks of ``1,5;2,5`` for separators.
+    """
+    for separator in SEPARATORS:
+        with suppress(csv.Error):
+            if lines and all(fits(_split_line(line, separator)) for line in lines):
+                return separator
+    return None
+
+
+def _split_line(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+class Header(NamedTuple):
+    """``line_index`` counts from 0. The ``names`` have their aliases resolved."""
+
+    line_index: int
+    separator: str
+    names: list[str]
+
+
+def _column_names(cells: Iterable[str], aliases: Mapping[str, str]) -> list[str]:
+    """An alias stands for a name only where no column has that name itself."""
+    names = [column_name(cell) for cell in cells]
+    for alias, name in aliases.items():
+        if name not in names and alias in names:
+            names[names.index(alias)] = name
+    return names
+
+
+def find_header(text: str, required: Collection[str], aliases: Mapping[str, str]) -> Header | None:
+    """The first line that names the ``required`` columns."""
+
+    def has_required(cells: list[str]) -> bool:
+        return set(required) <= set(_column_names(cells, aliases))
+
+    for index, line in enumerate(text[: 2**22].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]):
+        separator = find_separator([line], lambda cells: len(cells) > 1 and has_required(cells))
+        if separator or has_required([line]):  # a table of one column has no separator
+            separator = separator or ","
+            return Header(index, separator, _column_names(_split_line(line, separator), aliases))
     return None
 
 
@@ -92,35 +127,30 @@ def read_table(
             f"{path} has no header with the columns {', '.join(required)} in its first {MAX_TITLE_LINES} lines; "
             "add one, with commas, semicolons or tabs between its names"
         )
-    number, separator, _ = header
-    rows = split_rows(path, text, separator, skip=number)
-    typed = next(rows)[1]
-    # Split again by the rules of CSV, since a quoted name may hold the separator.
-    header = find_header("\t".join(cell.replace("\t", " ") for cell in typed), required, aliases or {})
-    names = header[2] if header and len(header[2]) == len(typed) else []
-    if not names or len(set(filter(None, names))) < len(list(filter(None, names))):
-        raise ApldaError(f"{path}:{number + 1}: the header repeats or misquotes a name; give each column its own")
-    if plain := _split_plainly(text.split("\n", number + 1)[number + 1 :], separator, typed):
-        columns = {name: cells for name, cells in zip(names, plain, strict=True) if name}
-        return Table(path, columns, range(number + 2, number + 2 + len(plain[0])), separator)
-    width = max(place for place, name in enumerate(names) if name) + 1
-    lines, body = [], []
+    rows = split_rows(path, text, header.separator, skip=header.line_index)
+    header_line, header_cells = next(rows)
+    places = {name: place for place, name in enumerate(header.names) if name}
+    if len(header_cells) != len(header.names) or len(places) < sum(map(bool, header.names)):
+        raise ApldaError(f"{path}:{header_line}: the header repeats or misquotes a name; give each column its own")
+    if plain := _split_plainly(text.split("\n", header_line)[header_line:], header.separator, header_cells):
+        lines = range(header_line + 1, header_line + 1 + len(plain[0]))
+        return Table(path, {name: plain[place] for name, place in places.items()}, lines, header.separator)
+    width = max(places.values()) + 1
+    body: dict[int, list[str]] = {}
     for line, cells in rows:
-        if cells == typed:  # as when lists are joined with cat
+        if cells == header_cells:  # as when lists are joined with cat
             continue
-        if len(cells) > len(names) and any(cell.strip() for cell in cells[width:]):
+        if len(cells) > len(header_cells) and any(cell.strip() for cell in cells[width:]):
             raise ApldaError(
                 f"{path}:{line}: {len(cells)} cells under a header of {width}; "
-                f"put quotation marks around a value that holds {separator!r}"
+                f"put quotation marks around a value that holds {header.separator!r}"
             )
-        lines.append(line)
-        body.append(cells + [""] * (width - len(cells)))
+        body[line] = cells + [""] * (width - len(cells))
     columns = {
-        name: [unescape(cells[place].strip() if strip else cells[place]) for cells in body]
-        for place, name in enumerate(names)
-        if name
+        name: [unescape(cells[place].strip() if strip else cells[place]) for cells in body.values()]
+        for name, place in places.items()
     }
-    return Table(path, columns, lines, separator)
+    return Table(path, columns, list(body), header.separator)
 
 
 def _split_plainly(body: list[str], separator: str, header: list[str]) -> list[list[str]] | None:
@@ -156,32 +186,8 @@ def _read_json_lines(path: Path, text: str, required: Collection[str]) -> Table:
 def has_columns(path: Path, columns: Collection[str], *, others: bool = False) -> bool:
     """Whether the file starts with a header of these columns, and perhaps ``others``."""
     with path.open("rb") as file:
-        first = file.readline(2**16).decode("utf-8-sig", errors="replace")
+        first = file.readline(2**16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
     if first.startswith("{"):
         return all(f'"{name}":' in first for name in columns)
     header = find_header(first, columns, {})
-    return header is not None and (others or len(header[2]) == len(columns))
-
-
-def _cell(value: Any) -> Any:
-    return None if value != value else round(value, 8) if isinstance(value, float) else value
-
-
-def format_rows(suffix: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], *, header: bool) -> bytes:
-    """Rows in the format that a file's suffix names. None and NaN are empty cells."""
-    if suffix.lower() in JSON_SUFFIXES:
-        records = (dict(zip(columns, map(_cell, row), strict=True)) for row in rows)
-        return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
-    separator = "\t" if suffix.lower() == ".tsv" else ","
-    lines = itertools.chain([columns] if header else [], rows)
-    return "".join(separator.join([format_cell(value) for value in row]) + "\n" for row in lines).encode()
-
-
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^[ #]')
-
-
-def format_cell(value: Any) -> str:
-    if not isinstance(value, str):
-        return "" if (number := _cell(value)) is None else str(number)
-    text = escape(value)
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    return header is not None and (others or len(header.names) == len(columns))

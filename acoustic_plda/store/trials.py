@@ -12,7 +12,15 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError
-from acoustic_plda.store.tables import MAX_TITLE_LINES, SEPARATORS, find_header, read_table, split_rows, unescape
+from acoustic_plda.store.tables import (
+    MAX_TITLE_LINES,
+    SEPARATORS,
+    find_header,
+    find_separator,
+    read_table,
+    split_rows,
+    unescape,
+)
 from acoustic_plda.store.text import read_text
 
 _TARGETS = {
@@ -66,7 +74,7 @@ def _bare_columns(path: Path, text: str) -> list[list[str]]:
             return [cells[place::width] for place in range(width)]
     sample = [line for line in text[:8192].split("\n")[:MAX_TITLE_LINES] if line.strip()]
     sample = sample[: -1 if len(text) > 8192 and len(sample) > 1 else None]
-    separator = next((mark for mark in SEPARATORS if sample and all(mark in line for line in sample)), None)
+    separator = find_separator(sample)
     if separator:
         rows = [(n, [unescape(c.strip()) for c in cells]) for n, cells in split_rows(path, text, separator)]
         while rows and not any(cells[-1] for _, cells in rows):

@@ -17,7 +17,7 @@ from acoustic_plda.arrays import Array, Matrix
 from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.store.container import Mapped
 from acoustic_plda.store.kaldi_tables import read_text_table
-from acoustic_plda.store.tables import SEPARATORS, Table, column_name, find_header, read_table, split_rows
+from acoustic_plda.store.tables import Table, column_name, find_header, find_separator, read_table, split_rows
 from acoustic_plda.store.text import parse_numbers, read_text
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ _BROKEN = (
 
 
 @dataclass(frozen=True)
-class Vectors:
+class VectorFile:
     """``names`` are those of the dimensions, where a table has words for them."""
 
     data: Matrix
@@ -93,11 +93,11 @@ def _matrix(path: Path, array: Any) -> Any:
     return array
 
 
-def read_npy(path: Path) -> Vectors:
-    return Vectors(_matrix(path, _open_npy(path)))
+def read_npy(path: Path) -> VectorFile:
+    return VectorFile(_matrix(path, _open_npy(path)))
 
 
-def read_npz(path: Path) -> Vectors:
+def read_npz(path: Path) -> VectorFile:
     arrays = {}
     try:
         with zipfile.ZipFile(path) as archive, path.open("rb") as raw:
@@ -120,10 +120,10 @@ def read_npz(path: Path) -> Vectors:
     except _BROKEN as error:
         raise ApldaError(f"{path} is not a whole .npz file ({error}); save it again with numpy.savez") from None
     data = _matrix(path, arrays.pop("vectors"))
-    return Vectors(data, {name: _texts(path, f"{name}s", values, len(data)) for name, values in arrays.items()})
+    return VectorFile(data, {name: _texts(path, f"{name}s", values, len(data)) for name, values in arrays.items()})
 
 
-def read_mat(path: Path) -> Vectors:
+def read_mat(path: Path) -> VectorFile:
     import scipy.io
 
     try:
@@ -142,12 +142,12 @@ def read_mat(path: Path) -> Vectors:
     data = loaded[names[values]]
     data = _matrix(path, data.toarray() if hasattr(data, "toarray") else data)
     if classes not in names:
-        return Vectors(data)
+        return VectorFile(data)
     labels = loaded[names[classes]]
     if values == "x" and data.shape[0] == data.shape[1]:
         raise ApldaError(f"{path}: X is square, so its samples may be rows or columns; save them as the rows of fea")
     data = data.T if len(data) != labels.size == data.shape[1] else data
-    return Vectors(data, {"label": _texts(path, names[classes], labels, len(data))})
+    return VectorFile(data, {"label": _texts(path, names[classes], labels, len(data))})
 
 
 def _named_table(path: Path) -> Table | None:
@@ -168,7 +168,7 @@ def _dimensions(table: Table) -> tuple[list[str], tuple[str, ...]]:
     return names, tuple(names)
 
 
-def read_vector_table(path: Path) -> Vectors:
+def read_vector_table(path: Path) -> VectorFile:
     """Columns of numbers, beside any of COLUMNS; or numbers alone, with no header."""
     if table := _named_table(path):
         columns = {name: cells for name, cells in table.columns.items() if name in COLUMNS}
@@ -178,7 +178,7 @@ def read_vector_table(path: Path) -> Vectors:
     else:
         text = read_text(path)
         first = text.lstrip().partition("\n")[0]
-        separator = next((mark for mark in "\t;|, " if mark in first.strip()), SEPARATORS[0])
+        separator = find_separator([first.strip()]) or " "
         rows = dict(split_rows(path, "\n".join(line.strip(" ") for line in text.split("\n")), separator))
         if not re.match(r'"?[-+.]?\d', first) or len({len(row) for row in rows.values()}) > 1:
             raise ApldaError(
@@ -198,7 +198,7 @@ def read_vector_table(path: Path) -> Vectors:
     if "" in cells:
         raise ApldaError(f"{where(cells.index(''))}: the cell is empty; fill it in, or remove the row")
     values = parse_numbers(cells, where, decimal_comma=separator == ";")
-    return Vectors(values.reshape(len(lines), -1), columns, words)
+    return VectorFile(values.reshape(len(lines), -1), columns, words)
 
 
 def _joined_by_id(ids: list[str], columns: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -209,14 +209,14 @@ def _joined_by_id(ids: list[str], columns: dict[str, list[str]]) -> dict[str, li
     return {key: [cells[places[name]] if name in places else "" for name in ids] for key, cells in columns.items()}
 
 
-def read_labels(path: Path, vectors: Vectors) -> dict[str, list[str]]:
+def read_labels(path: Path, vectors: VectorFile) -> dict[str, list[str]]:
     """In order: one on each line, a table with a ``label`` column, or a .npy file. By id: that table, or utt2spk."""
     count, ids = len(vectors.data), vectors.columns.get("id")
     if path.suffix.lower() == ".npy":
         return {"label": _texts(path, "the array", _open_npy(path)[...], count)}
     text = read_text(path)
     header = find_header(text, ["label"], _ALIASES)
-    if header and len(header[2]) > 1:
+    if header and len(header.names) > 1:
         table = read_table(path, ["label"], aliases=_ALIASES)
         columns = {name: cells for name, cells in table.columns.items() if name in COLUMNS}
     elif (

@@ -15,7 +15,7 @@ from acoustic_plda.corpora.layouts.finding import find_folders, matching_audio
 from acoustic_plda.corpora.manifest import Manifest
 
 SUBSET = r"(dev|test|train)-(clean|other)(-\d+)?"
-_PIECE, _SHORTEST = 3, 2
+_PIECE, _SHORTEST = 3, 2  # seconds
 
 
 def read(folder: Path) -> Manifest | None:
@@ -30,13 +30,10 @@ def read_subset(folder: Path) -> Manifest:
     records: list[dict[str, Any]] = []
     for match, row in found:
         speaker, chapter, name = match.groups()
-        split = (
-            "strangers"
-            if len(chapters[speaker]) == 1
-            else "test"
-            if int(chapter) == max(chapters[speaker])
-            else "train"
-        )
+        if len(chapters[speaker]) == 1:
+            split = "strangers"
+        else:
+            split = "test" if int(chapter) == max(chapters[speaker]) else "train"
         try:
             seconds = math.floor(min(soundfile.info(row["path"]).duration, 3600) * 100) / 100
         except soundfile.LibsndfileError:

@@ -10,13 +10,13 @@ from acoustic_plda.corpora.layouts.finding import find_folders
 from acoustic_plda.corpora.lists import resolve_path
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
-from acoustic_plda.store.tables import column_name, split_rows
+from acoustic_plda.store.tables import column_name, find_separator, split_rows
 from acoustic_plda.store.text import read_text
 
 
 def _rows(path: Path) -> dict[int, list[str]]:
     text = read_text(path)
-    separator = next((mark for mark in "\t;" if mark in text), ",")
+    separator = find_separator(text.strip().split("\n")[:1]) or "\t"
     rows = {line: [cell.strip() for cell in cells] for line, cells in split_rows(path, text, separator)}
     return {line: cells for line, cells in rows.items() if column_name(cells[0]) != "filename"}
 

@@ -1,0 +1,1 @@
+"""What ``import acoustic_plda`` offers."""

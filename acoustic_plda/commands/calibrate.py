@@ -1,0 +1,54 @@
+"""aplda calibrate: probabilities, and a threshold under which an input is unknown."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.errors import DataError, UsageError
+from acoustic_plda.pipeline.chain.storage import save_model
+from acoustic_plda.pipeline.data.inputs import choose_split, open_data
+from acoustic_plda.pipeline.inference import calibration
+from acoustic_plda.pipeline.inference.scoring import Scorer
+
+
+def calibrate(
+    job: Job,
+    scorer: Scorer,
+    data: Sequence[str],
+    output: Path,
+    *,
+    strangers: Sequence[str],
+    false_accepts: float,
+    labels: str,
+    split: str | None,
+) -> Summary:
+    if len(scorer.criteria) > 1:
+        raise UsageError("a model is calibrated for one criterion; name one")
+    if not 0 < false_accepts < 1:
+        raise UsageError(f"the false-accept rate is {false_accepts:g}; give a share between 0 and 1, such as 0.05")
+    scorer.require_classes()
+    class_names, summary = set(scorer.model.classes), Summary()
+    with job.claim(output, [scorer.name, *data, *strangers]):
+        dataset = choose_split(open_data(data, labels=labels), split, "train")
+        dataset.rows.check_labelled(dataset.source)
+        if class_names.isdisjoint(dataset.rows.label[dataset.rows.ok]):
+            raise DataError(f"no label of {data[0]} is a class of {scorer.name}; give recordings of its classes")
+        known, outsiders = job.prepare(scorer, dataset, summary), None
+        if strangers:
+            outsiders = job.prepare(scorer, choose_split(open_data(strangers), None, "strangers"), summary)
+            if not_strangers := class_names.intersection(outsiders.rows.label):
+                raise DataError(f"{strangers[0]} holds the known class {max(not_strangers)}; remove it")
+        result = calibration.calibrate(scorer.model, scorer.name, scorer.criteria[0], known, outsiders, false_accepts)
+        model = replace(result.model, inputs=result.model.inputs | {"model": scorer.fingerprint})
+        summary.facts |= {"output": str(output), "model": save_model(output, model), "threshold": result.threshold}
+    best_scores, description = result.strangers
+    n_passed = int((best_scores >= result.threshold).sum())
+    summary.lines.append(
+        f"{output}: threshold {result.threshold:.4g}, passed by {n_passed} of {len(best_scores)} {description}"
+    )
+    if not result.seen:
+        rejected = result.rejected
+        summary.facts["rejected"] = 100 * float(rejected.mean())
+        summary.lines.append(f"it rejects {rejected.mean():.1%} of the {len(rejected)} inputs of known classes")
+    return summary

@@ -1,0 +1,105 @@
+"""aplda extract: features from audio, and vectors from either."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from acoustic_plda.commands.incremental.extracted import update_extracted
+from acoustic_plda.commands.incremental.history import require_audio
+from acoustic_plda.commands.job import Summary
+from acoustic_plda.commands.request import STAGE_PRESET, Request
+from acoustic_plda.config.loading import flatten
+from acoustic_plda.config.schema import Config
+from acoustic_plda.errors import ApldaError
+from acoustic_plda.models.embeddings.ivector import IvectorExtractor
+from acoustic_plda.models.gmm import Gmm
+from acoustic_plda.models.plda.classifier import PldaClassifier
+from acoustic_plda.models.projections import Projection
+from acoustic_plda.pipeline.chain.catalogue.embeddings import build_pooled, build_supervector
+from acoustic_plda.pipeline.chain.frame_level import FrameClassifier, PerFrame
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import extracted_parts
+from acoustic_plda.pipeline.training.front_end import augmentation_of, mfcc_steps, shared_steps
+from acoustic_plda.pipeline.training.settings import build_config
+
+
+def _mfcc(request: Request, data: Dataset) -> Model:
+    config = request.choice.resolve(default=STAGE_PRESET, earlier=data.config, steps=data.steps)
+    return Model(shared_steps(data, config), config.model_dump(mode="json"))
+
+
+def _pooled(request: Request, data: Dataset) -> Model:
+    forced = {"embedding": ["pooled"]}
+    config = request.choice.resolve(default="scene", earlier=data.config, steps=data.steps, forced=forced)
+    steps = mfcc_steps(data, config)
+    return Model((*steps, build_pooled(steps, config)), config.model_dump(mode="json"))
+
+
+def _config_after(earlier: Model, request: Request, data: Dataset, embedding: str) -> Config:
+    return request.choice.resolve(
+        default=STAGE_PRESET,
+        earlier=earlier.config,
+        steps=earlier.steps,
+        from_audio=data.is_audio,
+        forced={"embedding": [embedding]},
+    )
+
+
+def _ivectors(request: Request, data: Dataset) -> Model:
+    extractor = request.earlier_model(data, through=IvectorExtractor)
+    config = _config_after(extractor, request, data, "ivector")
+    return Model(extractor.steps, config.model_dump(mode="json"), extractor.inputs)
+
+
+def _supervectors(request: Request, data: Dataset) -> Model:
+    ubm = request.earlier_model(data, through=Gmm)
+    config = _config_after(ubm, request, data, "supervector")
+    return Model((*ubm.steps, build_supervector(ubm.steps, config)), config.model_dump(mode="json"), ubm.inputs)
+
+
+def _latent(request: Request, data: Dataset) -> Model:
+    model = request.earlier_model(data)
+    classifier: object = model.classifier
+    plda = classifier.classifier if isinstance(classifier, FrameClassifier) else classifier
+    if not isinstance(plda, PldaClassifier) or not plda.latent.size:
+        raise ApldaError(f"{request.model} is not one PLDA of rank 1 or more; make one with 'aplda train plda'")
+    step = Projection("latent", plda.mean, plda.latent)
+    if isinstance(classifier, FrameClassifier):
+        return Model((*model.steps, PerFrame(step)), model.config, model.inputs)
+    # The projections are in the chain by now, and a later stage must not repeat them.
+    return Model((*model.steps, step), model.config | {"projections": []}, model.inputs)
+
+
+# For each subcommand, what gives the chain that its output will have passed.
+_CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {
+    "mfcc": _mfcc,
+    "ivectors": _ivectors,
+    "supervectors": _supervectors,
+    "pooled": _pooled,
+    "latent": _latent,
+}
+
+
+def extract(request: Request, subcommand: str) -> Summary:
+    job, output = request.job, request.output
+    summary = Summary(facts={"output": str(output)})
+    with request.opened("all") as data:
+        chain = _CHAINS[subcommand](request, data)
+        config = build_config(flatten(chain.config, "the chain's config"))
+        options = replace(job.options, augmentation=augmentation_of(config))
+        if not data.is_audio:
+            chain = replace(chain, inputs=chain.inputs | {"data": data.fingerprint})
+        if job.incremental:
+            require_audio(data)
+            update_extracted(job, data, chain, output, options, summary)
+        else:
+            save_dataset(output, chain, extracted_parts(data, chain.steps, output, job.workers, options))
+        result = load_dataset(output)
+    rows = result.rows
+    if not job.incremental:
+        summary.count(rows)
+    n_inputs, n_copies = int((rows.ok & rows.originals).sum()), int((rows.ok & ~rows.originals).sum())
+    line = f"{output}: {len(result.data)} {result.level} of {result.width} values, from {n_inputs} inputs"
+    summary.lines.append(line + (f" and {n_copies} augmented copies" if n_copies else ""))
+    return summary

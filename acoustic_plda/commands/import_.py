@@ -1,0 +1,69 @@
+"""aplda import: a model from a Kaldi PLDA."""
+
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.errors import ApldaError
+from acoustic_plda.levels import Extracted
+from acoustic_plda.models.classifier import Classifier
+from acoustic_plda.models.plda.classifier import PldaClassifier
+from acoustic_plda.models.plda.criteria import ORDIN_COND
+from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
+from acoustic_plda.models.projections import LengthNorm, Projection
+from acoustic_plda.pipeline.chain.model import Model, OutsideVectors
+from acoustic_plda.pipeline.chain.step import Chain
+from acoustic_plda.pipeline.chain.storage import save_model
+from acoustic_plda.store import kaldi_objects
+
+
+def import_plda(
+    job: Job,
+    plda: Path,
+    output: Path,
+    *,
+    mean: Path | None,
+    lda: Path | None,
+    length_norm: bool | None,
+    normalize_length: bool,
+) -> Summary:
+    """The chain is Kaldi's usual one: subtract ``mean``, apply ``lda``, normalise the length, then PLDA.
+
+    ``length_norm`` stands for the program ivector-normalize-length, and ``normalize_length`` for the option of that
+    name of ivector-plda-scoring.
+    """
+    with job.claim(output, [plda, mean, lda]):
+        plda_mean, transform, psi = kaldi_objects.read_plda(plda)
+        matrix = kaldi_objects.read_array(lda, 2) if lda else np.eye(len(plda_mean))
+        # ivector-compute-lda appends a column of offsets. Only the mean's length can say that a matrix has none.
+        n_offset_columns = 1 if lda else 0
+        global_mean = kaldi_objects.read_array(mean, 1) if mean else np.zeros(matrix.shape[1] - n_offset_columns)
+        size = len(global_mean)
+        if len(matrix) != len(plda_mean) or matrix.shape[1] not in (size, size + n_offset_columns):
+            raise ApldaError(
+                f"a mean of {size} values, an LDA of shape {matrix.shape} and a PLDA of {len(plda_mean)} dimensions "
+                "do not fit together; give files from one Kaldi run"
+            )
+        if not all(np.isfinite(array).all() for array in (plda_mean, transform, psi, matrix, global_mean)):
+            raise ApldaError(f"{plda}, its mean or its LDA holds NaN or infinity; train it again")
+        if length_norm is None:
+            length_norm = bool(mean or lda)
+        steps: Chain = (OutsideVectors(size), Projection("lda", global_mean, matrix[:, :size].T))
+        # A Projection adds no offset, so the next thing that subtracts a mean takes it on.
+        offset = matrix[:, size:].sum(axis=1)
+        if length_norm:
+            steps += (LengthNorm(-offset),)
+        else:
+            plda_mean = plda_mean - offset
+        latent = transform.T * (np.sqrt(psi) / (1 + psi))  # (45), where the model is diagonal
+        plain = PldaClassifier.unenrolled(mean=plda_mean, basis=transform.T, psi=psi, latent=latent)
+        classifier = cast(Classifier[Extracted], LengthNormalisedPlda(plain) if normalize_length else plain)
+        fingerprint = save_model(output, Model(steps, config={}, classifier=classifier, criterion=ORDIN_COND.name))
+    lines = [
+        f"{output}: takes vectors of {size} dimensions, {'with' if length_norm else 'without'} "
+        f"ivector-normalize-length, and scores as --normalize-length={str(normalize_length).lower()}",
+        "It has no classes yet: use 'aplda enroll', or 'aplda verify --enroll'.",
+    ]
+    return Summary(facts={"output": str(output), "model": fingerprint}, lines=lines)

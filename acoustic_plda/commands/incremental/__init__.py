@@ -1,0 +1,1 @@
+"""Keeping an output up to date, for --incremental."""

@@ -1,0 +1,85 @@
+"""Bring an artifact of features or vectors up to date."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.commands.incremental.history import History
+from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.storage import fingerprint
+from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import Options, Part, extracted_parts
+from acoustic_plda.store.atomic import beside
+from acoustic_plda.store.container import digest
+
+
+def _chain_to_continue(old: Dataset, chain: Model) -> Model:
+    """The chain with which rows can be added to ``old``. Raises ApldaError if the one asked for is another."""
+    same_stages = [step.name for step in old.steps] == [step.name for step in chain.steps]
+    if same_stages and old.config == chain.config and not chain.inputs:
+        # The steps were built after a look at the audio. The rate and the channels stay as the first files set them.
+        chain = replace(chain, steps=old.steps)
+    if fingerprint(old.steps) != fingerprint(chain.steps) or old.config.get("augment") != chain.config["augment"]:
+        raise ApldaError(
+            f"{old.source} was made by another chain, and the two cannot be mixed; pass --force to start afresh"
+        )
+    return chain
+
+
+def _interleaved(datasets: Sequence[Dataset]) -> Iterator[Part]:
+    """The rows of all the datasets, in canonical order."""
+    order = Manifest.join([dataset.rows for dataset in datasets]).canonical_order()
+    dataset_of_row = np.concatenate([np.full(len(dataset), index) for index, dataset in enumerate(datasets)])[order]
+    row_in_dataset = np.concatenate([np.arange(len(dataset)) for dataset in datasets])[order]
+    for run in np.split(np.arange(len(order)), np.flatnonzero(np.diff(dataset_of_row)) + 1):
+        for part in datasets[dataset_of_row[run[0]]][row_in_dataset[run]].parts():
+            yield Part(part.rows, part.load())
+
+
+def _has_id_in(names: set[str], dataset: Dataset) -> Array:
+    return np.array([name in names for name in dataset.rows.id], bool)
+
+
+def update_extracted(job: Job, data: Dataset, chain: Model, output: Path, options: Options, summary: Summary) -> None:
+    old = None
+    if output.exists() and output.stat().st_size:
+        try:
+            old = load_dataset(output)
+            chain = _chain_to_continue(old, chain)
+        except ApldaError:
+            if not job.force:
+                raise
+            old = None
+    maker = digest(fingerprint(chain.steps), repr(options.augmentation))
+    rows_in_output = Counter(() if old is None else old.rows.id.tolist())
+    history = History(output, maker, rows_in_output, retry_failed=job.retry_failed)
+    options = replace(options, only=history.pending(data))
+    accepted: set[str] = set()
+
+    def recorded(parts: Iterator[Part]) -> Iterator[Part]:
+        for part in parts:
+            accepted.update(history.record(part.rows, Counter(part.rows.id.tolist()), summary))
+            yield part
+
+    fresh_path = beside(output, "fresh")
+    try:
+        for parts in history.commits(extracted_parts(data, chain.steps, output, job.workers, options)):
+            accepted.clear()
+            save_dataset(fresh_path, chain, recorded(parts), sync=False, allow_empty=True)
+            fresh = load_dataset(fresh_path)
+            kept = [fresh[_has_id_in(accepted, fresh)]]
+            if old is not None:
+                kept.append(old[~_has_id_in(accepted | history.superseded_ids, old)])
+            save_dataset(output, chain, _interleaved(kept), allow_empty=True)
+            old = load_dataset(output)
+    finally:
+        fresh_path.unlink(missing_ok=True)
+    history.report(summary)

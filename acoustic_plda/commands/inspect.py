@@ -1,0 +1,42 @@
+"""aplda inspect: describe an artifact."""
+
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import numpy as np
+
+from acoustic_plda.models.classifier import Classifier
+from acoustic_plda.pipeline.chain.model import Json
+from acoustic_plda.pipeline.chain.step import Step
+from acoustic_plda.pipeline.chain.storage import model_in
+from acoustic_plda.pipeline.data.artifacts import DATA_KINDS, dataset_in
+from acoustic_plda.store.container import FORMAT, read_container
+
+
+def _outline(value: object) -> object:
+    """Plain values as they are, and arrays as their shapes."""
+    if isinstance(value, np.ndarray):
+        return f"array({' x '.join(map(str, value.shape))})"
+    if isinstance(value, tuple):
+        return [_outline(item) for item in value]
+    if is_dataclass(value):
+        name: dict[str, object] = {"name": value.name} if isinstance(value, Step | Classifier) else {}
+        return name | {field.name: _outline(getattr(value, field.name)) for field in fields(value)}
+    return value
+
+
+def describe(path: Path) -> Json:
+    container = read_container(path)
+    model = model_in(container)
+    facts: Json = {
+        "kind": container.kind,
+        "format": FORMAT,
+        "fingerprint": container.fingerprint,
+        "written_by": container.written_by,
+    }
+    if container.kind in DATA_KINDS:
+        data = dataset_in(container)
+        facts |= {"rows": len(data), "failed": int((~data.rows.ok).sum()), str(data.level): len(data.data)}
+        facts |= {"dimensions": data.width, "classes": sorted(set(data.rows.label) - {""})}
+    outline = {field.name: _outline(getattr(model, field.name)) for field in fields(model) if field.name != "config"}
+    return facts | {name: value for name, value in outline.items() if value} | {"config": model.config}

@@ -1,0 +1,111 @@
+"""What the commands share: the workers, the guard on an output, and the summary."""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from acoustic_plda import __version__
+from acoustic_plda.commands.outputs import check_replaceable, locked
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError
+from acoustic_plda.pipeline.chain.storage import stored_types
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import Options
+from acoustic_plda.pipeline.engines.workers import Workers
+from acoustic_plda.pipeline.engines.workspace import Workspace
+from acoustic_plda.pipeline.inference.prepared import Prepared, prepare
+from acoustic_plda.pipeline.inference.scoring import Scorer
+from acoustic_plda.store.atomic import beside
+from acoustic_plda.store.container import digest, is_artifact
+
+log = logging.getLogger(__name__)
+
+MAX_NAMED = 20
+
+
+@dataclass
+class Summary:
+    """What a command did: ``lines`` for a person, and ``facts`` for --json.
+
+    Of the ``inputs``, so many have ``failed`` and were left out. ``failures`` names the first few of those.
+    """
+
+    inputs: int = 0
+    failed: int = 0
+    failures: list[dict[str, str]] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    lines: list[str] = field(default_factory=list)
+
+    def count(self, *manifests: Manifest) -> None:
+        for rows in manifests:
+            self.inputs += int(rows.originals.sum())
+            for row in np.flatnonzero(rows.originals & rows.failed):
+                self.fail(rows.id[row], rows.status[row])
+
+    def fail(self, name: str, status: str) -> None:
+        self.failed += 1
+        if len(self.failures) < MAX_NAMED:
+            self.failures.append({"id": name, "status": status})
+            log.warning("%s: %s", name, status)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command's workers, and the options that all commands have."""
+
+    workers: Workers
+    options: Options = field(default_factory=Options)
+    force: bool = False
+    incremental: bool = False
+    retry_failed: bool = False
+
+    @contextmanager
+    def claim(
+        self, output: Path | None, inputs: Iterable[str | Path | None], is_ours: Callable[[Path], bool] = is_artifact
+    ) -> Iterator[None]:
+        """Hold an output, unless it is stdout, having checked that it may be replaced.
+
+        It may if it is none of the command's ``inputs``, and ``is_ours`` knows what it holds.
+        """
+        if output is None:
+            yield
+            return
+        check_replaceable(output, filter(None, inputs), is_ours, self.force)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with locked(output):
+            history = beside(output, "history")
+            if history.exists() and output.exists() and not (self.incremental or self.force):
+                raise ApldaError(
+                    f"{output} holds the history of incremental runs; "
+                    "pass --incremental to add to it, or --force to replace it"
+                )
+            yield
+            if not self.incremental:
+                history.unlink(missing_ok=True)
+
+    @contextmanager
+    def workspace(self, output: Path, data: Dataset) -> Iterator[Workspace]:
+        """One beside the output. It outlives only a run that was interrupted, and only until the data differs."""
+        root = beside(output, "work")
+        folder = root / digest(__version__, data.fingerprint)
+        for other in root.iterdir() if root.is_dir() else ():
+            if other != folder:
+                shutil.rmtree(other, ignore_errors=True)
+        try:
+            yield Workspace(folder, self.workers, stored_types())
+        except ApldaError:  # the same command would only fail again
+            shutil.rmtree(root, ignore_errors=True)
+            raise
+        shutil.rmtree(root, ignore_errors=True)
+
+    def prepare(self, scorer: Scorer, data: Dataset, summary: Summary) -> Prepared:
+        """Pass data, of which some must be usable, through a model's chain, and count it in the summary."""
+        prepared = prepare(scorer.model, scorer.name, data, self.workers, self.options).require_usable()
+        summary.count(prepared.rows, prepared.failed)
+        return prepared

@@ -1,0 +1,95 @@
+"""Guard an output: one run at a time, and never over something else."""
+
+import errno
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from acoustic_plda.errors import ApldaError, BusyError
+from acoustic_plda.store.atomic import beside, replacing
+
+log = logging.getLogger(__name__)
+
+_FOLDER_MARK = ".aplda-results"
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the output's lock. It is the kernel's, so it dies with the process.
+
+    Where the file system has no flock, filelock falls back on a marker file that names the process holding it.
+    """
+    import filelock  # a run that writes to stdout does without
+
+    lock_file = beside(path, "lock")
+    lock = filelock.FileLock(lock_file, blocking=False)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as fallbacks:
+            lock.acquire()
+    except filelock.Timeout:
+        remedy = f"wait for it to end, or if there is none, delete {lock_file}" if fallbacks else "wait for it to end"
+        raise BusyError(f"another run is writing {path}; {remedy}") from None
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        raise ApldaError(
+            f"{path} is on a file system that refuses locks ({error.strerror}), so two runs could spoil it; "
+            "write to another disk, or mount this one with locking"
+        ) from None
+    if fallbacks:
+        log.info("%s is on a file system without flock, so a marker file stands in for its lock", path)
+    try:
+        yield
+    finally:
+        if not fallbacks:  # filelock removes a marker itself, and leaves a true lock's file behind
+            lock_file.unlink(missing_ok=True)
+        lock.release()
+
+
+@contextmanager
+def writing(output: Path | None) -> Iterator[BinaryIO]:
+    """The output file, or stdout."""
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with replacing(output) as file:
+            yield file
+
+
+def never_ours(_: Path) -> bool:
+    """For outputs that a user may have edited, or that another tool may have written."""
+    return False
+
+
+def check_replaceable(path: Path, inputs: Iterable[str | Path], is_ours: Callable[[Path], bool], force: bool) -> None:
+    """Refuse an output that is an input, or holds something that ``is_ours`` does not know."""
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise ApldaError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}; give -o a file's name")
+    if force:
+        return
+    if any(os.path.exists(given) and path.samefile(given) for given in inputs):
+        raise ApldaError(f"{path} is also an input; choose another output, or pass --force to replace it")
+    if path.stat().st_size and not is_ours(path):
+        raise ApldaError(f"{path} holds something else; choose another output, or pass --force to replace it")
+
+
+@contextmanager
+def results_folder(folder: Path, force: bool) -> Iterator[None]:
+    """Lock a folder that is new, empty or ours. Nothing in it is deleted, though ``force`` may replace files."""
+    if folder.exists() and not folder.is_dir():
+        raise ApldaError(f"{folder} is a file; give -o a folder")
+    if folder.exists() and any(folder.iterdir()) and not (folder / _FOLDER_MARK).exists() and not force:
+        raise ApldaError(f"{folder} holds other files; choose a new folder, or pass --force to write among them")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _FOLDER_MARK).touch()
+    with locked(folder / "results"):
+        yield

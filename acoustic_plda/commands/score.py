@@ -1,0 +1,112 @@
+"""aplda score: a table with the likeliest classes of each input."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from acoustic_plda.commands.incremental.history import require_audio
+from acoustic_plda.commands.incremental.scores import update_scores
+from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.outputs import never_ours, writing
+from acoustic_plda.corpora.manifest import OK, UNKNOWN
+from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.frontend.decode import UNREADABLE
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.inputs import choose_split, open_data
+from acoustic_plda.pipeline.inference.scoring import Scorer, ScoreRow
+from acoustic_plda.pipeline.inference.tally import Tally
+from acoustic_plda.store.audacity import Span, audacity_labels
+from acoustic_plda.store.table_writer import TableWriter
+from acoustic_plda.store.tables import has_columns
+
+log = logging.getLogger(__name__)
+
+
+def score(
+    job: Job,
+    scorer: Scorer,
+    data: Sequence[str],
+    output: Path | None,
+    *,
+    labels: str = "auto",
+    split: str | None = None,
+    audacity: Path | None = None,
+) -> Summary:
+    if job.incremental and (output is None or audacity):
+        raise UsageError("--incremental keeps one table up to date; give -o, and no --audacity")
+    if audacity and output and audacity.resolve() == output.resolve():
+        raise UsageError(f"{output} is named for both the table and the labels; give each its own file")
+    scorer.require_classes()
+    summary = Summary(facts={"output": output and str(output), "model": scorer.fingerprint})
+    tally = Tally(frozenset(scorer.model.classes))
+    inputs = [*data, scorer.name, labels]
+    is_score_table = partial(has_columns, columns=ScoreRow._fields)
+    with job.claim(output, inputs, is_score_table), job.claim(audacity, inputs, never_ours):
+        dataset = choose_split(open_data(data, labels=labels, class_names=scorer.model.classes), split, "test")
+        if audacity and (not dataset.is_audio or len(set(dataset.rows.path)) > 1):
+            raise UsageError(f"--audacity labels one recording, and {dataset.source} is not one; give a single file")
+        _note_threshold(scorer)
+        if job.incremental and output:
+            require_audio(dataset)
+            update_scores(job, scorer, dataset, output, summary, tally)
+        else:
+            _write_all(job, scorer, dataset, output, audacity, summary, tally)
+    _summarise(summary, tally, output)
+    return summary
+
+
+def _note_threshold(scorer: Scorer) -> None:
+    calibration = scorer.model.calibration
+    if not calibration or calibration.threshold is None:
+        log.info("this model cannot tell a stranger from its classes; 'aplda calibrate' lets it answer unknown")
+    elif calibration.stale:
+        log.warning("the threshold for unknown inputs is stale, since the classes have changed; run 'aplda calibrate'")
+    elif any(criterion.name != calibration.criterion for criterion in scorer.criteria):
+        log.warning("only %s is calibrated, so no other criterion can answer unknown", calibration.criterion)
+
+
+def _as_span(row: ScoreRow) -> Span:
+    """A row that failed, or was silent, leaves a gap."""
+    return Span(row.start, row.end, {OK: row.predicted, UNKNOWN: UNKNOWN}.get(row.status, ""))
+
+
+def _write_all(
+    job: Job, scorer: Scorer, data: Dataset, output: Path | None, audacity: Path | None, summary: Summary, tally: Tally
+) -> None:
+    writer = TableWriter(output.suffix if output else ".csv", ScoreRow._fields)
+    results = scorer.run(data, job.workers, job.options)
+    spans: list[Span] = []
+    any_readable = False
+    with writing(output) as file:
+        file.write(writer.header())
+        for rows, table in results:
+            file.write(writer.rows(table))
+            summary.count(rows)
+            tally.add(table)
+            any_readable = any_readable or any(not status.startswith(UNREADABLE) for status in rows.status)
+            if audacity:
+                spans += [_as_span(row) for row in table if row.rank == 1 and row.criterion == scorer.criteria[0].name]
+        if not any_readable:  # raised within the writing, so that an earlier table stays
+            raise ApldaError(
+                f"none of the {summary.inputs} inputs can be read; check the paths, and that their disk is mounted"
+            )
+    if audacity:
+        with writing(audacity) as file:
+            file.write(audacity_labels(spans))
+
+
+def _summarise(summary: Summary, tally: Tally, output: Path | None) -> None:
+    facts = summary.facts
+    facts |= {"scored": summary.inputs - summary.failed, "unknown": tally.n_unknown}
+    others = [f"{facts[name]} {name}" for name in ("unknown", "unchanged") if facts.get(name)]
+    summary.lines.append(", ".join([f"{output or 'stdout'}: {facts['scored']} inputs scored", *others]))
+    if tally.n_strangers:
+        summary.lines.append(
+            f"{tally.n_strangers} inputs have labels that are no class of the model, and are left out of the accuracy"
+        )
+    if tally.scored:
+        accuracy = {name: round(100 * tally.correct[name] / count, 2) for name, count in tally.scored.items()}
+        facts["accuracy"] = accuracy
+        summary.lines.append(f"{'criterion':<16}accuracy")
+        summary.lines += [f"{name:<16}{accuracy[name]:7.1f}%  of {count}" for name, count in tally.scored.items()]

@@ -1,0 +1,176 @@
+"""aplda verify: a log-likelihood ratio for each pair of an enrolled class, or recording, and a test input."""
+
+import logging
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, slices, thinning
+from acoustic_plda.commands.job import MAX_NAMED, Job, Summary
+from acoustic_plda.commands.outputs import writing
+from acoustic_plda.corpora.manifest import Manifest, indices_in
+from acoustic_plda.errors import DataError, UsageError
+from acoustic_plda.levels import Extracted
+from acoustic_plda.models.classifier import Classifier, ScoreKind
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.inputs import choose_split, open_data
+from acoustic_plda.pipeline.inference.enrolment import with_enrolled
+from acoustic_plda.pipeline.inference.prepared import Prepared, prepare
+from acoustic_plda.pipeline.inference.scoring import Scorer
+from acoustic_plda.pipeline.inference.verification import Cohort, PairScorer, every_pair, with_recordings_enrolled
+from acoustic_plda.store.table_writer import TableWriter
+from acoustic_plda.store.tables import has_columns
+from acoustic_plda.store.trials import Trials, read_trials
+
+log = logging.getLogger(__name__)
+
+COLUMNS = ("enroll", "test", "score", "target")
+MIN_COHORT, MAX_COHORT = 10, 5000
+_LINES_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The command's arguments, under the names of its options."""
+
+    data: Sequence[str]
+    output: Path | None
+    enroll: Sequence[str] = ()
+    trials: Path | None = None
+    cohort: Sequence[str] = ()
+    cohort_top: int = 200
+    raw: bool = False
+    labels: str = "auto"
+    enroll_labels: str = "auto"
+    split: str | None = None
+
+
+def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
+    if len(scorer.criteria) > 1 or scorer.criteria[0].kind is not ScoreKind.RATIO:
+        names = ", ".join(criterion.name for criterion in scorer.criteria)
+        raise UsageError(f"{names} is not one likelihood ratio; use PLDA, with --criterion OrdinCond")
+    summary, output = Summary(facts={"model": scorer.fingerprint}), request.output
+    inputs = [scorer.name, *request.data, *request.enroll, *request.cohort, request.trials]
+    with job.claim(output, inputs, partial(has_columns, columns=COLUMNS)):
+        enrolment = None
+        if request.enroll:
+            data = choose_split(open_data(request.enroll, labels=request.enroll_labels), None, "train")
+            enrolment = job.prepare(scorer, _with_distinct_ids(data), summary)
+            labels = np.where(enrolment.rows.label == "", enrolment.rows.id, enrolment.rows.label)
+            scorer = replace(scorer, model=with_enrolled(scorer.model.with_only(()), enrolment.batch, labels))
+        data = open_data(request.data, labels=request.labels, class_names=scorer.model.classes)
+        data = _with_distinct_ids(choose_split(data, request.split, "all" if request.trials else "test"))
+        results: Iterable[tuple[Trials, Array]]
+        if request.trials:
+            trials = read_trials(request.trials)
+            results = [(trials, _score_listed(job, scorer, request, trials, data, enrolment, summary))]
+        else:
+            scorer.require_classes()
+            tests = job.prepare(scorer, data, summary)
+            pairs = _pair_scorer(job, scorer, request, scorer.model.get_classifier(), tests)
+            results = every_pair(pairs, scorer.model.classes, tests.rows)
+        summary.facts["trials"] = _write(output, results)
+    summary.lines.append(f"{output or 'stdout'}: {summary.facts['trials']} trials scored")
+    return summary
+
+
+def _with_distinct_ids(data: Dataset) -> Dataset:
+    """Without augmented copies. Segments that share an id are told apart by their start, as ``ID@START``."""
+    data = data.originals()
+    counts = Counter(data.rows.id.tolist())
+    keys = data.rows.keys()
+    names = [name if counts[name] == 1 else f"{name}@{start:g}" for name, start in keys]
+    names = [unicodedata.normalize("NFC", name) for name in names]  # as trial lists are
+    return replace(data, rows=replace(data.rows, id=np.array(names, object)))
+
+
+def _read_cohort(job: Job, scorer: Scorer, request: Request) -> Cohort:
+    data = open_data(request.cohort, labels="none").originals()
+    cohort = prepare(scorer.model, scorer.name, data[thinning(len(data), MAX_COHORT)], job.workers, job.options)
+    failed = cohort.failed[:MAX_NAMED]
+    for name, status in zip(failed.id, failed.status, strict=True):
+        log.warning("%s is left out of the cohort: %s", name, status)
+    if len(cohort.rows) < MIN_COHORT:
+        raise DataError(f"the cohort {data.source} has {len(cohort.rows)} usable inputs; give at least {MIN_COHORT}")
+    return Cohort(cohort.batch, request.cohort_top)
+
+
+def _pair_scorer(
+    job: Job, scorer: Scorer, request: Request, classifier: Classifier[Extracted], tests: Prepared
+) -> PairScorer:
+    (criterion,) = scorer.criteria
+    return PairScorer(
+        classifier=classifier,
+        criterion=criterion,
+        tests=tests.batch,
+        engine=job.workers.local,
+        calibration=None if request.raw else scorer.model.calibration_of(criterion),
+        cohort=_read_cohort(job, scorer, request) if request.cohort else None,
+    )
+
+
+def _score_listed(
+    job: Job,
+    scorer: Scorer,
+    request: Request,
+    trials: Trials,
+    data: Dataset,
+    enrolment: Prepared | None,
+    summary: Summary,
+) -> Array:
+    """(trials,), with NaN for those that name something missing or unusable.
+
+    An enrolment name is a class if there is one, and otherwise the id of a recording in --enroll or in DATA.
+    """
+    needed_ids = (set(trials.enroll_names) - set(scorer.model.classes)) | set(trials.test_names)
+    needed = data[np.array([name in needed_ids for name in data.rows.id])]
+    tests = prepare(scorer.model, scorer.name, needed, job.workers, job.options)
+    sources = [tests] if enrolment is None else [enrolment, tests]
+    classifier, class_names = with_recordings_enrolled(scorer.model, trials.enroll_names, sources)
+    class_ids = indices_in(class_names, trials.enroll_names)[trials.enroll]
+    test_indices = indices_in(tests.rows.id.tolist(), trials.test_names)[trials.test]
+    usable = (class_ids >= 0) & (test_indices >= 0)
+
+    missing = [trials.enroll_names[index] for index in np.unique(trials.enroll[class_ids < 0])]
+    missing += [trials.test_names[index] for index in np.unique(trials.test[test_indices < 0])]
+    failed = Manifest.join([source.failed for source in sources])
+    reasons = dict(zip(failed.id, failed.status, strict=True))
+    if not usable.any():
+        raise DataError(
+            f"no trial of {request.trials} can be scored: {missing[0]!r} is {reasons.get(missing[0], 'not found')}; "
+            f"name classes, or ids such as {data.rows.id[0]!r}"
+        )
+    n_failed = summary.failed + int((~usable).sum())  # the summary lists names, and counts trials
+    for name in dict.fromkeys(missing):
+        summary.fail(name, reasons.get(name, "not found: no class or input has this name"))
+    summary.inputs, summary.failed = summary.inputs + len(usable), n_failed
+
+    scores = np.full(len(usable), np.nan)
+    pairs = _pair_scorer(job, scorer, request, classifier, tests)
+    scores[usable] = pairs.score(class_ids[usable], test_indices[usable])
+    return scores
+
+
+def _write(output: Path | None, results: Iterable[tuple[Trials, Array]]) -> int:
+    """Returns the number of trials that have a score."""
+    writer, n_scored = TableWriter(output.suffix if output else ".csv", COLUMNS), 0
+    with writing(output) as file:
+        file.write(writer.header())
+        for trials, scores in results:
+            enroll_names, test_names = writer.formatted(trials.enroll_names), writer.formatted(trials.test_names)
+            targets = writer.formatted([0, 1, None])  # a target of -1 takes the last
+            for run in slices(len(scores), _LINES_AT_ONCE):
+                cells = {
+                    "enroll": enroll_names[trials.enroll[run]],
+                    "test": test_names[trials.test[run]],
+                    "score": writer.decimals(scores[run], places=6),
+                    "target": targets[trials.target[run]],
+                }
+                file.write(writer.lines(cells))
+            n_scored += int(np.isfinite(scores).sum())
+    return n_scored

@@ -1,0 +1,46 @@
+"""Windows along a recording's frames."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from acoustic_plda.errors import UsageError
+from acoustic_plda.frontend.mfcc import Mfcc
+
+
+class Window(NamedTuple):
+    """Its rows among the recording's frames, and its times in seconds."""
+
+    frames: slice
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Windows:
+    """In seconds. The history of an incremental output holds a digest of this class's repr, so keep its names."""
+
+    length: float
+    hop: float
+
+    def check(self, mfcc: Mfcc) -> None:
+        frame_seconds, shift_seconds = mfcc.window / mfcc.sample_rate, mfcc.shift / mfcc.sample_rate
+        if not (frame_seconds <= self.length < math.inf and shift_seconds <= self.hop < math.inf):
+            raise UsageError(
+                f"--window {self.length:g} and --hop {self.hop:g} must be at least this model's frame, "
+                f"{frame_seconds:g} s, and its shift, {shift_seconds:g} s; lengthen them"
+            )
+
+    def over(self, mfcc: Mfcc, n_frames: int, seconds: float) -> list[Window]:
+        """Those of a recording. If half a hop or more is left over, a last one ends with the audio."""
+        shift_seconds = mfcc.shift / mfcc.sample_rate
+        size = mfcc.count_frames(round(min(self.length, seconds) * mfcc.sample_rate))
+        last_possible = max(n_frames - size, 0)
+        n_hops = int(last_possible * shift_seconds / self.hop + 1e-9)
+        firsts = [round(hops * self.hop / shift_seconds) for hops in range(n_hops + 1)]
+        if (last_possible - firsts[-1]) * shift_seconds >= self.hop / 2:
+            firsts.append(last_possible)
+        return [
+            Window(slice(first, first + size), first * shift_seconds, min(first * shift_seconds + self.length, seconds))
+            for first in firsts
+        ]

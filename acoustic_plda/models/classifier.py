@@ -1,0 +1,92 @@
+"""What every classifier offers, and the criteria by which it scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.errors import DataError
+from acoustic_plda.levels import Extracted
+from acoustic_plda.models.blocks import Block, blocks_of
+from acoustic_plda.models.engine import SERIAL, Engine
+
+Input = TypeVar("Input", bound=Extracted)
+
+
+class ScoreKind(Enum):
+    RATIO = auto()  # a log-likelihood ratio of the class against any class, in nats
+    DENSITY = auto()  # a log density
+    VOTES = auto()  # a share of some votes, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """A rule for scoring an input against a class. With ``needs_vectors``, the class's sums are not enough."""
+
+    name: str
+    kind: ScoreKind
+    needs_vectors: bool = False
+
+
+VOTE = Criterion("Vote", ScoreKind.VOTES)
+LIKELIHOOD = Criterion("Likelihood", ScoreKind.RATIO)
+
+
+class Classifier(ABC, Generic[Input]):
+    """Scores a batch against numbered classes. Each is a frozen dataclass, so a change returns a new one."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def criteria(self) -> tuple[Criterion, ...]:
+        """The first is the default."""
+
+    @property
+    @abstractmethod
+    def n_classes(self) -> int: ...
+
+    @property
+    def why_not_enrol(self) -> str | None:
+        """None if the classifier can enrol new classes, and therefore score pairs. Otherwise, the reason."""
+        return None
+
+    @abstractmethod
+    def score(self, batch: Input, criterion: Criterion, /) -> Array:
+        """(inputs, classes); higher is likelier."""
+
+    @abstractmethod
+    def select(self, class_ids: Array, /) -> Self:
+        """With only these classes, renumbered in the order given."""
+
+    def enroll(self, blocks: Sequence[Block], n_classes: int, engine: Engine = SERIAL, /) -> Self:
+        """With the blocks' vectors added to their classes. ``n_classes`` counts the old classes and the new."""
+        raise self.enrolment_error()
+
+    def enrolment_error(self) -> DataError:
+        return DataError(f"{self.why_not_enrol}; train it again, or use a PLDA model")
+
+    def with_voters(self, count: int) -> Self:
+        """With ``count`` pairs voting under the Cmax criteria. A classifier without those is unchanged."""
+        return self
+
+    def criterion(self, name: str) -> Criterion:
+        return next(criterion for criterion in self.criteria if criterion.name == name)
+
+    def without_classes(self) -> Self:
+        return self.select(np.empty(0, int))
+
+    def enroll_each(self, batch: Input) -> Self:
+        """With each input as a class of its own, numbered after the present classes."""
+        class_ids = self.n_classes + np.arange(len(batch))
+        return self.enroll(blocks_of(batch, class_ids), self.n_classes + len(batch))
+
+    def score_pairs(self, enrolled: Input, tests: Input, criterion: Criterion) -> Array:
+        """(tests, enrolled) scores that two inputs share a class, whether or not the classifier knows it."""
+        return self.without_classes().enroll_each(enrolled).score(tests, criterion)

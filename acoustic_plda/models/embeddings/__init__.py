@@ -1,0 +1,1 @@
+"""From the Baum-Welch statistics of a recording to one vector."""

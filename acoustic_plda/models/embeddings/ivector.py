@@ -1,0 +1,143 @@
+"""i-vectors: w = L^-1 T' f, with the precision L = I + sum_c n_c T_c' T_c.
+
+A recording's statistics are one row, as the UBM gives them: the counts n_c, then the whitened first-order f_c.
+In shapes, N counts recordings, M mixtures, D the values of a frame, and R is the rank.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, slices
+from acoustic_plda.levels import Level, Vectors
+from acoustic_plda.models.linalg import conjugate_gradients, invert_in_place, solve_in_place
+
+TOLERANCE = 1e-5  # of conjugate gradients
+_TYPICAL_STEPS = 14  # that they take to reach it
+_STACK_VALUES = 2**21  # in one stack of precision matrices
+_CACHED_VALUES = 2**20  # of a stack that stay in the CPU's cache from step to step
+# Inverting in float32 loses about this factor on its 7 digits. Beyond it, float64 is used.
+_MAX_FLOAT32_CONDITION = 5000
+
+
+class Posteriors(NamedTuple):
+    """For the recordings at ``rows``: w (n, R), L^-1 (n, R, R), and log-likelihoods (n,) up to a constant."""
+
+    rows: slice
+    means: Array
+    covariances: Array
+    log_likelihoods: Array
+
+
+@dataclass(frozen=True, eq=False)
+class IvectorExtractor:
+    """The model T, in axes that make L nearly diagonal.
+
+    ``loadings`` (M, D, R) is T @ ``rotation`` (R, R). In those axes, T_c' T_c, averaged over the mixtures by their
+    share of the training frames, is diag(``spectrum``). The i-vectors are rotated back, since the paper's PLDA, with
+    its diagonal noise, depends on their axes. ``solver`` is ``exact``, or ``fast`` for conjugate gradients.
+    """
+
+    loadings: Array
+    spectrum: Array
+    rotation: Array
+    solver: str
+
+    name = "ivector"
+    takes = gives = Level.VECTORS
+
+    @property
+    def _stacked_loadings(self) -> Array:
+        """(M D, R)."""
+        return self.loadings.reshape(-1, self.loadings.shape[2])
+
+    @cached_property
+    def _grams(self) -> Array:
+        """T_c' T_c, flattened: (M, R R)."""
+        return (self.loadings.mT @ self.loadings).reshape(len(self.loadings), -1)
+
+    def separate(self, statistics: Array) -> tuple[Array, Array]:
+        """The counts (N, M) and the first-order statistics (N, M D)."""
+        mixtures = len(self.loadings)
+        counts = statistics[:, :mixtures]
+        return np.where(counts > 1e-10, counts, 0), statistics[:, mixtures:]  # tiny counts would breed slow denormals
+
+    def apply(self, statistics: Vectors) -> Vectors:
+        """The i-vectors, (N, R)."""
+        return self.solve(statistics, TOLERANCE) @ self.rotation.T
+
+    def solve(self, statistics: Array, tolerance: float) -> Array:
+        """The i-vectors, (N, R), in the rotated axes. Only the fast solver heeds ``tolerance``."""
+        counts, first_order = self.separate(statistics)
+        projected = first_order @ self._stacked_loadings  # T' f
+        if self.solver == "exact":
+            stacks = self._precisions(self._in_safe_type(counts))
+            parts = [solve_in_place(precisions, projected[rows]) for rows, precisions in stacks]
+            return np.concatenate(parts, dtype=projected.dtype)
+        mixtures, size, rank = self.loadings.shape
+        # Costs for one recording, in units of M R. The 400 stands for reading L at every step, and was measured.
+        cost_through_loadings = 2 * _TYPICAL_STEPS * size
+        cost_of_building = rank + 400 * rank / mixtures
+        if cost_through_loadings < cost_of_building:
+            return self._solve_through_loadings(counts, projected, tolerance)
+        return self._solve_with_precisions(counts, projected, tolerance)
+
+    def _solve_through_loadings(self, counts: Array, projected: Array, tolerance: float) -> Array:
+        """Conjugate gradients that never build L, since L w = w + T' (n * T w)."""
+        T = self._stacked_loadings
+        weights = np.repeat(counts, self.loadings.shape[1], axis=1)
+        preconditioner = self.approximate_variances(counts)
+        return conjugate_gradients(lambda w: w + (w @ T.T * weights) @ T, projected, preconditioner, tolerance)
+
+    def _solve_with_precisions(self, counts: Array, projected: Array, tolerance: float) -> Array:
+        preconditioner = self.approximate_variances(counts)
+        parts = [
+            _solve_stack(precisions, projected[rows], preconditioner[rows], tolerance)
+            for rows, precisions in self._precisions(counts)
+        ]
+        return np.concatenate(parts)
+
+    def approximate_variances(self, counts: Array) -> Array:
+        """(N, R): the diagonal of L^-1, if each recording's frames were spread over the mixtures as on average."""
+        return 1 / (1 + counts.sum(axis=1, keepdims=True) * self.spectrum)
+
+    def posteriors(self, statistics: Array) -> Iterator[Posteriors]:
+        """The exact posteriors of w, in the rotated axes, for some recordings at a time."""
+        counts, first_order = self.separate(statistics)
+        projected = first_order @ self._stacked_loadings
+        for rows, stack in self._precisions(self._in_safe_type(counts)):
+            log_det = invert_in_place(stack)
+            means = (stack @ projected[rows, :, None])[:, :, 0]
+            yield Posteriors(rows, means, stack, 0.5 * (np.vecdot(means, projected[rows]) - log_det))
+
+    def _in_safe_type(self, counts: Array) -> Array:
+        """The counts, as float64 if L is too ill-conditioned for float32. L is built in their type."""
+        condition = counts.sum(axis=1).max() * self.spectrum.max()
+        return counts.astype(np.float64) if condition > _MAX_FLOAT32_CONDITION else counts
+
+    def _precisions(self, counts: Array) -> Iterator[tuple[slice, Array]]:
+        """Some recordings at a time: their rows, and their L, (n, R, R)."""
+        mixtures, _, rank = self.loadings.shape
+        grams = self._grams.astype(np.result_type(counts, self._grams), copy=False)
+        # Every stack reads all the grams, so with many mixtures it must be large enough to be worth that.
+        at_once = max(1, _STACK_VALUES // rank**2, mixtures // 2)
+        for rows in slices(len(counts), at_once):
+            flattened = counts[rows] @ grams
+            flattened[:, :: rank + 1] += 1  # the diagonals
+            yield rows, flattened.reshape(-1, rank, rank)
+
+
+def _solve_stack(precisions: Array, right: Array, preconditioner: Array, tolerance: float) -> Array:
+    """Conjugate gradients on ``precisions`` (n, R, R), few at a time, so that every step finds them in cache."""
+
+    def solve(rows: slice) -> Array:
+        def multiply(w: Array) -> Array:
+            return (w[:, None] @ precisions[rows])[:, 0]
+
+        return conjugate_gradients(multiply, right[rows], preconditioner[rows], tolerance)
+
+    at_once = max(1, _CACHED_VALUES // precisions[0].size)
+    return np.concatenate([solve(rows) for rows in slices(len(right), at_once)])

@@ -1,0 +1,69 @@
+"""What the catalogue's trainers are given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+from acoustic_plda.levels import Vectors
+from acoustic_plda.models.blocks import Block, map_vectors
+from acoustic_plda.models.engine import Engine
+from acoustic_plda.models.statistics import ClassStatistics, gather_statistics
+from acoustic_plda.pipeline.chain.step import Chain
+from acoustic_plda.pipeline.engines.memory import check_memory
+
+
+class Recordings(Protocol):
+    """Recordings that have passed the ``steps``. Together they have ``n_items`` frames or vectors of ``width`` values.
+
+    A Dataset is one of these.
+    """
+
+    @property
+    def steps(self) -> Chain: ...
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def n_items(self) -> int: ...
+
+    def blocks(self, *, max_rows: int | None = None) -> list[Block]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSet:
+    """Labelled vectors, or frames, of ``width`` values.
+
+    A model is trained on the ``blocks``, and its classes enrol the ``originals``, which leave augmented copies out.
+    ``frames_of_class`` gives the recordings with a class id, and is None if these are vectors.
+    """
+
+    blocks: Sequence[Block]
+    originals: Sequence[Block]
+    class_names: Sequence[str]
+    width: int
+    engine: Engine
+    frames_of_class: Callable[[int], Recordings] | None = None
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_names)
+
+    @cached_property
+    def statistics(self) -> ClassStatistics:
+        check_memory(80 * self.width**2, f"a model of {self.width} dimensions", "use vectors with fewer")
+        return gather_statistics(self.blocks, self.n_classes, self.engine)
+
+    def sample(self) -> Vectors:
+        """The first block's vectors."""
+        return self.blocks[0]().vectors
+
+    def after(self, change: Callable[[Vectors], Vectors]) -> Self:
+        """With every vector changed as it loads."""
+        return replace(
+            self,
+            blocks=map_vectors(self.blocks, change),
+            originals=map_vectors(self.originals, change),
+            width=change(self.sample()[:1]).shape[1],
+        )

@@ -1,0 +1,74 @@
+"""Store and load models. The names of the stored types, and those types' fields, are part of the file format."""
+
+from pathlib import Path
+
+from acoustic_plda.errors import ApldaError
+from acoustic_plda.frontend.frames import Concatenation, Conditioning
+from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.models.calibration import Calibration
+from acoustic_plda.models.gmm import Gmm
+from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
+from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
+from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS
+from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
+from acoustic_plda.pipeline.chain.frame_level import FrameClassifier, PerFrame
+from acoustic_plda.pipeline.chain.fusion import Branches, FusedPart, Fusion
+from acoustic_plda.pipeline.chain.model import Model, OutsideVectors
+from acoustic_plda.store import records
+from acoustic_plda.store.container import Container, damaged, read_container
+
+# Those that no entry of the catalogue brings.
+_OTHER_TYPES: records.Types = {
+    "model": Model,
+    "outside_vectors": OutsideVectors,
+    "mfcc": Mfcc,
+    "conditioning": Conditioning,
+    "concatenation": Concatenation,
+    "gmm": Gmm,
+    "branches": Branches,
+    "per_frame": PerFrame,
+    "kaldi_plda": LengthNormalisedPlda,
+    "fusion": Fusion,
+    "fused_part": FusedPart,
+    "calibration": Calibration,
+    "frame_classifier": FrameClassifier,
+}
+
+
+def stored_types() -> records.Types:
+    """Every type that an artifact may hold, by the name that it has there."""
+    types = dict(_OTHER_TYPES)
+    types |= {name: embedding.step_type for name, embedding in EMBEDDINGS.items()}
+    for projection in PROJECTIONS.values():
+        types |= projection.stored_types
+    for classifier in CLASSIFIERS.values():
+        types |= classifier.stored_types
+    return types
+
+
+def fingerprint(value: object) -> str:
+    """Of a step, a chain or a model."""
+    return records.fingerprint(value, stored_types())
+
+
+def save_model(path: Path, model: Model) -> str:
+    """Write a whole model, a UBM or an extractor, and return its fingerprint."""
+    stage_kind = "ubm" if isinstance(model.steps[-1], Gmm) else "extractor"
+    kind = stage_kind if model.classifier is None else "model"
+    return records.save_record(path, kind, model, stored_types())
+
+
+def model_in(container: Container) -> Model:
+    """The model that an artifact holds, or the chain that made its data."""
+    model = records.record_of(container, stored_types())
+    if not isinstance(model, Model):
+        raise damaged(container.path, "it holds no model")
+    return model
+
+
+def load_model(path: Path, *, whole: bool = True) -> tuple[Model, str]:
+    """The model and its fingerprint. Unless a ``whole`` one is needed, a UBM or an extractor will do."""
+    container = read_container(path)
+    if container.kind not in (["model"] if whole else ["model", "ubm", "extractor"]):
+        raise ApldaError(f"{path} is an artifact of kind {container.kind}; give a model from 'aplda train system'")
+    return model_in(container), container.fingerprint

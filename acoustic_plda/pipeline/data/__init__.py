@@ -1,0 +1,1 @@
+"""Inputs as datasets, which are read in parts and passed through steps."""

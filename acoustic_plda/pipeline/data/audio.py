@@ -1,0 +1,149 @@
+"""Take rows of audio through a chain's front end: the steps that work on the waveform."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, column, pack, part_of
+from acoustic_plda.corpora.manifest import OK, SILENT_WINDOW, Manifest, group_rows
+from acoustic_plda.errors import AudioError, SegmentError
+from acoustic_plda.frontend.augment import Augmentation, Corruption
+from acoustic_plda.frontend.decode import open_audio
+from acoustic_plda.frontend.mfcc import Mfcc, silence_level
+from acoustic_plda.frontend.segments import WHOLE_FILE, Segment, map_segments
+from acoustic_plda.frontend.windows import Windows
+from acoustic_plda.levels import Extracted, Frames, Waveform, Waveforms
+from acoustic_plda.pipeline.chain.step import Chain, apply_steps, audio_format_of
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.inputs import signature
+
+_PART_BYTES = 2**22
+_PART_FILES = 256
+_MIN_PARTS = 16  # so that a small corpus still keeps every core busy
+
+
+class Decoded(NamedTuple):
+    """``rows`` with their times and statuses filled in; a batch of one for each row that is ok; the files' rates."""
+
+    rows: Manifest
+    results: list[Extracted]
+    file_rates: list[int]
+
+
+def audio_parts(dataset: Dataset, only: Array | None) -> list[Dataset]:
+    """Divide audio into tasks. A file's segments stay together, so that it is decoded once.
+
+    The mask ``only`` thins the parts after they are cut, so that a resumed run has the same batches and rounding.
+    """
+    rows_by_file = group_rows(dataset.rows.path)
+    sizes = np.array([max(signature(path).size, 1) for path in rows_by_file], np.int64)
+    rows_of_each_file = list(rows_by_file.values())
+    parts = []
+    for files in pack(sizes, min(_PART_BYTES, int(sizes.sum()) // _MIN_PARTS), _PART_FILES):
+        rows = np.concatenate(rows_of_each_file[files])
+        rows = rows if only is None else rows[only[rows]]
+        if len(rows):
+            parts.append(dataset[rows])
+    return parts
+
+
+def read_segments(
+    front_end: Chain, recording: Waveform, segments: Sequence[Segment], first_steps: Sequence[Chain]
+) -> tuple[list[Extracted | SegmentError], float]:
+    """Pass each segment of a decoded recording through its own ``first_steps``, and then through the front end.
+
+    Returns a batch of one for each segment, or the reason that it has none; and the recording's length in seconds.
+    """
+    recording = audio_format_of(front_end).conform(recording)
+    last = front_end[-1]
+    if isinstance(last, Mfcc) and last.centred_frames:
+        return _read_centred(last, recording, segments)
+
+    def extract(index: int, waveform: Waveform) -> Extracted:
+        return apply_steps((*first_steps[index], *front_end), Waveforms([waveform]))
+
+    return map_segments(recording, segments, extract)
+
+
+def _read_centred(
+    mfcc: Mfcc, recording: Waveform, segments: Sequence[Segment]
+) -> tuple[list[Extracted | SegmentError], float]:
+    """A centred vector's frames may reach past its segment, so they are taken from those of the whole recording."""
+    (frames,), seconds = map_segments(recording, [WHOLE_FILE], lambda _, waveform: mfcc.frames_of(waveform)[0])
+    if isinstance(frames, SegmentError):
+        return [frames] * len(segments), seconds
+    results: list[Extracted | SegmentError] = []
+    for segment in segments:
+        try:
+            segment.check_within(seconds)
+        except SegmentError as error:
+            results.append(error)
+        else:
+            end = seconds if math.isnan(segment.end) else segment.end
+            results.append(mfcc.centred_vector(frames, segment.start, end)[None])
+    return results, seconds
+
+
+def _with_copies(rows: Manifest, n_copies: int) -> Manifest:
+    """With each labelled row followed by its copies."""
+    counts = np.where(rows.label != "", 1 + n_copies, 1)
+    repeated = rows[np.repeat(np.arange(len(rows)), counts)]
+    return replace(repeated, copy=np.concatenate([np.arange(count, dtype=np.int32) for count in counts]))
+
+
+def decode_rows(rows: Manifest, front_end: Chain, augmentation: Augmentation | None) -> Decoded:
+    rows = _with_copies(rows, augmentation.copies) if augmentation else rows
+    start, end, status = np.nan_to_num(rows.start), rows.end.copy(), rows.status.copy()
+    raw_rate = audio_format_of(front_end).raw_rate
+
+    def corruption(row: int) -> Chain:
+        if augmentation and rows.copy[row]:
+            return (Corruption(augmentation, copy_name=f"{rows.id[row]} {start[row]} {rows.copy[row]}"),)
+        return ()
+
+    results: dict[int, Extracted] = {}
+    file_rates = []
+    for path, members in group_rows(rows.path).items():
+        segments = [Segment(float(start[row]), float(end[row])) for row in members]
+        try:
+            with open_audio(path, raw_rate=raw_rate) as recording:
+                outcomes, seconds = read_segments(front_end, recording, segments, [corruption(row) for row in members])
+        except AudioError as error:
+            status[members] = str(error)
+            continue
+        file_rates.append(recording.rate)
+        for row, outcome in zip(members, outcomes, strict=True):
+            if isinstance(outcome, SegmentError):
+                status[row] = str(outcome)
+            else:
+                results[row] = outcome
+                end[row] = seconds if np.isnan(end[row]) else end[row]
+    rows = replace(rows, start=start, end=end, status=status)
+    return Decoded(rows, [results[row] for row in sorted(results)], file_rates)
+
+
+def cut_into_windows(decoded: Decoded, mfcc: Mfcc, windows: Windows) -> Decoded:
+    """With a row for each window of each row that is ok."""
+    rows, remaining_results = decoded.rows, iter(decoded.results)
+    silent_below = silence_level(mfcc.n_bands)
+    new_rows: list[tuple[int, float, float, str]] = []  # the row that it comes from, its times and its status
+    results: list[Extracted] = []
+    for row, (start, end, status) in enumerate(zip(rows.start, rows.end, rows.status, strict=True)):
+        if status != OK:
+            new_rows.append((row, start, end, status))
+            continue
+        (frames,) = next(remaining_results)
+        c0 = column(frames, 0)
+        for window in windows.over(mfcc, len(frames), end - start):
+            silent = c0[window.frames].max() < silent_below
+            new_rows.append((row, start + window.start, start + window.end, SILENT_WINDOW if silent else OK))
+            if not silent:
+                results.append(Frames([part_of(frames, window.frames)]))
+    sources, starts, ends, statuses = zip(*new_rows, strict=True)
+    rows = replace(
+        rows[np.array(sources)], start=np.array(starts), end=np.array(ends), status=np.array(statuses, object)
+    )
+    return Decoded(rows, results, decoded.file_rates)

@@ -1,0 +1,168 @@
+"""Pass a dataset through steps, a part at a time, on the workers."""
+
+import logging
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, pack
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.frontend.augment import Augmentation
+from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.frontend.windows import Windows
+from acoustic_plda.levels import Extracted, Frames, Level, join_batches
+from acoustic_plda.models.engine import Engine
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.step import Chain, NoFramesLeft, apply_steps, audio_format_of, front_end_of
+from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
+from acoustic_plda.pipeline.data.audio import Decoded, audio_parts, cut_into_windows, decode_rows
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.store.atomic import beside
+
+log = logging.getLogger(__name__)
+Output = TypeVar("Output")
+
+# A file's many segments pass through the later steps in batches of at most so many frames and rows.
+_BATCH_FRAMES, _BATCH_ROWS = 2**16, 512
+
+
+@dataclass(frozen=True)
+class Options:
+    """``strict`` stops at the first bad input.
+
+    The others act on audio. ``augmentation`` adds copies of the labelled rows, ``windows`` turns each row into a
+    series of rows, and ``only`` is a mask of the rows to do.
+    """
+
+    strict: bool = False
+    augmentation: Augmentation | None = None
+    windows: Windows | None = None
+    only: Array | None = None
+
+
+class Part(NamedTuple):
+    """Some rows, and the batch of those among them that are ok."""
+
+    rows: Manifest
+    batch: Extracted
+
+
+def apply_to_part(steps: Chain, part: Part) -> Part:
+    """A row that a step leaves with no frames fails, and the others go on."""
+    rows, batch = part
+    while len(batch):
+        try:
+            return Part(rows, apply_steps(steps, batch))
+        except NoFramesLeft as error:
+            rows = rows.failing(np.flatnonzero(rows.ok)[error.emptied], str(error))
+            batch = batch[np.flatnonzero(~error.emptied)]
+    return Part(rows, batch)
+
+
+def _apply_to_decoded(steps: Chain, decoded: Decoded) -> Part:
+    rows, results = decoded.rows, decoded.results
+    n_frames = np.zeros(len(rows), np.int64)
+    n_frames[rows.ok] = [len(result.recordings[0]) if isinstance(result, Frames) else 1 for result in results]
+    n_ok_before = np.concatenate([[0], np.cumsum(rows.ok)])
+    parts = []
+    for run in pack(n_frames, _BATCH_FRAMES, _BATCH_ROWS):
+        batch = join_batches(results[n_ok_before[run.start] : n_ok_before[run.stop]])
+        parts.append(apply_to_part(steps, Part(rows[run], batch)))
+    return Part(Manifest.join([part.rows for part in parts]), join_batches(part.batch for part in parts))
+
+
+def _mfcc_for_windows(front_end: Chain, windows: Windows, dataset: Dataset) -> Mfcc:
+    mfcc = front_end[-1] if front_end else None
+    if not isinstance(mfcc, Mfcc) or mfcc.gives is not Level.FRAMES:
+        raise UsageError(f"--window needs audio, and a model that takes frames; {dataset.source} is {dataset.level}")
+    windows.check(mfcc)
+    return mfcc
+
+
+def process(
+    dataset: Dataset,
+    steps: Chain,
+    finish: Callable[[Part], Output],
+    engine: Engine,
+    options: Options,
+    *,
+    label: str,
+    max_rows: int = 1024,
+) -> Iterator[tuple[Manifest, Output]]:
+    """Apply the steps that the dataset has yet to pass. For each part in order, give its rows and ``finish`` of it.
+
+    ``finish`` runs on the worker. ``label`` names the task in a progress display.
+    """
+    front_end = front_end_of(steps)
+    augmentation, windows = options.augmentation, options.windows
+    windowed_mfcc = _mfcc_for_windows(front_end, windows, dataset) if windows else None
+    tasks = audio_parts(dataset, options.only) if front_end else dataset.parts(max_rows)
+
+    def work(task: Dataset) -> tuple[Manifest, Output, list[int]]:
+        if not front_end:
+            part = apply_to_part(steps, Part(task.rows, task.load()))
+            return part.rows, finish(part), []
+        decoded = decode_rows(task.rows, front_end, augmentation)
+        if windows and windowed_mfcc:
+            decoded = cut_into_windows(decoded, windowed_mfcc, windows)
+        part = _apply_to_decoded(steps[len(front_end) :], decoded)
+        return part.rows, finish(part), decoded.file_rates
+
+    def results() -> Iterator[tuple[Manifest, Output]]:  # apart, so that the checks above are made at once
+        n_files_by_rate: Counter[int] = Counter()
+        for rows, output, file_rates in dataset.suitable_engine(engine).map(work, tasks, label):
+            if options.strict:
+                stop_at_failure(rows)
+            n_files_by_rate.update(file_rates)
+            yield rows, output
+        if front_end:
+            _warn_of_low_rates(n_files_by_rate, audio_format_of(front_end).sample_rate)
+
+    return results()
+
+
+def _warn_of_low_rates(n_files_by_rate: Counter[int], model_rate: int) -> None:
+    if low_rates := [rate for rate in n_files_by_rate if rate < model_rate]:
+        n_files, lowest = sum(n_files_by_rate[rate] for rate in low_rates), min(low_rates)
+        log.warning(
+            f"{n_files} files are sampled as low as {lowest} Hz, and lack the bandwidth of the model's "
+            f"{model_rate} Hz; if all your audio is like them, train with --set mfcc.sample_rate={lowest}"
+        )
+
+
+def stop_at_failure(rows: Manifest) -> None:
+    if len(failed := rows[rows.failed]):
+        raise ApldaError(f"{failed.id[0]}: {failed.status[0]}; mend or remove it, or leave out --strict")
+
+
+def extracted_parts(dataset: Dataset, chain: Chain, path: Path, engine: Engine, options: Options) -> Iterator[Part]:
+    """The dataset after the whole ``chain``, whose start it has already passed, on its way to ``path``."""
+    steps, label = chain[len(dataset.steps) :], chain[-1].name
+    folder = beside(path, "parts")
+    shutil.rmtree(folder, ignore_errors=True)
+    if not engine.is_remote:
+        for _, part in process(dataset, steps, lambda part: part, engine, options, label=label):
+            yield part
+        return
+    short_chain = Model(chain[:1], {})  # the whole one may be large, and is known here
+
+    def leave_in_file(part: Part) -> Path:
+        """So that no frames cross the network as messages."""
+        file = folder / os.urandom(8).hex()
+        save_dataset(file, short_chain, [part], allow_empty=True)
+        return file
+
+    folder.mkdir()
+    try:
+        for rows, file in process(dataset, steps, leave_in_file, engine, options, label=label):
+            yield Part(rows, replace(load_dataset(file), steps=chain).load())
+            file.unlink()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

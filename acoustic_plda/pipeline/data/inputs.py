@@ -1,0 +1,155 @@
+"""Turn DATA, which is audio files, folders and lists, or one file of features or vectors, into one dataset."""
+
+import logging
+import os
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from acoustic_plda.corpora.folders import printable, read_folder
+from acoustic_plda.corpora.layouts import read_layout
+from acoustic_plda.corpora.lists import is_list, read_list
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError, UsageError, suggest
+from acoustic_plda.pipeline.chain.step import as_vectors
+from acoustic_plda.pipeline.data.artifacts import load_dataset
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.outside import READERS, vector_dataset
+from acoustic_plda.store.container import digest, is_artifact
+from acoustic_plda.store.vector_files import read_labels, read_vector_table
+
+log = logging.getLogger(__name__)
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".lst", ".list")
+_FOLDER_POLICIES = ("auto", "folders", "none")
+
+
+def open_data(arguments: Sequence[str], *, labels: str = "auto", class_names: Collection[str] | None = None) -> Dataset:
+    """``labels`` says whether the names of folders are labels: ``folders``, ``none`` or ``auto``.
+
+    ``auto`` takes them unless none is among a model's ``class_names``. For vectors, ``labels`` may name a file.
+    """
+    label_file = None if labels.lower() in _FOLDER_POLICIES else labels
+    if len(arguments) == 2 and arguments[0].lower().endswith(".npy") and not label_file:
+        arguments, label_file = arguments[:1], arguments[1]
+    for argument in [*arguments, *filter(None, [label_file])]:
+        if not os.path.exists(argument):
+            raise ApldaError(f"{argument!r} does not exist; check the path, and that its disk is mounted")
+    extracted = next((path for path in map(Path, arguments) if is_artifact(path) or _holds_vectors(path)), None)
+    if extracted and len(arguments) > 1:
+        raise UsageError(f"{extracted} is neither audio nor a list with a path column; give it as the only DATA")
+    if extracted and not is_artifact(extracted):
+        return _open_vectors(extracted, label_file)
+    if label_file:
+        raise UsageError(f"--labels {label_file} labels outside vectors only; give audio a list with a label column")
+    return load_dataset(extracted) if extracted else _open_audio(arguments, labels.lower(), class_names)
+
+
+def _holds_vectors(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    suffix = path.suffix.lower()
+    return not is_list(path) if suffix in TABLE_SUFFIXES else suffix in READERS
+
+
+def _open_vectors(path: Path, label_file: str | None) -> Dataset:
+    file = READERS.get(path.suffix.lower(), read_vector_table)(path)
+    if label_file:
+        file = replace(file, columns=file.columns | read_labels(Path(label_file), file))
+    return vector_dataset(file, str(path))
+
+
+def _open_audio(arguments: Sequence[str], folder_policy: str, class_names: Collection[str] | None) -> Dataset:
+    manifests = []
+    for argument in arguments:
+        path = Path(argument)
+        if path.is_dir():
+            rows = _read_folder(path, folder_policy, class_names)
+            if len(arguments) > 1:  # the same name in two folders must give two ids
+                rows = replace(rows, id=printable(os.path.normpath(argument)) + "/" + rows.id)
+        elif path.suffix.lower() in TABLE_SUFFIXES:
+            rows = read_list(path)
+        else:
+            rows = Manifest.of([printable(argument)], path=str(path.absolute()))
+        manifests.append(rows)
+    source = arguments[0] if len(arguments) == 1 else f"{arguments[0]} and {len(arguments) - 1} more"
+    rows = Manifest.join(manifests)
+    if len(manifests) > 1:
+        rows.check_unique(source)
+    return Dataset(rows, source)
+
+
+def _read_folder(path: Path, policy: str, class_names: Collection[str] | None) -> Manifest:
+    if policy == "auto" and (corpus := read_layout(path)) is not None:
+        return corpus
+    rows = read_folder(path)
+    names_no_class = class_names is not None and set(class_names).isdisjoint(rows.label)
+    if policy == "none" or (policy == "auto" and names_no_class):
+        return Manifest.of(rows.id, path=rows.path)
+    return rows
+
+
+def choose_split(data: Dataset, asked: str | None, default: str) -> Dataset:
+    """The rows of one split. Unless one is asked for, data that has no ``default`` split is taken whole."""
+    split, present = (asked or default).lower(), set(data.rows.split.tolist())
+    if split == "all" or (not asked and split not in present) or present == {split}:
+        return data
+    if split not in present:
+        raise UsageError(f"{data.source} has no split {asked}; {suggest(split, [*sorted(present - {''}), 'all'])}")
+    chosen = data.rows.split == split
+    log.info("using the %d rows of the split %s; --split all takes all %d", chosen.sum(), split, len(chosen))
+    return data.subset(chosen) if data.fingerprint else data[chosen]
+
+
+class Signature(NamedTuple):
+    """What tells that a file has changed, without reading it. The size of a missing file is -1."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+    @property
+    def exists(self) -> bool:
+        return self.size >= 0
+
+
+def signature(path: str) -> Signature:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return Signature(-1, 0, 0)
+    return Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def canonical(dataset: Dataset) -> Dataset:
+    """Ready to train on or extract: in an order that no list can change, and with a fingerprint.
+
+    An artifact has both already.
+    """
+    if dataset.fingerprint:
+        return dataset
+    if not dataset.numbered:
+        dataset = dataset[dataset.rows.canonical_order()]
+    fingerprint = _audio_fingerprint(dataset.rows) if dataset.is_audio else _vectors_fingerprint(dataset)
+    return replace(dataset, fingerprint=fingerprint)
+
+
+def _audio_fingerprint(rows: Manifest) -> str:
+    columns = [column.tolist() for column in (rows.id, rows.path, rows.label, rows.session, rows.fold, rows.split)]
+    files = [signature(path) for path in dict.fromkeys(rows.path)]
+    return digest(columns, rows.start.tolist(), rows.end.tolist(), files)
+
+
+def _vectors_fingerprint(dataset: Dataset) -> str:
+    crc = 0
+    for part in dataset.parts():
+        rows = part.rows
+        if rows.ok.any():
+            crc = zlib.crc32(np.ascontiguousarray(as_vectors(part.load())).data.cast("B"), crc)
+        texts = np.concatenate([rows.id.astype(object), rows.label, rows.session, rows.fold, rows.split])
+        crc = zlib.crc32("\0".join(texts).encode(), crc)
+    return digest(len(dataset), dataset.width, crc)

@@ -1,0 +1,93 @@
+"""Run work on this machine's cores.
+
+Workers are threads: NumPy and the decoders release the interpreter lock, threads start at no cost, and none can
+outlive a killed run.
+"""
+
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache, cached_property
+from typing import Any, Self
+
+from threadpoolctl import ThreadpoolController
+
+from acoustic_plda.models.engine import Engine, Item, Result
+
+_LARGE_MATRIX = 768
+
+# Takes some items, their number and a label. It passes the items through, and shows how far they have come.
+Track = Callable[[Iterable[Any], int, str], Iterable[Any]]
+
+
+@cache
+def usable_cpus() -> int:
+    """The CPUs that this process may use, by its affinity and its container's quota."""
+    # Imported here, since scoring one clip never asks. joblib warns where it could not start processes; we start none.
+    with warnings.catch_warnings(action="ignore"):
+        from joblib.externals.loky import cpu_count
+
+    return int(cpu_count())
+
+
+def in_order(
+    submit: Callable[[Item], Future[Result]],
+    items: Sequence[Item],
+    max_ahead: int,
+    wait: Callable[[Future[Result]], Result] = Future.result,
+) -> Iterator[Result]:
+    """The items' results in order. At most ``max_ahead`` are submitted early, so that few wait in memory."""
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) > max_ahead:
+                yield wait(pending.popleft())
+        while pending:
+            yield wait(pending.popleft())
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class Workers(Engine):
+    """Use as a context. BLAS has one thread, except for serial work on large matrices."""
+
+    def __init__(self, jobs: int | None = None, track: Track | None = None) -> None:
+        self._jobs_asked = jobs
+        self._track = track
+        self._pool: ThreadPoolExecutor | None = None
+        self._blas = ThreadpoolController()
+
+    @cached_property
+    def jobs(self) -> int:
+        """The number of threads: as many as were asked for, and no more than there are CPUs."""
+        return 1 if self._jobs_asked == 1 else min(self._jobs_asked or usable_cpus(), usable_cpus())
+
+    def __enter__(self) -> Self:
+        self._limit = self._blas.limit(limits=1)
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=failure is None, cancel_futures=True)
+        if failure is None:
+            self._limit.restore_original_limits()
+
+    def for_matrices(self, size: int) -> AbstractContextManager[Any]:
+        # On smaller ones BLAS threads gain little, and on a busy machine they spend their time waiting.
+        return self._blas.limit(limits=self.jobs if size >= _LARGE_MATRIX else 1)
+
+    def track(self, items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
+        return self._track(items, total, label) if self._track and label else items
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str = "") -> Iterator[Result]:
+        if len(items) <= 1 or self.jobs == 1:
+            yield from self.track(map(work, items), len(items), label)
+            return
+        pool = self._pool = self._pool or ThreadPoolExecutor(self.jobs)
+        with self._blas.limit(limits=1):
+            results = in_order(lambda item: pool.submit(work, item), items, 2 * self.jobs)
+            yield from self.track(results, len(items), label)

@@ -1,0 +1,1 @@
+"""Using a model: scoring, enrolment, verification and calibration."""

@@ -1,0 +1,38 @@
+"""Data that has passed a model's chain, and is held in memory for its classifier."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError
+from acoustic_plda.levels import Extracted, Level, join_batches
+from acoustic_plda.models.engine import Engine
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import Options, process
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """``batch`` has an item for each of the usable ``rows``. The other inputs of ``source`` have ``failed``."""
+
+    rows: Manifest
+    batch: Extracted
+    failed: Manifest
+    source: str
+
+    def require_usable(self) -> Self:
+        if not len(self.rows):
+            raise ApldaError(f"no input of {self.source} can be used; {self.failed.id[0]} is {self.failed.status[0]}")
+        return self
+
+
+def prepare(model: Model, model_name: str, data: Dataset, engine: Engine, options: Options) -> Prepared:
+    """Augmented copies are left out."""
+    steps, data = data.remaining(model.steps, model_name), data.originals()
+    if model.steps[-1].gives is Level.FRAMES:  # they may be views of a local file, which a cluster's worker cannot send
+        engine = engine.local
+    parts = [part for _, part in process(data, steps, lambda part: part, engine, options, label="extract")]
+    rows = Manifest.join([data.rows[:0], *(part.rows for part in parts)])
+    batch = join_batches(part.batch for part in parts)
+    return Prepared(rows=rows[rows.ok], batch=batch, failed=rows[~rows.ok], source=data.source)

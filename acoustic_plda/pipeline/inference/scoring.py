@@ -1,0 +1,149 @@
+"""Score data against a model's classes, as a matrix or as rows of the score table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, slices
+from acoustic_plda.corpora.manifest import OK, UNKNOWN, Manifest
+from acoustic_plda.errors import ApldaError, DataError
+from acoustic_plda.levels import Extracted
+from acoustic_plda.models.classifier import Criterion
+from acoustic_plda.models.engine import Engine
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.storage import load_model
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import Options, Part, process
+
+_SCORES_AT_ONCE = 2**21
+_TABLE_ROWS_AT_ONCE = 2**16
+_MAX_INPUTS_AT_ONCE = 2048
+
+
+class ScoreRow(NamedTuple):
+    """A row of the score table. ``model`` is a fingerprint, and a missing number is None or NaN."""
+
+    id: str
+    start: float
+    end: float
+    criterion: str
+    rank: int
+    predicted: str
+    score: float | None
+    probability: float | None
+    label: str
+    status: str
+    model: str
+
+
+class _Ranking(NamedTuple):
+    """One input's best classes, best first, with their scores and probabilities; and the status of its rows."""
+
+    class_names: Sequence[str]
+    scores: Sequence[float | None]
+    probabilities: Sequence[float | None]
+    status: str
+
+
+def score_blocks(model: Model, batch: Extracted, criterion: Criterion) -> Iterator[Array]:
+    """The batch's scores, (inputs, classes), for a bounded number of inputs at a time."""
+    for rows in slices(len(batch), max(1, _SCORES_AT_ONCE // len(model.classes))):
+        yield model.get_classifier().score(batch[rows], criterion)
+
+
+def score_matrix(
+    model: Model, model_name: str, data: Dataset, criterion: Criterion, engine: Engine, options: Options
+) -> tuple[Manifest, Array]:
+    """Every row with its status, and the scores, (rows that are ok, classes)."""
+
+    def score_part(part: Part) -> list[Array]:
+        return list(score_blocks(model, part.batch, criterion))
+
+    steps = data.remaining(model.steps, model_name)
+    parts = list(process(data.originals(), steps, score_part, engine, options, label="score"))
+    rows = Manifest.join([rows for rows, _ in parts])
+    if not rows.ok.any():
+        raise DataError(f"no input of {data.source} can be scored; {rows.id[0]} is {rows.status[0]}")
+    return rows, np.concatenate([block for _, blocks in parts for block in blocks])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """A stored model with the choices of how to apply it. ``name`` is its file, for messages.
+
+    It gives ``top`` rows for each input and criterion. ``cmax``, if given, has replaced the model's number of voters.
+    """
+
+    model: Model
+    fingerprint: str
+    name: str
+    criteria: Sequence[Criterion]
+    top: int = 1
+    cmax: int | None = None
+
+    @classmethod
+    def open(cls, path: Path, criteria: Sequence[str], *, top: int = 1, cmax: int | None = None) -> Self:
+        model, fingerprint = load_model(path)
+        if cmax is not None:
+            model = replace(model, classifier=model.get_classifier().with_voters(cmax))
+        chosen = model.choose_criteria(criteria)
+        return cls(model=model, fingerprint=fingerprint, name=str(path), criteria=chosen, top=top, cmax=cmax)
+
+    def require_classes(self) -> None:
+        if not self.model.classes:
+            raise ApldaError(f"{self.name} has no classes yet; add some with 'aplda enroll'")
+
+    def run(self, data: Dataset, engine: Engine, options: Options) -> Iterator[tuple[Manifest, list[ScoreRow]]]:
+        """A part at a time: the inputs with their statuses, and their rows of the table."""
+        steps = data.remaining(self.model.steps, self.name)
+        rows_per_input = len(self.criteria) * min(self.top, len(self.model.classes))
+        max_inputs = min(_MAX_INPUTS_AT_ONCE, max(1, _TABLE_ROWS_AT_ONCE // rows_per_input))
+        return process(data.originals(), steps, self._table, engine, options, label="score", max_rows=max_inputs)
+
+    def _rankings(self, batch: Extracted, criterion: Criterion) -> Iterator[_Ranking]:
+        """One for each item of the batch. Classes with equal scores are in order of name."""
+        calibration, threshold = self.model.calibration_of(criterion), self.model.threshold(criterion)
+        for scores in score_blocks(self.model, batch, criterion):
+            if self.top == 1:
+                best = scores.argmax(axis=1)[:, None]
+            else:
+                best = np.argsort(-scores, axis=1, kind="stable")[:, : self.top]
+            best_scores = np.take_along_axis(scores, best, axis=1)
+            probabilities = np.full(best.shape, np.nan)
+            if calibration:
+                probabilities = np.take_along_axis(calibration.probabilities(scores), best, axis=1)
+            for class_ids, own_scores, own_probabilities in zip(
+                best.tolist(), best_scores.tolist(), probabilities.tolist(), strict=True
+            ):
+                class_names = [self.model.classes[class_id] for class_id in class_ids]
+                yield _Ranking(class_names, own_scores, own_probabilities, UNKNOWN if own_scores[0] < threshold else OK)
+
+    def _table(self, part: Part) -> list[ScoreRow]:
+        rows = part.rows
+        rankings = {criterion.name: self._rankings(part.batch, criterion) for criterion in self.criteria}
+        table = []
+        for name, start, end, label, status in zip(
+            rows.id, rows.start.tolist(), rows.end.tolist(), rows.label, rows.status, strict=True
+        ):
+            for criterion, remaining in rankings.items():
+                ranking = next(remaining) if status == OK else _Ranking([""], [None], [None], status)
+                table += [
+                    ScoreRow(
+                        id=name,
+                        start=start,
+                        end=end,
+                        criterion=criterion,
+                        rank=1 + place,
+                        predicted=predicted,
+                        score=ranking.scores[place],
+                        probability=ranking.probabilities[place],
+                        label=label,
+                        status=ranking.status,
+                        model=self.fingerprint,
+                    )
+                    for place, predicted in enumerate(ranking.class_names)
+                ]
+        return table

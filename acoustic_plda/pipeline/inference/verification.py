@@ -1,0 +1,140 @@
+"""Score trials: pairs of an enrolled class, or recording, and a test input."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, slices
+from acoustic_plda.corpora.manifest import Manifest, indices_in
+from acoustic_plda.levels import Extracted
+from acoustic_plda.models.calibration import Calibration, cohort_moments
+from acoustic_plda.models.classifier import Classifier, Criterion
+from acoustic_plda.models.engine import Engine
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.inference.prepared import Prepared
+from acoustic_plda.store.trials import Trials
+
+_SCORES_AT_ONCE = 2**21
+_TRIALS_AT_ONCE = 2**19
+_MIN_TESTS_AT_ONCE, _TESTS_AT_ONCE = 64, 512
+
+
+class Cohort(NamedTuple):
+    """Inputs of other classes. A score is normalised by the ``top`` that its class, and its test, get against them."""
+
+    batch: Extracted
+    top: int
+
+
+class _Moments(NamedTuple):
+    """The mean and the deviation of the best cohort scores, for each class or for each test."""
+
+    means: Array
+    deviations: Array
+
+    def standardise(self, scores: Array, indices: Array) -> Array:
+        return (scores - self.means[indices]) / self.deviations[indices]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairScorer:
+    """Scores pairs of one of the classifier's classes and one of the ``tests``.
+
+    With a ``cohort`` the scores are normalised adaptively (AS-norm). Otherwise a ``calibration`` is applied, if given.
+    """
+
+    classifier: Classifier[Extracted]
+    criterion: Criterion
+    tests: Extracted
+    engine: Engine
+    calibration: Calibration | None = None
+    cohort: Cohort | None = None
+
+    def score(self, class_ids: Array, test_indices: Array) -> Array:
+        """(trials,), for two arrays of that shape."""
+        scores = self._raw_scores(class_ids, test_indices)
+        if self.cohort:
+            of_classes, of_tests = self._cohort_moments
+            return 0.5 * (of_classes.standardise(scores, class_ids) + of_tests.standardise(scores, test_indices))
+        return self.calibration.log_likelihood_ratios(scores) if self.calibration else scores
+
+    def _raw_scores(self, class_ids: Array, test_indices: Array) -> Array:
+        """The trials are grouped by blocks of neighbouring tests, and each block is scored as a matrix."""
+        n_classes = self.classifier.n_classes
+        block_size = int(np.clip(_SCORES_AT_ONCE // max(n_classes, 1), _MIN_TESTS_AT_ONCE, _TESTS_AT_ONCE))
+        small_type = np.min_scalar_type(len(self.tests) // block_size)  # which NumPy sorts by radix
+        block_of_trial = (test_indices // block_size).astype(small_type)
+        by_block = np.split(np.argsort(block_of_trial, kind="stable"), np.cumsum(np.bincount(block_of_trial)))
+        groups = [trials for trials in by_block if len(trials)]
+
+        def score_group(trials: Array) -> Array:
+            rows, columns, classifier = test_indices[trials], class_ids[trials], self.classifier
+            if len(trials) < n_classes:  # then most classes are not needed
+                needed, columns = np.unique(columns, return_inverse=True)
+                classifier = classifier.select(needed)
+            matrix = classifier.score(self.tests[rows.min() : rows.max() + 1], self.criterion)
+            return matrix[rows - rows.min(), columns]
+
+        scores = np.empty(len(class_ids))
+        for trials, group_scores in zip(groups, self.engine.map(score_group, groups, "verify"), strict=True):
+            scores[trials] = group_scores
+        return scores
+
+    @cached_property
+    def _cohort_moments(self) -> tuple[_Moments, _Moments]:
+        """Those of the classes, and those of the tests."""
+        assert self.cohort is not None
+        cohort, top = self.cohort
+        cohort_as_classes = self.classifier.without_classes().enroll_each(cohort)
+
+        def class_scores(class_ids: slice) -> Array:
+            chosen = self.classifier.select(np.arange(class_ids.start, class_ids.stop))
+            return chosen.score(cohort, self.criterion).T
+
+        def test_scores(rows: slice) -> Array:
+            return cohort_as_classes.score(self.tests[rows], self.criterion)
+
+        def moments(scores_of: Callable[[slice], Array], count: int) -> _Moments:
+            runs = list(slices(count, _TESTS_AT_ONCE))
+            means, deviations = zip(
+                *self.engine.map(lambda run: cohort_moments(scores_of(run), top), runs), strict=True
+            )
+            return _Moments(np.concatenate(means), np.concatenate(deviations))
+
+        return moments(class_scores, self.classifier.n_classes), moments(test_scores, len(self.tests))
+
+
+def every_pair(pairs: PairScorer, class_names: Sequence[str], tests: Manifest) -> Iterator[tuple[Trials, Array]]:
+    """Each test against each class, as trials and their scores, a bounded number at a time."""
+    n_classes, true_class_ids = len(class_names), indices_in(class_names, tests.label)
+    for run in slices(len(tests), max(1, _TRIALS_AT_ONCE // n_classes)):
+        test_indices, class_ids = np.divmod(np.arange(run.start * n_classes, run.stop * n_classes), n_classes)
+        trials = Trials(
+            enroll_names=class_names,
+            test_names=tests.id[run].tolist(),
+            enroll=class_ids,
+            test=test_indices - run.start,
+            target=np.where(tests.label[test_indices] == "", -1, true_class_ids[test_indices] == class_ids),
+        )
+        yield trials, pairs.score(class_ids, test_indices)
+
+
+def with_recordings_enrolled(
+    model: Model, names: Sequence[str], sources: Sequence[Prepared]
+) -> tuple[Classifier[Extracted], list[str]]:
+    """The model's classifier, with a class of one recording for each of the ``names`` that is no class of its own.
+
+    The recording is the one with that id in the first of the ``sources`` that has it. Returns the names of all the
+    classes too. A name that was found nowhere is not among them.
+    """
+    classifier, class_names = model.get_classifier(), list(model.classes)
+    for source in sources:
+        wanted = set(names) - set(class_names)
+        found = np.flatnonzero([name in wanted for name in source.rows.id])
+        if len(found):
+            classifier = classifier.enroll_each(source.batch[found])
+            class_names += source.rows.id[found].tolist()
+    return classifier, class_names

@@ -1,0 +1,1 @@
+"""From labelled data to a model: settings, stages, folds and held-out validation."""

@@ -1,0 +1,32 @@
+"""Train a back end on vectors: the config's projections in order, and then its classifier."""
+
+from typing import NamedTuple
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.config.schema import Config
+from acoustic_plda.levels import Vectors
+from acoustic_plda.models.classifier import Classifier, Criterion
+from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
+from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
+from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
+from acoustic_plda.pipeline.chain.step import Chain, apply_steps, as_vectors
+
+
+class BackEnd(NamedTuple):
+    steps: Chain
+    classifier: Classifier[Vectors]
+
+    def score(self, vectors: Vectors, criterion: Criterion) -> Array:
+        """(vectors, classes)."""
+        return self.classifier.score(as_vectors(apply_steps(self.steps, vectors)), criterion)
+
+
+def train_back_end(data: TrainingSet, config: Config) -> BackEnd:
+    """Any ``auto`` shrinkage of the config has been given a value by now."""
+    steps = []
+    with data.engine.for_matrices(data.width):
+        for name in config.projections:
+            step = PROJECTIONS[name].train(data, config)
+            steps.append(step)
+            data = data.after(step.apply)
+        return BackEnd(tuple(steps), CLASSIFIERS[config.classifier].train(data, config))

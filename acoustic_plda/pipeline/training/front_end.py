@@ -1,0 +1,111 @@
+"""Build the steps from audio to frames, which need no training: from the settings, and a look at the audio."""
+
+import logging
+import math
+import statistics
+from contextlib import suppress
+
+import numpy as np
+
+from acoustic_plda.config.schema import Config, FrameSettings, MfccSettings
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError, AudioError
+from acoustic_plda.frontend.augment import Augmentation
+from acoustic_plda.frontend.decode import open_audio
+from acoustic_plda.frontend.frames import Concatenation, Conditioning
+from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.levels import Level
+from acoustic_plda.pipeline.chain.catalogue.embeddings import Source
+from acoustic_plda.pipeline.chain.step import AnyStep, Chain
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.training.settings import embeds_from
+
+log = logging.getLogger(__name__)
+
+_FILES_FOR_RATE = 100
+_FILES_FOR_CHANNELS = 25
+
+
+def _is_binaural(rows: Manifest, raw_rate: int | None) -> bool:
+    """Whether every readable file has two channels, and most of the first few do not merely repeat one."""
+    channels_differ: list[bool] = []
+    for path in dict.fromkeys(rows.path):
+        # A file that cannot be read is reported when it is extracted.
+        with suppress(AudioError), open_audio(path, raw_rate=raw_rate) as waveform:
+            if waveform.n_channels != 2:
+                return False
+            if len(channels_differ) < _FILES_FOR_CHANNELS:
+                block = next(iter(waveform.blocks), np.zeros((2, 1)))
+                channels_differ.append(bool(np.std(block[0] - block[1]) > 1e-3 * np.std(block)))
+    return 2 * sum(channels_differ) > len(channels_differ)
+
+
+def _usual_rate(rows: Manifest, raw_rate: int | None) -> float:
+    """The median sample rate of some evenly spaced files, or infinity if none can be read."""
+    paths = list(dict.fromkeys(rows.path))
+    rates = []
+    for path in paths[:: 1 + len(paths) // _FILES_FOR_RATE]:
+        with suppress(AudioError), open_audio(path, raw_rate=raw_rate) as waveform:
+            rates.append(waveform.rate)
+    return statistics.median_low(rates) if rates else math.inf
+
+
+def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
+    rate, channels = settings.sample_rate, settings.channels
+    if settings.adapt_rate and (usual := _usual_rate(rows, settings.raw_rate)) < rate:
+        rate = int(usual)
+        log.info("sample rate: %d Hz, as in most of the files", rate)
+    if channels == "binaural":
+        channels = "binaural" if _is_binaural(rows, settings.raw_rate) else "mix"
+        log.info("channels: %s", "binaural" if channels == "binaural" else "mixed, since the audio is not all binaural")
+    return Mfcc(
+        sample_rate=rate,
+        window=settings.samples(settings.window_ms, rate),
+        shift=settings.samples(settings.shift_ms, rate),
+        coefficients=settings.coefficients,
+        preemphasis=settings.preemphasis,
+        channels=channels,
+        raw_rate=settings.raw_rate,
+        bank=settings.bank(rate),
+        centred_frames=settings.centred_frames,
+    )
+
+
+def _frame_steps(settings: FrameSettings, mfcc: Mfcc) -> list[AnyStep]:
+    steps: list[AnyStep] = []
+    if settings.deltas or settings.silence_db or settings.coefficients or settings.mean_norm != "none":
+        # c0 is sqrt(bands) times the mean of the bands' natural log powers.
+        silence_drop = settings.silence_db and settings.silence_db * math.log(10) / 10 * math.sqrt(mfcc.n_bands)
+        n_centred = {"none": 0, "c0": 1, "all": settings.coefficients or mfcc.coefficients}[settings.mean_norm]
+        steps.append(
+            Conditioning(
+                coefficients=settings.coefficients, deltas=settings.deltas, silence_drop=silence_drop, centred=n_centred
+            )
+        )
+    if settings.concatenate > 1:
+        steps.append(Concatenation(settings.concatenate))
+    return steps
+
+
+def mfcc_steps(data: Dataset, config: Config) -> Chain:
+    """The chain that takes this audio to MFCCs, or the one that has made these frames."""
+    if data.level is Level.VECTORS:
+        raise ApldaError(f"{data.source} holds {data.level}, and this stage needs frames; give audio or features")
+    return data.steps or (build_mfcc(config.mfcc, data.rows),)
+
+
+def feature_steps(data: Dataset, config: Config) -> Chain:
+    """The same, followed by the steps of the config's ``frames`` section if the data has yet to pass them."""
+    steps = mfcc_steps(data, config)
+    if len(steps) == 1 and isinstance(steps[0], Mfcc):
+        return (*steps, *_frame_steps(config.frames, steps[0]))
+    return steps
+
+
+def shared_steps(data: Dataset, config: Config) -> Chain:
+    """As much of that chain as all of the config's embeddings take."""
+    return mfcc_steps(data, config) if embeds_from(Source.CEPSTRA, config) else feature_steps(data, config)
+
+
+def augmentation_of(config: Config) -> Augmentation | None:
+    return Augmentation(**config.augment.model_dump(), seed=config.seed) if config.augment.copies else None

@@ -1,0 +1,150 @@
+"""The stages from audio to vectors. Each starts from whatever its input has already passed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from acoustic_plda.arrays import slices
+from acoustic_plda.config.schema import Config
+from acoustic_plda.corpora.manifest import index_names
+from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.levels import Level
+from acoustic_plda.models.gmm import Gmm
+from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS, Source
+from acoustic_plda.pipeline.chain.catalogue.fitting import fit_gmm
+from acoustic_plda.pipeline.chain.catalogue.projections import train_latent
+from acoustic_plda.pipeline.chain.frame_level import PerFrame
+from acoustic_plda.pipeline.chain.fusion import Branches
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.step import Chain, as_vectors, audio_format_of
+from acoustic_plda.pipeline.chain.storage import fingerprint
+from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import Options, Part, extracted_parts
+from acoustic_plda.pipeline.engines.workspace import Workspace
+from acoustic_plda.pipeline.training.front_end import augmentation_of, feature_steps, mfcc_steps
+from acoustic_plda.pipeline.training.settings import embeds_from
+
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The stages under one config. The workspace keeps each result by the fingerprints of its input and settings."""
+
+    config: Config
+    workspace: Workspace
+    options: Options
+
+    def _kept(self, source: Dataset, steps: Chain, make_parts: Callable[[Path], Iterator[Part]]) -> Dataset:
+        """The dataset that the chain ``steps`` makes of ``source``, from the workspace or else from ``make_parts``."""
+        augmentation = augmentation_of(self.config) if source.is_audio else None
+        dataset = self.workspace.extracted(
+            f"{steps[-1].name}-data",
+            key=(source.fingerprint, fingerprint(steps), repr(augmentation)),
+            write=lambda path: save_dataset(path, Model(steps, {}), make_parts(path), sync=False),
+            load=load_dataset,
+        )
+        return replace(dataset, source=source.source)
+
+    def advance(self, data: Dataset, steps: Chain) -> Dataset:
+        """The data after the whole chain ``steps``, whose start it has already passed."""
+        if len(steps) == len(data.steps):
+            return data
+        options = replace(self.options, augmentation=augmentation_of(self.config))
+        return self._kept(data, steps, lambda path: extracted_parts(data, steps, path, self.workspace.workers, options))
+
+    def features(self, data: Dataset) -> Dataset:
+        """The frames that a UBM or a classifier takes: MFCCs after the ``frames`` settings, or their latents."""
+        features = self.advance(data, feature_steps(data, self.config))
+        has_latents = isinstance(features.steps[-1], PerFrame)
+        if has_latents or not self.config.latent.frames:
+            return features
+        features.rows.check_labelled(data.source)
+        class_names, class_ids = index_names(features.rows.label)
+        latent = self.workspace.trained(
+            "latent",
+            key=(features.fingerprint, self.config.latent.model_dump(), self.config.seed),
+            train=lambda engine: train_latent(features.training_set(class_names, class_ids, engine), self.config),
+        )
+        return self.advance(features, (*features.steps, PerFrame(latent)))
+
+    def through_ubm(self, features: Dataset) -> Chain:
+        """The chain that made the features, and a UBM that is trained on them."""
+        key = features.fingerprint, self.config.ubm.model_dump()
+        return (*features.steps, self.workspace.trained("ubm", key, partial(fit_gmm, features, self.config.ubm)))
+
+    def through_embedding(self, name: str, data: Dataset, before: Chain) -> tuple[Dataset, Chain]:
+        """Add the embedding of this name to the steps that come ``before`` it.
+
+        Returns the data as far along that chain as it had to be taken, and the chain.
+        """
+        kind, config = EMBEDDINGS[name], self.config
+        if kind.check_size and before and isinstance(ubm := before[-1], Gmm):
+            kind.check_size(config, *ubm.means.shape)
+        if kind.train or kind.source is Source.UBM_STATISTICS:  # the statistics are kept, since others may share them
+            data = self.advance(data, before)
+        if kind.train:
+            key = data.fingerprint, config.model_dump(include={name, "seed"})
+            return data, (*before, self.workspace.trained(name, key, partial(kind.train, data, config)))
+        assert kind.build is not None
+        return data, (*before, kind.build(before, config))
+
+    def _embedded(self, name: str, data: Dataset) -> Dataset:
+        """Audio or frames, after one embedding and all that it needs."""
+        source = EMBEDDINGS[name].source
+        before: Chain = ()
+        if source is Source.UBM_STATISTICS:
+            data = self.features(data)
+            before = self.through_ubm(data)
+        elif source is Source.CEPSTRA:
+            data = self.features(data) if self.config.latent.frames else data
+            before = mfcc_steps(data, self.config)
+        elif not data.is_audio:
+            raise ApldaError(f"{data.source} holds {data.level}, and the embedding {name} needs audio; give it that")
+        return self.advance(*self.through_embedding(name, data, before))
+
+    def vectors(self, data: Dataset) -> Dataset:
+        """A vector for each recording. Those of several embeddings are joined."""
+        config = self.config
+        if data.level is Level.VECTORS:
+            return data
+        if config.mfcc.centred_frames:
+            return self.features(data)
+        if data.is_audio:
+            _check_sizes(config)
+        if len(config.embedding) == 1:
+            return self._embedded(config.embedding[0], data)
+        shared = data if embeds_from(Source.WAVEFORM, config) else self.advance(data, mfcc_steps(data, config))
+        embedded = [self._embedded(name, shared) for name in config.embedding]
+        branches = tuple(one.steps[len(shared.steps) :] for one in embedded)
+        if shared.is_audio and len({audio_format_of(branch) for branch in branches}) > 1:
+            names = " and ".join(config.embedding)
+            raise UsageError(f"{names} take audio at different rates or with different channels; make mfcc agree")
+        steps = (*shared.steps, Branches(branches, widths=tuple(one.width for one in embedded)))
+        return self._kept(shared, steps, lambda _: _side_by_side(embedded))
+
+
+def _side_by_side(datasets: Sequence[Dataset]) -> Iterator[Part]:
+    """The joined vectors of datasets that have the same rows. A row that has failed in one fails in all."""
+    for run in slices(len(datasets[0]), _ROWS_AT_ONCE):
+        parts = [dataset[run] for dataset in datasets]
+        rows = parts[0].rows
+        for part in parts[1:]:
+            rows = replace(rows, status=np.where(rows.ok, part.rows.status, rows.status))
+        usable = [part[rows.ok].load() for part in parts]
+        yield Part(rows, np.hstack([as_vectors(batch) for batch in usable]) if rows.ok.any() else usable[0])
+
+
+def _check_sizes(config: Config) -> None:
+    """Before any audio is read, if the settings alone fix the size of the UBM."""
+    if config.ubm.mixtures == "auto" or config.latent.frames or config.mfcc.channels == "binaural":
+        return
+    frames = config.frames
+    frame_size = (frames.coefficients or config.mfcc.coefficients) * (1 + frames.deltas) * frames.concatenate
+    for name in config.embedding:
+        if check_size := EMBEDDINGS[name].check_size:
+            check_size(config, config.ubm.mixtures, frame_size)

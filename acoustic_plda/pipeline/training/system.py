@@ -1,0 +1,100 @@
+"""Train a whole model: every stage that the config names and the data has yet to pass."""
+
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from acoustic_plda.arrays import thinning
+from acoustic_plda.config.schema import Config
+from acoustic_plda.corpora.manifest import Manifest, index_names
+from acoustic_plda.levels import Extracted, Frames, Level, Vectors
+from acoustic_plda.models.classifier import Classifier
+from acoustic_plda.models.engine import Engine
+from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
+from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
+from acoustic_plda.pipeline.chain.frame_level import FrameClassifier
+from acoustic_plda.pipeline.chain.fusion import FusedPart, Fusion
+from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.seen import SAMPLE_SIZE, remember
+from acoustic_plda.pipeline.chain.step import Chain, apply_steps
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import stop_at_failure
+from acoustic_plda.pipeline.training.back_end import train_back_end
+from acoustic_plda.pipeline.training.checks import count_classes, note_degeneracy, warn_of_odd_classes
+from acoustic_plda.pipeline.training.settings import holds_out, on_frames, with_shrinkage
+from acoustic_plda.pipeline.training.stages import Stages
+from acoustic_plda.pipeline.training.validation import Tuning, validate
+
+
+def _fused_part(data: TrainingSet, config: Config, tuning: Tuning) -> FusedPart:
+    columns = tuning.columns
+    own = data.after(lambda vectors: vectors[:, columns])
+    steps, classifier = train_back_end(own, with_shrinkage(config, tuning.shrinkage))
+    return FusedPart(start=columns.start, stop=columns.stop, steps=steps, classifier=classifier, weight=tuning.weight)
+
+
+def fit_classifier(data: Dataset, config: Config, engine: Engine) -> Model:
+    """The projections and the classifier for vectors or frames that are all usable. The chain starts at that data."""
+    class_names, class_ids = index_names(data.rows.label)
+    findings = validate(data, class_ids, config, engine)
+    training_set = data.training_set(class_names, class_ids, engine)
+    kind, tuned = CLASSIFIERS[config.classifier], with_shrinkage(config, findings.tunings[0].shrinkage)
+    steps: Chain = ()
+    classifier: Classifier[Frames] | Classifier[Vectors]
+    if data.level is Level.FRAMES:
+        classifier = FrameClassifier(kind.train(training_set, tuned))
+    elif len(findings.tunings) > 1:
+        classifier = Fusion(tuple(_fused_part(training_set, config, tuning) for tuning in findings.tunings))
+    else:
+        if kind.is_plda:
+            note_degeneracy(training_set, has_shrinkage=bool(config.plda.shrinkage))
+        steps, classifier = train_back_end(training_set, tuned)
+    originals = np.flatnonzero(data.rows.originals)
+    sample = data[originals[thinning(len(originals), SAMPLE_SIZE)]].load()
+    return Model(
+        steps=steps,
+        config={},
+        classifier=cast(Classifier[Extracted], classifier),  # the chain gives it the level that it takes
+        classes=class_names,
+        calibration=findings.calibration,
+        estimate=findings.estimate,
+        strangers=findings.strangers,
+        seen=remember(None, apply_steps(steps, sample), len(originals)),
+    )
+
+
+def classifier_input(stages: Stages, data: Dataset) -> Dataset:
+    """The frames or the vectors that the back end is trained on."""
+    return stages.features(data) if on_frames(stages.config) else stages.vectors(data)
+
+
+def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
+    """The model, and the training rows with their statuses."""
+    config = stages.config
+    needs_pairs = CLASSIFIERS[config.classifier].is_plda and not on_frames(config)
+    listed = count_classes(data.rows, data.source, needs_pairs=needs_pairs)
+    if stages.options.strict:
+        stop_at_failure(data.rows)
+    extracted = classifier_input(stages, data)
+    counts = listed if extracted is data else count_classes(extracted.rows, data.source, needs_pairs=needs_pairs)
+    warn_of_odd_classes(listed, counts)
+    usable = extracted.subset(extracted.rows.ok)
+    # Settings that act only when scoring stay out of the key, so that a sweep over them trains once.
+    settings = config.model_dump()
+    if not holds_out(config):
+        del settings["criterion"], settings["plda"]["cmax"]
+    fitted = stages.workspace.trained(
+        config.classifier, key=(usable.fingerprint, settings), train=partial(fit_classifier, usable, config)
+    )
+    classifier = fitted.get_classifier().with_voters(config.plda.cmax)
+    model = replace(
+        fitted,
+        steps=(*usable.steps, *fitted.steps),
+        config=config.model_dump(mode="json"),
+        inputs={"training": usable.fingerprint},
+        classifier=classifier,
+        criterion=config.criterion or classifier.criteria[0].name,
+    )
+    return model, extracted.rows

@@ -1,0 +1,64 @@
+import shutil
+
+import numpy as np
+import pytest
+from helpers import aplda, clusters, column, summary, write_audio, write_vectors
+
+import acoustic_plda
+from acoustic_plda.corpora.synthetic import RATE
+
+
+@pytest.mark.parametrize("preset", ["speaker", "scene", None])
+def test_three_classes_of_five_clips(voices, preset):
+    for voice in ("voice01", "voice02", "voice03"):
+        shutil.copytree(voices / "train" / voice / "session1", f"train/{voice}", ignore=lambda *_: ["06.wav"])
+        shutil.copytree(voices / "test" / voice, f"test/{voice}")
+    trained = aplda("train", "system", "train", *(["-c", preset] if preset else []), "-o", "model")
+    assert "the estimate is optimistic: no sessions are given" in trained.stdout
+    assert ("using the preset general" in trained.stderr) == (preset is None)
+    assert summary("score", "model", "test", "--top", 3, "-o", "scores.csv")["accuracy"]["OrdinCond"] > 60
+    chances = np.reshape(column("scores.csv", "probability", float), (-1, 3))
+    np.testing.assert_allclose(chances.sum(axis=1), 1, atol=1e-6)
+    assert chances[:, 0].mean() < 0.99
+    # Training enrols no augmented copy, so enrolling the same clips afresh changes nothing.
+    aplda("enroll", "model", "train", "--replace", "-o", "again")
+    np.testing.assert_allclose(
+        *(acoustic_plda.load(name).scores("test") for name in ("model", "again")), atol=0.01, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize(("preset", "stage"), [("scene", "pooled"), ("speaker", "ivectors")])
+def test_stages_one_at_a_time_equal_the_preset(voices, preset, stage):
+    aplda("train", "system", voices / "train", "-c", preset, "-o", "system")
+    aplda("extract", "mfcc", voices / "train", "-c", preset, "-o", "features")
+    if stage == "ivectors":
+        aplda("train", "ubm", "features", "-o", "ubm")
+        aplda("train", "ivector", "features", "--model", "ubm", "-o", "extractor")
+    aplda("extract", stage, "features", *(["--model", "extractor"] * (stage == "ivectors")), "-o", "vectors")
+    aplda("train", "plda", "vectors", "-o", "staged")
+    scores = [acoustic_plda.load(name).scores(voices / "test") for name in ("system", "staged")]
+    np.testing.assert_allclose(*scores, rtol=0.02, atol=0.05)
+
+
+def test_scenes_that_differ_only_between_the_channels():
+    random = np.random.default_rng(0)
+    for part in ("train", "test"):
+        for name, spread in [("narrow", 0.1), ("wide", 1.0)]:
+            for clip in range(8):
+                mid, side = random.normal(0, 0.05, (2, RATE // 2))
+                write_audio(f"{part}/{name}/{clip}.wav", np.column_stack([mid + spread * side, mid - spread * side]))
+    aplda("train", "system", "train", "-c", "scene", "-o", "model")
+    assert summary("score", "model", "test", "-o", "scores.csv")["accuracy"]["OrdinCond"] == 100
+    assert (
+        "binaural" in summary("score", "model", write_audio("mono.wav"), "-o", "s.csv", code=3)["failures"][0]["status"]
+    )
+
+
+@pytest.mark.parametrize("on_a_sphere", [True, False])
+def test_length_normalisation_centres_unless_the_lengths_are_equal(on_a_sphere):
+    vectors, labels = clusters()
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) if on_a_sphere else 1
+    aplda("train", "system", write_vectors("train.npz", vectors, labels), "-o", "model")
+    centred = vectors - (0 if on_a_sphere else vectors.mean(axis=0))
+    expected = np.sqrt(6) * centred / np.linalg.norm(centred, axis=1, keepdims=True)
+    np.testing.assert_allclose(acoustic_plda.load("model").transform(vectors), expected)

@@ -1,0 +1,97 @@
+"""What a release has stored opens in every later one. Run this file to store the fixtures of a new format."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, aplda, clusters, column, summary, write_audio, write_vectors
+
+import acoustic_plda
+from acoustic_plda.corpora.synthetic import speak, write_voices
+from acoustic_plda.pipeline.chain.storage import stored_types
+from acoustic_plda.pipeline.data.artifacts import load_dataset
+from acoustic_plda.store.container import FORMAT, read_container
+
+FIXTURES = ROOT / "tests" / "fixtures"
+FOLDERS = sorted(FIXTURES.glob("format*"))
+TINY = "mfcc.sample_rate=4000 mfcc.window_ms=20 mfcc.shift_ms=20 mfcc.high_hz=1900 mfcc.mel_bands=6 mfcc.coefficients=3"
+TINY += " frames.coefficients=3 ubm.mixtures=2 ivector.rank=3 gmm.mixtures=2 pca.dim=3 augment.copies=0"
+AUDIO_MODELS = {
+    "fused": "embedding=ivector,pooled projections=pca,length_norm",
+    "gmm": "classifier=gmm latent.frames=true frames.concatenate=2 embedding=none",
+    "svm": "classifier=svm embedding=supervector projections=none",
+}
+VECTOR_MODELS = ("dense-plda", "local-plda", "mixture-plda")
+
+
+def inputs_of(folder, model):
+    return folder / "clip.wav" if model.stem in AUDIO_MODELS else np.ones((1, 2))
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_stored_artifacts_give_what_they_gave(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    for name, scores in expected["scores"].items():
+        found = acoustic_plda.load(folder / name).scores(inputs_of(folder, Path(name)))
+        np.testing.assert_allclose(found, scores, rtol=1e-3, atol=1e-3)
+    for model, stage, stored in [("ubm", "supervectors", "supervectors"), ("extractor", "ivectors", "vectors")]:
+        aplda("extract", stage, folder / "features", "--model", folder / model, "-o", "again")
+        np.testing.assert_allclose(*(load_dataset(path).load() for path in (Path("again"), folder / stored)), atol=1e-3)
+    aplda("train", "plda", folder / "training.vectors", "-o", "continued")
+    assert summary("inspect", "continued")["config"]["mfcc"]["sample_rate"] == 4000
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_history_goes_on(folder):
+    shutil.copytree(folder, "here")
+    report = summary("score", "here/fused.model", "here", "-o", "here/scores.csv", "--incremental")
+    assert (report["scored"], report["unchanged"], column("here/scores.csv", "id")) == (0, 1, ["clip.wav"])
+
+
+def test_every_type_has_a_fixture():
+    stored = "".join(
+        json.dumps(read_container(path).content) for path in (FIXTURES / f"format{FORMAT}").glob("*.model")
+    )
+    assert [name for name in stored_types() if f'"type": "{name}"' not in stored] == []
+
+
+def store(folder, scratch):
+    def sets(text):
+        return [word for setting in text.split() for word in ("--set", setting)]
+
+    folder.mkdir(parents=True)
+    os.chdir(folder)
+    write_voices(scratch, voices=3, clips=2, seconds=0.4)
+    write_audio("clip.wav", speak(0, 2, 0, 0.4)[::4], 4000)
+    for name, settings in AUDIO_MODELS.items():
+        aplda("train", "system", scratch / "train", *sets(f"{TINY} {settings}"), "-o", f"{name}.model")
+    aplda("calibrate", "fused.model", scratch / "test", "--far", 0.9, "-o", "fused.model", "--force")
+    vectors = write_vectors(scratch / "v.npz", *clusters(3, 6, 2))
+    for name in VECTOR_MODELS:
+        aplda("train", "system", vectors, "-c", "paper", *sets(f"classifier={name}"), "-o", f"{name}.model")
+    (scratch / "plda").write_text("<Plda> [ 1 0 ]\n [\n 2 0\n 1 1 ]\n [ 3 0.5 ]\n</Plda> ")
+    aplda("import", scratch / "plda", "-o", scratch / "empty")
+    aplda("enroll", scratch / "empty", vectors, "-o", "kaldi.model")
+    aplda("train", "ubm", scratch / "train", *sets(TINY), "-o", "ubm")
+    aplda("train", "ivector", scratch / "train", "--model", "ubm", "-o", "extractor")
+    aplda("extract", "mfcc", "clip.wav", *sets(TINY), "-o", "features")
+    aplda("extract", "supervectors", "features", "--model", "ubm", "-o", "supervectors")
+    aplda("extract", "ivectors", "features", "--model", "extractor", "-o", "vectors")
+    aplda("extract", "ivectors", scratch / "train", "--model", "extractor", "-o", "training.vectors")
+    aplda("score", "fused.model", ".", "-o", "scores.csv", "--incremental")
+    history = Path(".scores.csv.aplda-history")
+    history.write_text(history.read_text().replace(str(folder), "/recordings"))
+    scores = {
+        m.name: acoustic_plda.load(m).scores(inputs_of(folder, m)).tolist() for m in sorted(folder.glob("*.model"))
+    }
+    Path("expected.json").write_text(json.dumps({"scores": scores}) + "\n")
+
+
+if __name__ == "__main__":
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as scratch:
+        store(FIXTURES.absolute() / f"format{FORMAT}", Path(scratch))
