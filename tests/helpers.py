@@ -20,9 +20,13 @@ ROOT = Path(__file__).parents[1]
 SMALL = ("--set", "ubm.mixtures=2")
 
 
-def aplda(*arguments, code=0):
+def invoke(*arguments):
     """Run a command in this process. A traceback fails the test."""
-    result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def aplda(*arguments, code=0):
+    result = invoke(*arguments)
     assert result.exit_code == code, result.output
     return result
 
@@ -89,6 +93,11 @@ def eagerly(folder, arguments, most_bytes=None):
     history.COMMIT_SECONDS = workspace.CHECKPOINT_SECONDS = 0
     if most_bytes:
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = invoke(*arguments)
     assert result.exit_code in (0, 3) or "free some space" in result.stderr, result.stderr
     sys.exit(75 if result.exit_code == 1 else 0)
+
+
+def sets(text):
+    """``"a=1 b=2"`` as arguments of --set."""
+    return [word for setting in text.split() for word in ("--set", setting)]

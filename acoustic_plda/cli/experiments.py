@@ -61,6 +61,7 @@ def evaluate_command(
 
     with job.claim(report, [table], is_report):
         summary, page = evaluation.evaluate(table, p_target, draw=report is not None)
+        job.stop_if_strict(summary)
         if report:
             page.save(report)
     return summary

@@ -37,6 +37,7 @@ def _export_vectors(job: Job, source: str, output: Path, text: bool) -> Summary:
         )
     data = data.originals()
     summary.count(data.rows)
+    job.stop_if_strict(summary)
     if len(set(data.rows.id)) < len(data):
         raise ApldaError(f"segments of {source} share an id, and Kaldi's keys must differ; give its list an id column")
     data = data[data.rows.ok]

@@ -16,7 +16,7 @@ from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.pipeline.chain.storage import stored_types
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.extraction import Options
+from acoustic_plda.pipeline.data.extraction import Options, strict_error
 from acoustic_plda.pipeline.engines.workers import Workers
 from acoustic_plda.pipeline.engines.workspace import Workspace
 from acoustic_plda.pipeline.inference.prepared import Prepared, prepare
@@ -103,6 +103,11 @@ class Job:
             shutil.rmtree(root, ignore_errors=True)
             raise
         shutil.rmtree(root, ignore_errors=True)
+
+    def stop_if_strict(self, summary: Summary) -> None:
+        """For a command whose inputs can fail without passing through a chain."""
+        if self.options.strict and summary.failures:
+            raise strict_error(summary.failures[0]["id"], summary.failures[0]["status"])
 
     def prepare(self, scorer: Scorer, data: Dataset, summary: Summary) -> Prepared:
         """Pass data, of which some must be usable, through a model's chain, and count it in the summary."""

@@ -46,7 +46,7 @@ def _train_ubm(request: Request) -> Summary:
             stages = Stages(config, workspace, job.options)
             features = stages.features(data)
             inputs = {"training": features.fingerprint}
-            model = Model(stages.through_ubm(features), config.model_dump(mode="json"), inputs)
+            model = Model(stages.chain_with_ubm(features), config.model_dump(mode="json"), inputs)
             return _save(request, model, features.rows)
 
 
@@ -58,7 +58,7 @@ def _train_extractor(request: Request) -> Summary:
             default=STAGE_PRESET, earlier=ubm.config, steps=ubm.steps, from_audio=data.is_audio
         )
         with job.workspace(request.output, data) as workspace:
-            statistics, steps = Stages(config, workspace, job.options).through_embedding("ivector", data, ubm.steps)
+            statistics, steps = Stages(config, workspace, job.options).chain_with_embedding("ivector", data, ubm.steps)
             model = Model(steps, config.model_dump(mode="json"), ubm.inputs | {"training": statistics.fingerprint})
             return _save(request, model, statistics.rows)
 

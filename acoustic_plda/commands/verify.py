@@ -149,6 +149,7 @@ def _score_listed(
     for name in dict.fromkeys(missing):
         summary.fail(name, reasons.get(name, "not found: no class or input has this name"))
     summary.inputs, summary.failed = summary.inputs + len(usable), n_failed
+    job.stop_if_strict(summary)
 
     scores = np.full(len(usable), np.nan)
     pairs = _pair_scorer(job, scorer, request, classifier, tests)

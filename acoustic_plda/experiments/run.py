@@ -21,6 +21,7 @@ from acoustic_plda.levels import Level
 from acoustic_plda.metrics.classification import Confusion
 from acoustic_plda.pipeline.chain.storage import stored_types
 from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import stop_at_failure
 from acoustic_plda.pipeline.engines.workspace import Workspace
 from acoustic_plda.pipeline.training.settings import on_frames
 from acoustic_plda.store.atomic import replacing
@@ -40,6 +41,8 @@ def list_work(points: list[Point], data: Path | None) -> Summary:
 
 def run_recipe(job: Job, recipe: Recipe, points: list[Point], data: Path, folder: Path) -> Summary:
     summary, corpus = Summary(), open_corpus(data)
+    if job.options.strict:
+        stop_at_failure(corpus.rows)
     _check_protocols(corpus, points)
     with results_folder(folder, job.force):
         bench = Bench(recipe, corpus, Workspace(folder / "cache", job.workers, stored_types()), job.options)

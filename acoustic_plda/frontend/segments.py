@@ -27,7 +27,7 @@ class Segment(NamedTuple):
     end: float
 
     def samples(self, rate: int) -> range:
-        end = self.end if self.end < _MAX_SECONDS else _MAX_SECONDS
+        end = self.end if self.end < _MAX_SECONDS else _MAX_SECONDS  # also if it is NaN
         return range(round(min(self.start, _MAX_SECONDS) * rate), round(end * rate))
 
     def check_within(self, file_seconds: float) -> None:
@@ -52,7 +52,10 @@ class _Tape:
         self.ended = False
 
     def play(self, wanted: range, keep_from: float) -> Iterator[Array]:
-        """The ``wanted`` samples, in the blocks that hold them. No later stretch starts before ``keep_from``."""
+        """The ``wanted`` samples, in the blocks that hold them.
+
+        No later stretch starts before the sample ``keep_from``, which is infinite if this is the last.
+        """
         self._forget_before(wanted.start)
         for index in range(bisect.bisect_right(self._kept_ends, wanted.start), len(self._kept)):
             yield from _trimmed(self._kept[index], self._kept_ends[index], wanted)
@@ -70,7 +73,7 @@ class _Tape:
             yield from _trimmed(block, self.position, wanted)
 
     def _forget_before(self, position: int) -> None:
-        """Drop the kept blocks that end by this position, once they are at least half of them."""
+        """Drop the kept blocks that end by this position, once they are at least half of all that are kept."""
         n_passed = bisect.bisect_right(self._kept_ends, position)
         if n_passed and 2 * n_passed >= len(self._kept):
             earlier, self._kept = self._kept, BlockStore(self._n_channels)
@@ -78,7 +81,7 @@ class _Tape:
                 self._kept.append(earlier[index])
             del self._kept_ends[:n_passed]
 
-    def run_out(self) -> None:
+    def decode_rest(self) -> None:
         """Decode the rest, which gives the file's length and shows whether it is whole."""
         self.position += sum(block.shape[1] for block in self._blocks)
 
@@ -101,7 +104,7 @@ def _use_segment(
         nonlocal varies
         finite = True
         for block in tape.play(segment.samples(recording.rate), keep_from):
-            low, high = block[0].min(), block[0].max()
+            low, high = block[0].min(), block[0].max()  # the mix: any second channel is the side of binaural audio
             varies = varies or low != high
             finite = finite and low > -_MAX_SAMPLE and high < _MAX_SAMPLE
             if finite:
@@ -136,5 +139,5 @@ def map_segments(
             results[index] = _use_segment(tape, recording, segments[index], keep_from, partial(use, index))
         except SegmentError as error:
             results[index] = error.with_traceback(None)  # which would hold on to the samples
-    tape.run_out()
+    tape.decode_rest()
     return [results[index] for index in range(len(segments))], tape.position / recording.rate

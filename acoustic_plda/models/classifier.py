@@ -63,10 +63,13 @@ class Classifier(ABC, Generic[Input]):
 
     @abstractmethod
     def select(self, class_ids: Array, /) -> Self:
-        """With only these classes, renumbered in the order given."""
+        """With only these distinct classes, renumbered in the order given."""
 
     def enroll(self, blocks: Sequence[Block], n_classes: int, engine: Engine = SERIAL, /) -> Self:
-        """With the blocks' vectors added to their classes. ``n_classes`` counts the old classes and the new."""
+        """With the blocks' vectors added to their classes. ``n_classes`` counts the old classes and the new.
+
+        Every new class must get a vector.
+        """
         raise self.enrolment_error()
 
     def enrolment_error(self) -> DataError:

@@ -1,7 +1,8 @@
 import json
+import os
 from pathlib import Path
 
-from helpers import aplda, column, summary, table
+from helpers import aplda, column, start, summary, table
 
 
 def test_the_score_table(voices, model):
@@ -28,3 +29,11 @@ def test_folder_names_are_labels_only_if_some_are_classes(voices, model):
     ]:
         aplda("score", model, *arguments, "-o", "scores.csv")
         assert set(column("scores.csv", "label")) == {expected}
+
+
+def test_scoring_one_clip_imports_nothing_slow(voices, model):
+    clip = next(voices.glob("test/*/*/*.wav"))
+    with start("score", model, clip, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}) as child:
+        imported = {line.rpartition("|")[2].strip() for line in child.communicate()[1].splitlines()}
+    assert child.returncode == 0 and "numpy" in imported
+    assert imported.isdisjoint({"scipy", "librosa", "acoustic_plda.config.schema", "joblib", "sklearn", "av"})

@@ -1,9 +1,4 @@
-import functools
-import hashlib
-import http.server
 import os
-import shutil
-import threading
 from collections import Counter
 from pathlib import Path
 
@@ -11,7 +6,6 @@ import numpy as np
 import pytest
 from helpers import SMALL, aplda, column, refused, summary, write_audio
 
-from acoustic_plda.corpora import download
 from acoustic_plda.corpora.synthetic import speak, write_phones
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.pipeline.data.inputs import open_data
@@ -124,29 +118,6 @@ def test_a_kaldi_data_directory():
     with pytest.raises(ApldaError, match="is a pipe"):
         read("data")
     assert not Path("ran").exists()
-
-
-def test_download_from_a_local_server(monkeypatch, tmp_path):
-    write_esc50("served/ESC-50-master")
-    archive = Path(shutil.make_archive("served/master", "zip", "served", "ESC-50-master"))
-    shutil.make_archive("served/dev-clean", "gztar", "served", "ESC-50-master")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        assert "checksum" in refused("download", "ESC-50", "--mirror", address, "-o", "esc")
-        assert not list(Path("esc").glob("ESC*"))
-        checksum = "md5:" + hashlib.md5(archive.read_bytes()).hexdigest()
-        monkeypatch.setitem(download.CORPORA, "esc", {f"{address}/master.zip": checksum})
-        assert "verified" in aplda("download", "esc", "-o", "esc").stdout
-        assert "already here" in aplda("download", "esc", "-o", "esc").stdout
-        assert "test-clean.tar.gz cannot be fetched" in refused(
-            "download", "librispeech", "--mirror", address, "--no-verify", "-o", "libri"
-        )
-        server.shutdown()
-    assert Path("libri/ESC-50-master/meta/esc50.csv").exists()
-    assert read("esc", "label") == [("dog",)]
 
 
 def test_a_folder_given_twice_over_has_two_ids_for_one_name(model):

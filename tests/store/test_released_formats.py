@@ -2,12 +2,13 @@
 
 import json
 import os
+import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, aplda, clusters, column, summary, write_audio, write_vectors
+from helpers import ROOT, aplda, clusters, column, sets, summary, write_audio, write_vectors
 
 import acoustic_plda
 from acoustic_plda.corpora.synthetic import speak, write_voices
@@ -51,6 +52,25 @@ def test_a_stored_history_goes_on(folder):
     assert (report["scored"], report["unchanged"], column("here/scores.csv", "id")) == (0, 1, ["clip.wav"])
 
 
+def test_estimators_that_a_release_pickled():
+    expected = json.loads((FIXTURES / "release-0.1.0/expected.json").read_text())["estimators"]
+    estimators = pickle.loads((FIXTURES / "release-0.1.0/estimators.pickle").read_bytes())  # our own file
+    for estimator, scores in zip(estimators, expected, strict=True):
+        np.testing.assert_allclose(estimator.score_classes([[1, 1]]), scores)
+
+
+def test_histories_with_copies_and_with_windows_go_on():
+    shutil.copytree(FIXTURES / "release-0.1.0", ".", dirs_exist_ok=True)
+    write_audio("audio/a/new.wav", speak(1, 0, 0, 0.4)[::4], 4000)
+    tiny = sets("mfcc.sample_rate=4000 mfcc.mel_bands=6 mfcc.coefficients=3 augment.copies=1")
+    extracted = summary("extract", "mfcc", "audio", *tiny, "-o", "augmented.features", "--incremental")
+    options = "--window", 0.2, "--top", 2, "--cmax", 3, "--incremental"
+    scored = summary("score", FIXTURES / "format1/fused.model", "audio", *options, "-o", "windows.jsonl")
+    assert [(report["unchanged"], report["remade"]) for report in (extracted, scored)] == [(1, 0), (1, 0)]
+    assert load_dataset(Path("augmented.features")).rows.copy.tolist() == [0, 1, 0, 1]
+    assert Path("windows.jsonl").read_text().startswith((FIXTURES / "release-0.1.0/windows.jsonl").read_text())
+
+
 def test_every_type_has_a_fixture():
     stored = "".join(
         json.dumps(read_container(path).content) for path in (FIXTURES / f"format{FORMAT}").glob("*.model")
@@ -59,9 +79,6 @@ def test_every_type_has_a_fixture():
 
 
 def store(folder, scratch):
-    def sets(text):
-        return [word for setting in text.split() for word in ("--set", setting)]
-
     folder.mkdir(parents=True)
     os.chdir(folder)
     write_voices(scratch, voices=3, clips=2, seconds=0.4)

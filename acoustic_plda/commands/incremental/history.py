@@ -1,7 +1,7 @@
 """What an incremental output already covers, so that only new and changed inputs are worked on.
 
 The history lies beside the output and is written after it. If it is behind or lost, work is repeated, and the fresh
-rows replace the old: nothing is ever doubled.
+rows replace the old ones of their id.
 """
 
 import json
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
     """What is known of one id. The file holds the fields as a list, so their order is part of its format."""
 
     path: str
-    signature: Signature
+    signature: Signature  # its size and its times
     crc: int | None  # of the file's bytes; None if they could not be read, or changed meanwhile
     spans_checksum: int  # of the starts and ends of its segments
     listing_checksum: int  # of those, and of all else that its list says of it
@@ -108,11 +108,14 @@ class History:
         stored = _read_entries(self._path)
         self._entries = {name: entry for name, entry in stored.items() if entry.n_rows == rows_in_output.get(name)}
         self._to_do: dict[str, Entry] = {}
-        self._unlisted_id_of_audio: dict[tuple[str, int], str] = {}
+        # The ids that the data no longer lists. Their audio may have come back under a new id.
+        self._former_id_of_audio: dict[tuple[str, int], str] = {}
         self._crc = cache(_file_crc)
         self._unsaved = False
         self.superseded_ids: set[str] = set()
-        self.n_remade = self.n_unchanged = 0
+        self.n_unchanged = 0
+        self.n_remade = 0  # inputs that are done again because the maker has changed
+        self._known_failures: dict[str, str] = {}  # of the inputs that are tried again without being asked
 
     def _listed_entries(self, data: Dataset, rows_by_id: dict[str, list[int]]) -> dict[str, Entry]:
         """An entry for each id of the data, as far as it is known before the work."""
@@ -142,9 +145,9 @@ class History:
         return entries
 
     def pending(self, data: Dataset) -> Array:
-        """A mask of the rows to do. A file that was only touched, moved or copied is not among them."""
+        """A mask of the rows to do. An id whose file was only touched, moved or copied is not among them."""
         rows_by_id = group_rows(data.rows.id)
-        self._unlisted_id_of_audio = {old.audio: name for name, old in self._entries.items() if name not in rows_by_id}
+        self._former_id_of_audio = {old.audio: name for name, old in self._entries.items() if name not in rows_by_id}
         mask = np.zeros(len(data), bool)
         for name, new in self._listed_entries(data, rows_by_id).items():
             old = self._entries.get(name)
@@ -152,13 +155,14 @@ class History:
             if name in self._ids_in_output and not new.signature.exists and not was_missing:
                 continue  # it is still listed, but has since been removed, and its rows stay
             if old and self._is_as_before(name, old, new):
-                if old.status == OK or not (self._retry_failed or old.status.startswith(UNREADABLE)):
+                should_retry = old.status != OK and (self._retry_failed or old.status.startswith(UNREADABLE))
+                if not should_retry:
                     self._entries[name] = old._replace(path=new.path, signature=new.signature)
                     self._unsaved |= self._entries[name] != old
                     self.n_unchanged += 1
                     continue
                 if not self._retry_failed:
-                    new = new._replace(status=old.status)  # so that ``record`` knows a failure that is no news
+                    self._known_failures[name] = old.status
             self.n_remade += old is not None and old.maker != new.maker
             self._to_do[name] = new
             mask[rows_by_id[name]] = True
@@ -181,9 +185,9 @@ class History:
         for name, members in group_rows(rows.id).items():
             new = self._to_do[name]
             status = next((rows.status[row] for row in members if failed[row]), OK)
-            if status == OK or status != new.status:  # the same failure as last time is no news
+            if status != self._known_failures.get(name):  # the same failure as last time is no news
                 summary.count(rows[np.array(members)])
-            earlier_id = self._unlisted_id_of_audio.get(new.audio, name)
+            earlier_id = self._former_id_of_audio.get(new.audio, name)
             old = self._entries.get(earlier_id)
             if status.startswith(UNREADABLE) and old and old.status == OK:
                 continue  # a result is worth more than an error that may go away; the next run tries again

@@ -1,6 +1,7 @@
 """Score by PLDA's criteria, in the space where the model is diagonal.
 
 A vector x becomes u = (x - mean) @ basis. There the within-class covariance is I, and the between-class one diag(psi).
+In densities, y is a test vector, x an enrolled one, and J the size of a class. The equations are Jiang and Leung's.
 """
 
 from collections.abc import Sequence
@@ -40,7 +41,8 @@ class _Quadratic(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PldaClassifier(Classifier[Vectors]):
-    """The model is ``mean`` (D,), ``basis`` (D, D) and ``psi`` (D,). ``latent`` (D, H) is the transform of (45).
+    """The model is ``mean`` (D,), ``basis`` (D, D) and ``psi`` (D,). Scoring has no use for ``latent`` (D, H):
+    it is kept for ``aplda extract latent``, and takes x - mean to the class variable's H dimensions (45).
 
     The classes have ``counts`` (classes,), ``sums`` of u and ``squares``, the sums of u^2, both (classes, D).
     ``vectors`` (N, D) are the enrolled u themselves, or None if they are not kept. They are in order of their class
@@ -62,7 +64,10 @@ class PldaClassifier(Classifier[Vectors]):
 
     @classmethod
     def of(cls, model: Plda, *, smoothing: float = 0.0, keep_vectors: bool = False, cmax: int = DEFAULT_VOTERS) -> Self:
-        """A classifier with no class enrolled. ``smoothing`` spreads that share of B evenly over all directions."""
+        """A classifier with no class enrolled.
+
+        ``smoothing`` is the share of the between-class covariance that is spread evenly over all directions.
+        """
         between = model.between
         between = (1 - smoothing) * between + smoothing * np.diag(between).mean() * np.eye(len(between))
         psi, basis = diagonalise(between, model.within)

@@ -137,9 +137,13 @@ def _warn_of_low_rates(n_files_by_rate: Counter[int], model_rate: int) -> None:
         )
 
 
+def strict_error(name: str, status: str) -> ApldaError:
+    return ApldaError(f"{name}: {status}; mend or remove it, or leave out --strict")
+
+
 def stop_at_failure(rows: Manifest) -> None:
     if len(failed := rows[rows.failed]):
-        raise ApldaError(f"{failed.id[0]}: {failed.status[0]}; mend or remove it, or leave out --strict")
+        raise strict_error(failed.id[0], failed.status[0])
 
 
 def extracted_parts(dataset: Dataset, chain: Chain, path: Path, engine: Engine, options: Options) -> Iterator[Part]:

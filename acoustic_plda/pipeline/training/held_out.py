@@ -18,7 +18,7 @@ from acoustic_plda.pipeline.training.back_end import BackEnd, train_back_end
 from acoustic_plda.pipeline.training.folds import training_folds
 from acoustic_plda.pipeline.training.settings import with_shrinkage
 
-MAX_CLASSES, MAX_ROWS = 1000, 20_000  # that take part
+MAX_CLASSES, MAX_ROWS = 1000, 20_000  # limits on the sample that is cross-validated
 _MAX_SCORES = 2**20
 _MAX_STRANGERS = 3000
 _ROWS_FOR_SPREAD = 500
@@ -38,7 +38,7 @@ def _evenly(indices: Array, max_items: int) -> Array:
 
 
 def sample_for_holding_out(data: Dataset, class_ids: Array) -> Dataset:
-    """Small data whole. Of large data, evenly spaced classes, and evenly spaced rows of each with their copies."""
+    """Small data whole. Of large data, evenly spaced classes and rows, with those rows' augmented copies."""
     originals, n_classes = data.rows.originals, int(class_ids.max()) + 1
     if n_classes <= MAX_CLASSES and originals.sum() <= MAX_ROWS:
         return data
@@ -49,6 +49,7 @@ def sample_for_holding_out(data: Dataset, class_ids: Array) -> Dataset:
     for members in np.split(candidates, np.flatnonzero(np.diff(class_ids[candidates])) + 1):
         kept[_evenly(members, MAX_ROWS // len(chosen_classes))] = True
     original_of_row = np.maximum.accumulate(np.where(originals, np.arange(len(data)), 0))  # copies follow it
+    # A copy may have outlived an original that failed, and must not be taken for one of the class before.
     return data[kept[original_of_row] & (class_ids[original_of_row] == class_ids)]
 
 
@@ -58,8 +59,8 @@ class HeldOut:
     ``tests`` are the indices of the rows that get a held-out score, and ``test_class_ids`` their true classes.
 
     With few vectors, the scale of a back end's scores depends much on how many it was trained on. So each fold's scores
-    are divided by its back end's *spread*: the deviation of a training row's scores over the classes, on average.
-    Multiplying by ``spread_of_all`` brings them to the scale of the model that is trained on everything.
+    are divided by its back end's *spread*: the standard deviation of a training row's scores over the classes, on
+    average. Multiplying by ``spread_of_all`` brings them to the scale of the model that is trained on everything.
     """
 
     def __init__(self, data: Dataset, config: Config, engine: Engine) -> None:
@@ -67,7 +68,7 @@ class HeldOut:
         self._originals = data.rows.originals
         self.class_names, self._class_ids = index_names(data.rows.label)
         self.folds = training_folds(data.rows, config.validation.folds)
-        testable = np.flatnonzero(self._originals & (self.folds.of_row >= 0))
+        testable = np.flatnonzero(self._originals & (self.folds.of_row >= 0))  # the others are always trained on
         self.tests = _evenly(testable, _MAX_SCORES // len(self.class_names))
         self.test_class_ids = self._class_ids[self.tests]
         default = CLASSIFIERS[config.classifier].criteria[0]
@@ -109,7 +110,10 @@ class HeldOut:
         return self._spread(self._train(tuning, everything), tuning.columns, everything)
 
     def scores(self, tuning: Tuning) -> Array:
-        """(tests, classes), in units of the spread. Each row's back end was trained without its fold."""
+        """(tests, classes), in units of the spread. Each row's back end was trained without its fold.
+
+        Every such back end knows every class, since only classes that lie in two or more folds are held out.
+        """
         fold_of_test = self.folds.of_row[self.tests]
         folds = np.unique(fold_of_test).tolist()
 
@@ -122,7 +126,7 @@ class HeldOut:
         return scores
 
     def stranger_scores(self, tunings: Sequence[Tuning], spreads: Sequence[float]) -> Array | None:
-        """The best fused score of each of some rows whose whole class was held out. None if the classes are too few."""
+        """(strangers,): the best fused score of rows whose whole class was held out. None with too few classes."""
         n_classes = len(self.class_names)
         n_groups = min(self.config.validation.folds, n_classes)
         if n_classes - math.ceil(n_classes / n_groups) < 2:

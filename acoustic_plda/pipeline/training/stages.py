@@ -39,23 +39,25 @@ class Stages:
     workspace: Workspace
     options: Options
 
-    def _kept(self, source: Dataset, steps: Chain, make_parts: Callable[[Path], Iterator[Part]]) -> Dataset:
-        """The dataset that the chain ``steps`` makes of ``source``, from the workspace or else from ``make_parts``."""
-        augmentation = augmentation_of(self.config) if source.is_audio else None
+    def _cached_dataset(self, data: Dataset, steps: Chain, make_parts: Callable[[Path], Iterator[Part]]) -> Dataset:
+        """The dataset that the chain ``steps`` makes of ``data``, from the workspace or else from ``make_parts``."""
+        augmentation = augmentation_of(self.config) if data.is_audio else None
         dataset = self.workspace.extracted(
             f"{steps[-1].name}-data",
-            key=(source.fingerprint, fingerprint(steps), repr(augmentation)),
+            key=(data.fingerprint, fingerprint(steps), repr(augmentation)),
             write=lambda path: save_dataset(path, Model(steps, {}), make_parts(path), sync=False),
             load=load_dataset,
         )
-        return replace(dataset, source=source.source)
+        return replace(dataset, source=data.source)
 
     def advance(self, data: Dataset, steps: Chain) -> Dataset:
         """The data after the whole chain ``steps``, whose start it has already passed."""
         if len(steps) == len(data.steps):
             return data
         options = replace(self.options, augmentation=augmentation_of(self.config))
-        return self._kept(data, steps, lambda path: extracted_parts(data, steps, path, self.workspace.workers, options))
+        return self._cached_dataset(
+            data, steps, lambda path: extracted_parts(data, steps, path, self.workspace.workers, options)
+        )
 
     def features(self, data: Dataset) -> Dataset:
         """The frames that a UBM or a classifier takes: MFCCs after the ``frames`` settings, or their latents."""
@@ -72,12 +74,12 @@ class Stages:
         )
         return self.advance(features, (*features.steps, PerFrame(latent)))
 
-    def through_ubm(self, features: Dataset) -> Chain:
+    def chain_with_ubm(self, features: Dataset) -> Chain:
         """The chain that made the features, and a UBM that is trained on them."""
         key = features.fingerprint, self.config.ubm.model_dump()
         return (*features.steps, self.workspace.trained("ubm", key, partial(fit_gmm, features, self.config.ubm)))
 
-    def through_embedding(self, name: str, data: Dataset, before: Chain) -> tuple[Dataset, Chain]:
+    def chain_with_embedding(self, name: str, data: Dataset, before: Chain) -> tuple[Dataset, Chain]:
         """Add the embedding of this name to the steps that come ``before`` it.
 
         Returns the data as far along that chain as it had to be taken, and the chain.
@@ -85,7 +87,8 @@ class Stages:
         kind, config = EMBEDDINGS[name], self.config
         if kind.check_size and before and isinstance(ubm := before[-1], Gmm):
             kind.check_size(config, *ubm.means.shape)
-        if kind.train or kind.source is Source.UBM_STATISTICS:  # the statistics are kept, since others may share them
+        # Training needs the data at hand. UBM statistics are kept in any case, since embeddings may share them.
+        if kind.train or kind.source is Source.UBM_STATISTICS:
             data = self.advance(data, before)
         if kind.train:
             key = data.fingerprint, config.model_dump(include={name, "seed"})
@@ -95,24 +98,24 @@ class Stages:
 
     def _embedded(self, name: str, data: Dataset) -> Dataset:
         """Audio or frames, after one embedding and all that it needs."""
-        source = EMBEDDINGS[name].source
+        takes = EMBEDDINGS[name].source
         before: Chain = ()
-        if source is Source.UBM_STATISTICS:
+        if takes is Source.UBM_STATISTICS:
             data = self.features(data)
-            before = self.through_ubm(data)
-        elif source is Source.CEPSTRA:
+            before = self.chain_with_ubm(data)
+        elif takes is Source.CEPSTRA:
             data = self.features(data) if self.config.latent.frames else data
             before = mfcc_steps(data, self.config)
         elif not data.is_audio:
             raise ApldaError(f"{data.source} holds {data.level}, and the embedding {name} needs audio; give it that")
-        return self.advance(*self.through_embedding(name, data, before))
+        return self.advance(*self.chain_with_embedding(name, data, before))
 
     def vectors(self, data: Dataset) -> Dataset:
         """A vector for each recording. Those of several embeddings are joined."""
         config = self.config
         if data.level is Level.VECTORS:
             return data
-        if config.mfcc.centred_frames:
+        if config.mfcc.centred_frames:  # the MFCC step itself then gives one vector, and there is no embedding
             return self.features(data)
         if data.is_audio:
             _check_sizes(config)
@@ -125,7 +128,7 @@ class Stages:
             names = " and ".join(config.embedding)
             raise UsageError(f"{names} take audio at different rates or with different channels; make mfcc agree")
         steps = (*shared.steps, Branches(branches, widths=tuple(one.width for one in embedded)))
-        return self._kept(shared, steps, lambda _: _side_by_side(embedded))
+        return self._cached_dataset(shared, steps, lambda _: _side_by_side(embedded))
 
 
 def _side_by_side(datasets: Sequence[Dataset]) -> Iterator[Part]:

@@ -140,3 +140,24 @@ def test_windows_follow_a_change_of_voice(model):
     assert column("one.csv", "score", float)[0] == pytest.approx(float(column("s.csv", "score")[1]), abs=0.2)
     assert "something else" in refused("score", model, "talk.wav", "--window", 2, "--audacity", "labels.txt")
     assert "lengthen" in refused("score", model, "talk.wav", "--window", 0.001, code=2)
+
+
+def test_calibrated_trials_are_honest_log_likelihood_ratios():
+    aplda("train", "system", write_vectors("train.npz", *clusters(classes=20, each=40, spread=1.2)), "-o", "model")
+    write_vectors("test.npz", *clusters(classes=20, each=40, spread=1.2, seed=1))
+    aplda("verify", "model", "test.npz", "-o", "calibrated.csv")
+    aplda("verify", "model", "test.npz", "--raw", "-o", "raw.csv")
+    raw, calibration = np.array(column("raw.csv", "score", float)), summary("inspect", "model")["calibration"]
+    expected = calibration["slope"] * raw + calibration["offset"]
+    np.testing.assert_allclose(column("calibrated.csv", "score", float), expected, atol=1e-4)
+    measured = summary("evaluate", "calibrated.csv", "--p-target", 0.5)
+    assert measured["cllr"] < 0.5 and measured["actual_dcf"] < measured["min_dcf"] + 0.03
+
+
+def test_smoothing_spreads_a_share_of_the_between_class_covariance(plda):
+    aplda("train", "plda", "train.npz", "--set", "plda.smoothing=0.3", "-o", "smoothed")
+    between = plda.F_ @ plda.F_.T
+    plda.F_ = np.linalg.cholesky(0.7 * between + 0.3 * np.trace(between) / 6 * np.eye(6))
+    (vectors, labels), test = clusters(classes=8), np.ones(6)
+    expected = [ratio(plda, vectors[labels == k], test) for k in range(8)]
+    np.testing.assert_allclose(acoustic_plda.load("smoothed").scores(test)[0], expected, atol=1e-6)

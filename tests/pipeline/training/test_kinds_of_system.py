@@ -1,5 +1,5 @@
 import pytest
-from helpers import SMALL, aplda, column, refused, summary
+from helpers import SMALL, aplda, column, refused, sets, summary
 
 
 @pytest.mark.parametrize(
@@ -17,23 +17,21 @@ from helpers import SMALL, aplda, column, refused, summary
     ],
 )
 def test_every_kind_of_system_scores_raw_audio(voices, settings):
-    sets = [word for setting in settings.split() for word in ("--set", setting)]
-    aplda("train", "system", voices / "train", "-c", "quick", *SMALL, *sets, "-o", "model")
+    aplda("train", "system", voices / "train", "-c", "quick", *SMALL, *sets(settings), "-o", "model")
     accuracy = summary("score", "model", voices / "test", "--criterion", "all", "-o", "scores.csv")["accuracy"]
     assert next(iter(accuracy.values())) > 50  # twice chance
 
 
 def test_latent_frames_stage_by_stage(voices):
     aplda("extract", "mfcc", voices / "train", "-o", "features")
-    sets = ("--set", "plda.rank=30", "--set", "plda.iterations=1")
-    aplda("train", "plda", "features", *sets, "-o", "transform")
+    aplda("train", "plda", "features", *sets("plda.rank=30 plda.iterations=1"), "-o", "transform")
     assert (
         "2352 frames of 30 values"
         in aplda("extract", "latent", "features", "--model", "transform", "-o", "latent").stdout
     )
     aplda("train", "gmm", "latent", "--set", "gmm.mixtures=4", "-o", "staged")
-    sets = ("--set", "latent.frames=true", "--set", "latent.ratio=1.5", "--set", "gmm.mixtures=4")
-    aplda("train", "system", voices / "train", "-c", "paper", "--set", "classifier=gmm", *sets, "-o", "system")
+    settings = sets("classifier=gmm latent.frames=true latent.ratio=1.5 gmm.mixtures=4")
+    aplda("train", "system", voices / "train", "-c", "paper", *settings, "-o", "system")
     for name in ("staged", "system"):
         aplda("score", name, voices / "test", "--criterion", "all", "-o", f"{name}.csv")
     assert column("staged.csv", "score") == column("system.csv", "score")

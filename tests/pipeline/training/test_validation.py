@@ -1,7 +1,10 @@
+import re
+
 import numpy as np
 import pytest
-from helpers import aplda, clusters, summary, write_vectors
+from helpers import aplda, clusters, sets, summary, write_vectors
 
+import acoustic_plda
 from acoustic_plda.pipeline.training import held_out
 
 
@@ -59,3 +62,19 @@ def test_large_data_is_sampled_and_says_so(monkeypatch):
     monkeypatch.setattr(held_out, "MAX_ROWS", 24)
     estimate = summary("train", "system", write_vectors("train.npz", *clusters(classes=9)), "-o", "model")["estimate"]
     assert estimate["tested"] == 24 and "only 4 of the 9 classes" in estimate["optimistic"]
+
+
+def test_auto_shrinkage_follows_the_data():
+    def chosen(vectors, labels):
+        data = write_vectors("v.npz", vectors, labels, sessions=np.arange(len(labels)) % 3)
+        said = aplda("train", "system", data, "--set", "projections=none", "-o", "model").stderr
+        value = float(re.search(r"shrinkage chosen on held-out data: ([\d.]+)", said)[1])
+        aplda("train", "system", data, *sets(f"projections=none plda.shrinkage={value}"), "-o", "fixed")
+        np.testing.assert_allclose(*(acoustic_plda.load(name).scores(vectors) for name in ("model", "fixed")))
+        return value
+
+    # With few vectors and a round covariance, the identity is the better guess.
+    assert chosen(*clusters(classes=20, each=6, size=60, spread=0.5)) >= 0.75
+    # With many vectors, and one direction of noise that hides the classes, the covariance must be trusted.
+    vectors, labels = clusters(classes=10, each=90, size=6, spread=1)
+    assert chosen(vectors + np.random.default_rng(1).normal(0, 4, (900, 1)), labels) <= 0.02
