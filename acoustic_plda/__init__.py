@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from acoustic_plda.api.saved_model import SavedModel, load
     from acoustic_plda.errors import ApldaError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["PLDA", "ApldaError", "LocalPLDA", "MixturePLDA", "SavedModel", "load"]
 
 _MODULE_OF = {

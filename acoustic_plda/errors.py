@@ -1,6 +1,9 @@
 """The one family of errors. A message names the file, the value and a remedy."""
 
+import logging
 from collections.abc import Collection, Iterable
+
+log = logging.getLogger(__name__)
 
 
 class ApldaError(Exception):
@@ -31,6 +34,13 @@ class AudioError(ApldaError):
 
 class SegmentError(AudioError):
     """One segment cannot be used, though the others of its file may be."""
+
+
+def warn_or_refuse(message: str, *, remedy: str, strict: bool) -> None:
+    """For a part of an input that is left out."""
+    if strict:
+        raise ApldaError(f"{message}; {remedy}, or leave out --strict")
+    log.warning("%s", message)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

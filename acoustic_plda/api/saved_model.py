@@ -14,12 +14,13 @@ from acoustic_plda.frontend.decode import MAX_RATE, MIN_RATE
 from acoustic_plda.frontend.segments import WHOLE_FILE
 from acoustic_plda.levels import Extracted, Level, Waveform, join_batches
 from acoustic_plda.models.classifier import Criterion
-from acoustic_plda.pipeline.chain.step import front_end_of
+from acoustic_plda.pipeline.chain.step import audio_format_of, front_end_of
 from acoustic_plda.pipeline.chain.storage import load_model
 from acoustic_plda.pipeline.data.audio import read_segments
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import Options, Part, apply_to_part, process
-from acoustic_plda.pipeline.data.inputs import open_data
+from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
+from acoustic_plda.pipeline.data.inputs import Reading, open_data
 from acoustic_plda.pipeline.data.outside import vector_dataset
 from acoustic_plda.pipeline.engines.workers import Workers
 from acoustic_plda.pipeline.inference.scoring import score_blocks
@@ -87,6 +88,7 @@ class SavedModel:
             return list(checked(self._from_signals(signals, sample_rate)))
         data = self._open(inputs).originals()
         steps = data.remaining(self._model.steps, self._name)
+        data = with_a_row_for_each_channel(data, steps)
         with Workers() as workers:
             parts = list(process(data, steps, checked, workers, Options(), label=""))
         # A file's segments are decoded together, wherever they stand in a list, so the order must be restored.
@@ -97,7 +99,7 @@ class SavedModel:
     def _open(self, inputs: Any) -> Dataset:
         paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         if isinstance(paths[0], str | os.PathLike):
-            return open_data([os.fspath(path) for path in paths])
+            return open_data([os.fspath(path) for path in paths], Reading(dimension_names=self._model.dimension_names))
         if front_end_of(self._model.steps):
             raise UsageError(f"{self._name} takes audio; give files, or signals with their sample_rate")
         return vector_dataset(VectorFile(np.atleast_2d(np.asarray(inputs, float))), "the array")
@@ -112,6 +114,8 @@ class SavedModel:
         results = []
         for number, signal in enumerate(signals):
             waveform = _as_waveform(np.asarray(signal), rate, number)
+            if waveform.n_channels > 1 and audio_format_of(front_end).channels == "each":
+                raise UsageError(f"{self._name} scores each channel alone; give signal {number} as one for each")
             (result,), _ = read_segments(front_end, waveform, [WHOLE_FILE], first_steps=[()])
             if isinstance(result, SegmentError):
                 raise ApldaError(f"input {number}: {result}")

@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ def harmless(text: str) -> str:
 
 
 class _Console(logging.Handler):
-    """Holds messages back under --quiet, until the run turns out not to be a success."""
+    """Holds messages back under --quiet, until the run turns out not to be a success. Urgent ones are not held."""
 
     def __init__(self, quiet: bool) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class _Console(logging.Handler):
         notable = record.levelno >= logging.WARNING
         text = harmless(record.getMessage())
         line = f"{record.levelname.lower()}: {text}" if notable else text
-        if not self.quiet:
+        if not self.quiet or getattr(record, "urgent", False):
             print(line, file=sys.stderr)
         elif notable:
             self.held.append(line)
@@ -65,8 +65,23 @@ def logging_to(quiet: bool) -> Iterator[tuple[_Console, list[str]]]:
         log.handlers = []
 
 
+class _LogFile(logging.FileHandler):
+    """A log that cannot be written, as on a full disk, costs one warning, and the run goes on without it."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        error = sys.exception()
+        log.removeHandler(self)
+        with suppress(OSError):
+            self.close()
+        reason = error.strerror if isinstance(error, OSError) else error
+        message = (
+            f"the log {self.baseFilename} cannot be written ({reason}); free some space, or give another --log-file"
+        )
+        log.warning("%s", message, extra={"urgent": True})
+
+
 def add_log_file(path: Path) -> None:
-    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler = _LogFile(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
     log.addHandler(handler)
 

@@ -35,10 +35,15 @@ def import_command(
 def export_command(
     job: o.Job,
     source: Annotated[str, typer.Argument(help="A PLDA model, or vectors.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for a model; NAME.ark for vectors.")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", help="A folder for a model; for vectors, NAME.ark, .npz, .npy, .csv, .tsv or .mat."
+        ),
+    ],
     text: Annotated[bool, typer.Option("--text", help="Write text, not binary.")] = False,
 ) -> o.Summary:
-    """Write a model or vectors in Kaldi's formats."""
+    """Write a model in Kaldi's formats, or vectors for other tools."""
     from acoustic_plda.commands.export import export
 
     return export(job, source, output, text=text)

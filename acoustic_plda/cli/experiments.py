@@ -54,13 +54,18 @@ def evaluate_command(
     table: Annotated[Path, typer.Argument(help="What aplda score or aplda verify wrote.")],
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page.")] = None,
     p_target: Annotated[float, typer.Option(min=1e-6, max=1 - 1e-6, help="The prior of a target, for DCF.")] = 0.01,
+    model: Annotated[
+        Path | None, typer.Option(help="The model that scored, to tell its classes from strangers.")
+    ] = None,
 ) -> o.Summary:
     """Measure accuracy, confusion, EER, DCF and Cllr."""
     from acoustic_plda.experiments import evaluation
     from acoustic_plda.experiments.report import is_report
+    from acoustic_plda.pipeline.chain.storage import load_model
 
-    with job.claim(report, [table], is_report):
-        summary, page = evaluation.evaluate(table, p_target, draw=report is not None)
+    class_names = load_model(model)[0].classes if model else None
+    with job.claim(report, [table, model], is_report):
+        summary, page = evaluation.evaluate(table, p_target, class_names=class_names, draw=report is not None)
         job.stop_if_strict(summary)
         if report:
             page.save(report)

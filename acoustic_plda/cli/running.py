@@ -5,7 +5,6 @@ import functools
 import inspect
 import json
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -18,6 +17,7 @@ import typer
 
 from acoustic_plda.cli.console import Tracker, add_log_file, harmless, log, logging_to
 from acoustic_plda.cli.options import Job, Summary
+from acoustic_plda.cli.stopping import Stopped, stoppable
 from acoustic_plda.errors import ApldaError, UsageError
 
 PARTIAL = 3  # the exit code of a run that left some inputs out
@@ -43,24 +43,6 @@ class Shared:
 _FOR_ALL = ("as_json", "quiet", "log_file")
 _FOR_JOBS = ("jobs", "scheduler", "strict", "force")
 _FOR_INCREMENTAL = ("incremental", "retry_failed")
-
-
-class Stopped(BaseException):
-    """SIGTERM or SIGINT arrived."""
-
-
-def _stop(number: int, _: object) -> None:
-    raise Stopped(number)
-
-
-@contextmanager
-def _stoppable() -> Iterator[None]:
-    earlier = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 def command(
@@ -132,7 +114,7 @@ def _explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, ApldaError):
         return error.exit_code, str(error)
     if isinstance(error, Stopped):
-        return 128 + error.args[0], "stopped; earlier outputs are intact, and the same command resumes"
+        return error.exit_code, "stopped; earlier outputs are intact, and the same command resumes"
     if isinstance(error, ConnectionError):
         return 1, f"{error}; once it is back, the same command resumes"
     if isinstance(error, OSError):
@@ -143,18 +125,33 @@ def _explain(error: BaseException) -> tuple[int, str]:
 
 
 def _run(call: Callable[[], Summary], shared: Shared, table_on_stdout: bool) -> int:
+    """Returns the exit code."""
     started = time.perf_counter()
     stream = sys.stderr if table_on_stdout else sys.stdout
     with logging_to(shared.quiet) as (console, warnings):
+
+        def finish(code: int, facts: dict[str, Any]) -> int:
+            log.debug("exit code %d", code)
+            if code:
+                console.release_held()
+            if shared.as_json:
+                seconds = round(time.perf_counter() - started, 3)
+                print(json.dumps(facts | {"warnings": warnings, "seconds": seconds, "exit_code": code}), file=stream)
+            return code
+
+        def fail(error: BaseException) -> int:
+            code, message = _explain(error)
+            log.error("%s", message)
+            return finish(code, {"error": message})
+
         try:
             if shared.log_file:
                 add_log_file(shared.log_file)
-            with _stoppable():
+            with stoppable(report=fail):
                 summary = call()
-            code = PARTIAL if summary.failed else 0
-            report = dict(summary.facts)
+            facts = dict(summary.facts)
             if summary.inputs or shared.incremental:
-                report |= {"inputs": summary.inputs, "failed": summary.failed, "failures": summary.failures}
+                facts |= {"inputs": summary.inputs, "failed": summary.failed, "failures": summary.failures}
             if summary.failed:
                 log.warning("%d of %d inputs were left out", summary.failed, summary.inputs)
             for line in summary.lines:
@@ -165,13 +162,5 @@ def _run(call: Callable[[], Summary], shared: Shared, table_on_stdout: bool) -> 
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
         except (ApldaError, OSError, MemoryError, Stopped) as error:
-            code, message = _explain(error)
-            log.error("%s", message)
-            report = {"error": message}
-        log.debug("exit code %d", code)
-        if code:
-            console.release_held()
-    if shared.as_json:
-        seconds = round(time.perf_counter() - started, 3)
-        print(json.dumps(report | {"warnings": warnings, "seconds": seconds, "exit_code": code}), file=stream)
-    return code
+            return fail(error)
+        return finish(PARTIAL if summary.failed else 0, facts)

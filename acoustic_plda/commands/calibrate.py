@@ -7,7 +7,7 @@ from pathlib import Path
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.errors import DataError, UsageError
 from acoustic_plda.pipeline.chain.storage import save_model
-from acoustic_plda.pipeline.data.inputs import choose_split, open_data
+from acoustic_plda.pipeline.data.inputs import choose_split
 from acoustic_plda.pipeline.inference import calibration
 from acoustic_plda.pipeline.inference.scoring import Scorer
 
@@ -30,13 +30,15 @@ def calibrate(
     scorer.require_classes()
     class_names, summary = set(scorer.model.classes), Summary()
     with job.claim(output, [scorer.name, *data, *strangers]):
-        dataset = choose_split(open_data(data, labels=labels), split, "train")
+        dataset = choose_split(job.open_data(data, labels=labels, model=scorer.model), split, "train")
         dataset.rows.check_labelled(dataset.source)
         if class_names.isdisjoint(dataset.rows.label[dataset.rows.ok]):
             raise DataError(f"no label of {data[0]} is a class of {scorer.name}; give recordings of its classes")
         known, outsiders = job.prepare(scorer, dataset, summary), None
         if strangers:
-            outsiders = job.prepare(scorer, choose_split(open_data(strangers), None, "strangers"), summary)
+            outsiders = job.prepare(
+                scorer, choose_split(job.open_data(strangers, model=scorer.model), None, "strangers"), summary
+            )
             if not_strangers := class_names.intersection(outsiders.rows.label):
                 raise DataError(f"{strangers[0]} holds the known class {max(not_strangers)}; remove it")
         result = calibration.calibrate(scorer.model, scorer.name, scorer.criteria[0], known, outsiders, false_accepts)

@@ -1,5 +1,6 @@
 """aplda enroll: add, extend and remove a model's classes."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.errors import UsageError, suggest
 from acoustic_plda.pipeline.chain.storage import save_model
-from acoustic_plda.pipeline.data.inputs import canonical, choose_split, open_data
+from acoustic_plda.pipeline.data.inputs import canonical, choose_split
 from acoustic_plda.pipeline.inference import enrolment
 from acoustic_plda.pipeline.inference.scoring import Scorer
 
@@ -25,7 +26,7 @@ def enroll(
 ) -> Summary:
     if not data and not remove:
         raise UsageError("there is nothing to do; give DATA to enrol, or --remove CLASS")
-    summary = Summary()
+    summary, remove = Summary(), [unicodedata.normalize("NFC", name) for name in remove]  # as labels are
     with job.claim(output, [path, *data]):
         scorer = Scorer.open(path, criteria=())
         classifier, before = scorer.model.get_classifier(), set(scorer.model.classes)
@@ -35,7 +36,7 @@ def enroll(
             raise UsageError(f"{path} has no class {absent[0]!r}; {suggest(absent[0], scorer.model.classes)}")
         model = scorer.model.with_only(() if drop_all else before - set(remove))
         if data:
-            dataset = canonical(choose_split(open_data(data, labels=labels), split, "train"))
+            dataset = canonical(choose_split(job.open_data(data, labels=labels, model=scorer.model), split, "train"))
             dataset.rows.check_labelled(dataset.source)
             prepared = job.prepare(scorer, dataset, summary)
             summary.facts["extended"] = len(set(model.classes) & set(prepared.rows.label))

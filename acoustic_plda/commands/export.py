@@ -1,4 +1,4 @@
-"""aplda export: a PLDA model, or vectors, in Kaldi's formats."""
+"""aplda export: a PLDA model for Kaldi, or vectors for other tools."""
 
 import io
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from acoustic_plda.arrays import Array
+from acoustic_plda.commands.data_outputs import write_for_other_tools
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import check_replaceable, never_ours, results_folder
 from acoustic_plda.errors import ApldaError
@@ -17,10 +18,10 @@ from acoustic_plda.models.projections import LengthNorm, Projection
 from acoustic_plda.pipeline.chain.catalogue.embeddings import embedding_steps
 from acoustic_plda.pipeline.chain.step import Chain, as_vectors
 from acoustic_plda.pipeline.chain.storage import load_model
-from acoustic_plda.pipeline.data.inputs import open_data
 from acoustic_plda.store import kaldi_objects as kaldi
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import is_artifact, read_container
+from acoustic_plda.store.vector_writers import WRITERS
 
 
 def export(job: Job, source: str, output: Path, *, text: bool) -> Summary:
@@ -30,14 +31,20 @@ def export(job: Job, source: str, output: Path, *, text: bool) -> Summary:
 
 
 def _export_vectors(job: Job, source: str, output: Path, text: bool) -> Summary:
-    data, summary = open_data([source]), Summary(facts={"output": str(output)})
-    if data.level is not Level.VECTORS or output.suffix != ".ark":
+    data, summary = job.open_data([source]), Summary(facts={"output": str(output)})
+    if data.level is not Level.VECTORS or output.suffix.lower() not in WRITERS:
         raise ApldaError(
-            f"{source} holds {data.level}, to be written to {output}; export a model, or vectors to NAME.ark"
+            f"{source} holds {data.level}, to be written to {output}; "
+            f"export a model, or vectors to a file that ends in {', '.join(WRITERS)}"
         )
     data = data.originals()
     summary.count(data.rows)
     job.stop_if_strict(summary)
+    if output.suffix.lower() != ".ark":
+        with job.claim(output, [source], never_ours):
+            write_for_other_tools(output, data)
+        summary.lines.append(f"{output}: {data.n_items} vectors")
+        return summary
     if len(set(data.rows.id)) < len(data):
         raise ApldaError(f"segments of {source} share an id, and Kaldi's keys must differ; give its list an id column")
     data = data[data.rows.ok]

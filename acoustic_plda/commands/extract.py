@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from acoustic_plda.commands.data_outputs import check_can_hold, is_extracted, keeps_chain, save_extracted
 from acoustic_plda.commands.incremental.extracted import update_extracted
 from acoustic_plda.commands.incremental.history import require_audio
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.commands.request import STAGE_PRESET, Request
 from acoustic_plda.config.loading import flatten
 from acoustic_plda.config.schema import Config
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.models.embeddings.ivector import IvectorExtractor
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.plda.classifier import PldaClassifier
@@ -17,11 +18,13 @@ from acoustic_plda.models.projections import Projection
 from acoustic_plda.pipeline.chain.catalogue.embeddings import build_pooled, build_supervector
 from acoustic_plda.pipeline.chain.frame_level import FrameClassifier, PerFrame
 from acoustic_plda.pipeline.chain.model import Model
-from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
+from acoustic_plda.pipeline.data.artifacts import load_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import extracted_parts
 from acoustic_plda.pipeline.training.front_end import augmentation_of, mfcc_steps, shared_steps
+from acoustic_plda.pipeline.training.leakage import learns_from_labels
 from acoustic_plda.pipeline.training.settings import build_config
+from acoustic_plda.store.container import is_artifact
 
 
 def _mfcc(request: Request, data: Dataset) -> Model:
@@ -46,16 +49,26 @@ def _config_after(earlier: Model, request: Request, data: Dataset, embedding: st
     )
 
 
+def _learned(model: Model) -> tuple[str, ...]:
+    """The classes whose labels the model's steps have learned from."""
+    return model.classes if learns_from_labels(model.steps) else ()
+
+
 def _ivectors(request: Request, data: Dataset) -> Model:
     extractor = request.earlier_model(data, through=IvectorExtractor)
     config = _config_after(extractor, request, data, "ivector")
-    return Model(extractor.steps, config.model_dump(mode="json"), extractor.inputs)
+    return Model(extractor.steps, config.model_dump(mode="json"), extractor.inputs, classes=_learned(extractor))
 
 
 def _supervectors(request: Request, data: Dataset) -> Model:
     ubm = request.earlier_model(data, through=Gmm)
     config = _config_after(ubm, request, data, "supervector")
-    return Model((*ubm.steps, build_supervector(ubm.steps, config)), config.model_dump(mode="json"), ubm.inputs)
+    return Model(
+        (*ubm.steps, build_supervector(ubm.steps, config)),
+        config.model_dump(mode="json"),
+        ubm.inputs,
+        classes=_learned(ubm),
+    )
 
 
 def _latent(request: Request, data: Dataset) -> Model:
@@ -66,9 +79,9 @@ def _latent(request: Request, data: Dataset) -> Model:
         raise ApldaError(f"{request.model} is not one PLDA of rank 1 or more; make one with 'aplda train plda'")
     step = Projection("latent", plda.mean, plda.latent)
     if isinstance(classifier, FrameClassifier):
-        return Model((*model.steps, PerFrame(step)), model.config, model.inputs)
+        return Model((*model.steps, PerFrame(step)), model.config, model.inputs, classes=model.classes)
     # The projections are in the chain by now, and a later stage must not repeat them.
-    return Model((*model.steps, step), model.config | {"projections": []}, model.inputs)
+    return Model((*model.steps, step), model.config | {"projections": []}, model.inputs, classes=model.classes)
 
 
 # For each subcommand, what gives the chain that its output will have passed.
@@ -84,18 +97,26 @@ _CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {
 def extract(request: Request, subcommand: str) -> Summary:
     job, output = request.job, request.output
     summary = Summary(facts={"output": str(output)})
-    with request.opened("all") as data:
+    # Release 0.1.0 wrote an artifact whatever the suffix, and an incremental output goes on as it began.
+    holds_chain = keeps_chain(output) or (job.incremental and is_artifact(output))
+    if job.incremental and not holds_chain:
+        raise UsageError(
+            f"--incremental cannot add to a {output.suffix} file; name the output NAME.npz, or NAME.vectors"
+        )
+    with request.opened("all", is_extracted) as data:
         chain = _CHAINS[subcommand](request, data)
+        if not holds_chain:
+            check_can_hold(output, chain.steps[-1].gives)
         config = build_config(flatten(chain.config, "the chain's config"))
-        options = replace(job.options, augmentation=augmentation_of(config))
+        options = replace(job.options, augmentation=augmentation_of(config) if holds_chain else None)
         if not data.is_audio:
             chain = replace(chain, inputs=chain.inputs | {"data": data.fingerprint})
         if job.incremental:
             require_audio(data)
             update_extracted(job, data, chain, output, options, summary)
+            result = load_dataset(output)
         else:
-            save_dataset(output, chain, extracted_parts(data, chain.steps, output, job.workers, options))
-        result = load_dataset(output)
+            result = save_extracted(output, chain, extracted_parts(data, chain.steps, output, job.workers, options))
     rows = result.rows
     if not job.incremental:
         summary.count(rows)

@@ -39,4 +39,8 @@ def describe(path: Path) -> Json:
         facts |= {"rows": len(data), "failed": int((~data.rows.ok).sum()), str(data.level): len(data.data)}
         facts |= {"dimensions": data.width, "classes": sorted(set(data.rows.label) - {""})}
     outline = {field.name: _outline(getattr(model, field.name)) for field in fields(model) if field.name != "config"}
-    return facts | {name: value for name, value in outline.items() if value} | {"config": model.config}
+    return (
+        facts
+        | {name: value for name, value in outline.items() if value and name not in facts}
+        | {"config": model.config}
+    )

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +14,11 @@ from acoustic_plda import __version__
 from acoustic_plda.commands.outputs import check_replaceable, locked
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
+from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.storage import stored_types
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import Options, strict_error
+from acoustic_plda.pipeline.data.inputs import Reading, open_data
 from acoustic_plda.pipeline.engines.workers import Workers
 from acoustic_plda.pipeline.engines.workspace import Workspace
 from acoustic_plda.pipeline.inference.prepared import Prepared, prepare
@@ -103,6 +105,21 @@ class Job:
             shutil.rmtree(root, ignore_errors=True)
             raise
         shutil.rmtree(root, ignore_errors=True)
+
+    def open_data(
+        self,
+        arguments: Sequence[str],
+        *,
+        labels: str = "auto",
+        model: Model | None = None,
+        class_names: Collection[str] | None = None,
+    ) -> Dataset:
+        """DATA, as a ``model`` takes it if there is one. The other arguments are those of Reading."""
+        dimension_names = model.dimension_names if model else ()
+        reading = Reading(
+            labels=labels, class_names=class_names, dimension_names=dimension_names, strict=self.options.strict
+        )
+        return open_data(arguments, reading)
 
     def stop_if_strict(self, summary: Summary) -> None:
         """For a command whose inputs can fail without passing through a chain."""

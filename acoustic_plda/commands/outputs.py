@@ -5,13 +5,14 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from acoustic_plda.errors import ApldaError, BusyError
+from acoustic_plda.errors import ApldaError, BusyError, some
 from acoustic_plda.store.atomic import beside, replacing
+from acoustic_plda.store.tables import first_line_names
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +67,23 @@ def writing(output: Path | None) -> Iterator[BinaryIO]:
 def never_ours(_: Path) -> bool:
     """For outputs that a user may have edited, or that another tool may have written."""
     return False
+
+
+def is_table_of(columns: Sequence[str], optional: Collection[str] = ()) -> Callable[[Path], bool]:
+    """Knows a table that we wrote. If a user has added columns to one, it raises an error that names them."""
+
+    def is_ours(path: Path) -> bool:
+        names = first_line_names(path)
+        if not set(columns) <= set(names):
+            return False
+        if added := [name for name in names if name not in (*columns, *optional)]:
+            raise ApldaError(
+                f"{path} has the added column {some(added)}, which writing it again would lose; "
+                "keep your columns in a copy, or pass --force to drop them"
+            )
+        return True
+
+    return is_ours
 
 
 def check_replaceable(path: Path, inputs: Iterable[str | Path], is_ours: Callable[[Path], bool], force: bool) -> None:

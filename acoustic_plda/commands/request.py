@@ -1,8 +1,9 @@
 """The arguments that every train and extract command has."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from acoustic_plda.commands.job import Job
@@ -12,8 +13,10 @@ from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.storage import load_model
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.inputs import canonical, choose_split, open_data
+from acoustic_plda.pipeline.data.duplicates import warn_of_overlap
+from acoustic_plda.pipeline.data.inputs import canonical, choose_split
 from acoustic_plda.pipeline.training.choice import Choice
+from acoustic_plda.store.container import is_artifact
 
 STAGE_PRESET = "paper"  # for a command that runs one stage, where nothing else gives a config
 
@@ -28,16 +31,26 @@ class Request:
     model: Path | None = None
     split: str | None = None
 
+    @cached_property
+    def _stored_model(self) -> tuple[Model, str]:
+        assert self.model is not None
+        return load_model(self.model, whole=False)
+
     @contextmanager
-    def opened(self, default_split: str) -> Iterator[Dataset]:
+    def opened(self, default_split: str, is_ours: Callable[[Path], bool] = is_artifact) -> Iterator[Dataset]:
         """Claim the output, and open the data."""
-        with self.job.claim(self.output, [*self.data, self.model, self.choice.name, self.labels]):
-            yield canonical(choose_split(open_data(self.data, labels=self.labels), self.split, default_split))
+        with self.job.claim(self.output, [*self.data, self.model, self.choice.name, self.labels], is_ours):
+            model = self._stored_model[0] if self.model else None
+            whole = self.job.open_data(self.data, labels=self.labels, model=model)
+            chosen = choose_split(whole, self.split, default_split)
+            if len(chosen) < len(whole) and default_split == "train":
+                in_training = whole.rows.split == chosen.rows.split[0]
+                warn_of_overlap(whole, [(in_training, ~in_training)])
+            yield canonical(chosen)
 
     def earlier_model(self, data: Dataset, *, through: type[Gmm | IvectorExtractor] | None = None) -> Model:
         """What --model names, with its steps cut after the one of this type. They must continue the data's."""
-        assert self.model is not None
-        model, fingerprint = load_model(self.model, whole=False)
+        model, fingerprint = self._stored_model
         steps = model.steps
         if through:
             found = model.steps_through(through)

@@ -2,23 +2,22 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from acoustic_plda.commands.incremental.history import require_audio
 from acoustic_plda.commands.incremental.scores import update_scores
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.commands.outputs import never_ours, writing
+from acoustic_plda.commands.outputs import is_table_of, never_ours, writing
 from acoustic_plda.corpora.manifest import OK, UNKNOWN
 from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.frontend.decode import UNREADABLE
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.inputs import choose_split, open_data
+from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
+from acoustic_plda.pipeline.data.inputs import choose_split
 from acoustic_plda.pipeline.inference.scoring import Scorer, ScoreRow
 from acoustic_plda.pipeline.inference.tally import Tally
 from acoustic_plda.store.audacity import Span, audacity_labels
 from acoustic_plda.store.table_writer import TableWriter
-from acoustic_plda.store.tables import has_columns
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +40,13 @@ def score(
     summary = Summary(facts={"output": output and str(output), "model": scorer.fingerprint})
     tally = Tally(frozenset(scorer.model.classes))
     inputs = [*data, scorer.name, labels]
-    is_score_table = partial(has_columns, columns=ScoreRow._fields)
-    with job.claim(output, inputs, is_score_table), job.claim(audacity, inputs, never_ours):
-        dataset = choose_split(open_data(data, labels=labels, class_names=scorer.model.classes), split, "test")
-        if audacity and (not dataset.is_audio or len(set(dataset.rows.path)) > 1):
-            raise UsageError(f"--audacity labels one recording, and {dataset.source} is not one; give a single file")
+    with job.claim(output, inputs, is_table_of(ScoreRow._fields)), job.claim(audacity, inputs, never_ours):
+        dataset = job.open_data(data, labels=labels, model=scorer.model, class_names=scorer.model.classes)
+        dataset = choose_split(dataset, split, "test")
+        if audacity and not _is_one_signal(with_a_row_for_each_channel(dataset, scorer.model.steps)):
+            raise UsageError(
+                f"--audacity labels one recording, and {dataset.source} is not one; give a single file and channel"
+            )
         _note_threshold(scorer)
         if job.incremental and output:
             require_audio(dataset)
@@ -54,6 +55,10 @@ def score(
             _write_all(job, scorer, dataset, output, audacity, summary, tally)
     _summarise(summary, tally, output)
     return summary
+
+
+def _is_one_signal(data: Dataset) -> bool:
+    return data.is_audio and len(set(zip(data.rows.path, data.rows.channel, strict=True))) == 1
 
 
 def _note_threshold(scorer: Scorer) -> None:

@@ -8,6 +8,7 @@ from acoustic_plda.levels import Level
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.chain.model import Json, Model
 from acoustic_plda.pipeline.chain.storage import save_model
+from acoustic_plda.pipeline.data.duplicates import warn_of_two_labels
 from acoustic_plda.pipeline.training.stages import Stages
 from acoustic_plda.pipeline.training.system import train_system
 
@@ -35,6 +36,7 @@ def _train_model(request: Request, classifier: str | None) -> Summary:
         config = request.choice.resolve(default=default, earlier=data.config, steps=data.steps, forced=forced)
         with job.workspace(request.output, data) as workspace:
             model, rows = train_system(Stages(config, workspace, job.options), data)
+            warn_of_two_labels(data)
             return _save(request, model, rows)
 
 

@@ -1,31 +1,28 @@
 """aplda verify: a log-likelihood ratio for each pair of an enrolled class, or recording, and a test input."""
 
 import logging
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from acoustic_plda.arrays import Array, slices, thinning
 from acoustic_plda.commands.job import MAX_NAMED, Job, Summary
-from acoustic_plda.commands.outputs import writing
+from acoustic_plda.commands.outputs import is_table_of, writing
 from acoustic_plda.corpora.manifest import Manifest, indices_in
 from acoustic_plda.errors import DataError, UsageError
 from acoustic_plda.levels import Extracted
 from acoustic_plda.models.classifier import Classifier, ScoreKind
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.inputs import choose_split, open_data
+from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
+from acoustic_plda.pipeline.data.inputs import choose_split
 from acoustic_plda.pipeline.inference.enrolment import with_enrolled
 from acoustic_plda.pipeline.inference.prepared import Prepared, prepare
 from acoustic_plda.pipeline.inference.scoring import Scorer
 from acoustic_plda.pipeline.inference.verification import Cohort, PairScorer, every_pair, with_recordings_enrolled
 from acoustic_plda.store.table_writer import TableWriter
-from acoustic_plda.store.tables import has_columns
-from acoustic_plda.store.trials import Trials, read_trials
+from acoustic_plda.store.trials import KIND_COLUMN, Trials, read_trials
 
 log = logging.getLogger(__name__)
 
@@ -53,44 +50,49 @@ class Request:
 def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
     if len(scorer.criteria) > 1 or scorer.criteria[0].kind is not ScoreKind.RATIO:
         names = ", ".join(criterion.name for criterion in scorer.criteria)
-        raise UsageError(f"{names} is not one likelihood ratio; use PLDA, with --criterion OrdinCond")
+        raise UsageError(
+            f"{names} of {scorer.model.get_classifier().name} is not one likelihood ratio, which verification needs; "
+            "use a PLDA model, with --criterion OrdinCond"
+        )
     summary, output = Summary(facts={"model": scorer.fingerprint}), request.output
     inputs = [scorer.name, *request.data, *request.enroll, *request.cohort, request.trials]
-    with job.claim(output, inputs, partial(has_columns, columns=COLUMNS)):
+    with job.claim(output, inputs, is_table_of(COLUMNS, optional=[KIND_COLUMN])):
         enrolment = None
         if request.enroll:
-            data = choose_split(open_data(request.enroll, labels=request.enroll_labels), None, "train")
-            enrolment = job.prepare(scorer, _with_distinct_ids(data), summary)
+            data = choose_split(
+                job.open_data(request.enroll, labels=request.enroll_labels, model=scorer.model), None, "train"
+            )
+            enrolment = job.prepare(scorer, _with_distinct_ids(data, scorer), summary)
             labels = np.where(enrolment.rows.label == "", enrolment.rows.id, enrolment.rows.label)
             scorer = replace(scorer, model=with_enrolled(scorer.model.with_only(()), enrolment.batch, labels))
-        data = open_data(request.data, labels=request.labels, class_names=scorer.model.classes)
-        data = _with_distinct_ids(choose_split(data, request.split, "all" if request.trials else "test"))
+        data = job.open_data(request.data, labels=request.labels, model=scorer.model, class_names=scorer.model.classes)
+        data = _with_distinct_ids(choose_split(data, request.split, "all" if request.trials else "test"), scorer)
         results: Iterable[tuple[Trials, Array]]
         if request.trials:
-            trials = read_trials(request.trials)
+            known = {*scorer.model.classes, *data.rows.id, *(enrolment.rows.id if enrolment else ())}
+            trials = read_trials(request.trials, strict=job.options.strict).spelt_as(known)
             results = [(trials, _score_listed(job, scorer, request, trials, data, enrolment, summary))]
         else:
             scorer.require_classes()
             tests = job.prepare(scorer, data, summary)
             pairs = _pair_scorer(job, scorer, request, scorer.model.get_classifier(), tests)
             results = every_pair(pairs, scorer.model.classes, tests.rows)
-        summary.facts["trials"] = _write(output, results)
+        summary.facts["trials"] = _write(output, results, score_kind="normalised" if request.cohort else None)
     summary.lines.append(f"{output or 'stdout'}: {summary.facts['trials']} trials scored")
+    summary.facts["log_likelihood_ratios"] = not request.cohort
+    if request.cohort:
+        summary.lines.append("The scores are normalised against the cohort, and are not log-likelihood ratios.")
     return summary
 
 
-def _with_distinct_ids(data: Dataset) -> Dataset:
-    """Without augmented copies. Segments that share an id are told apart by their start, as ``ID@START``."""
-    data = data.originals()
-    counts = Counter(data.rows.id.tolist())
-    keys = data.rows.keys()
-    names = [name if counts[name] == 1 else f"{name}@{start:g}" for name, start in keys]
-    names = [unicodedata.normalize("NFC", name) for name in names]  # as trial lists are
-    return replace(data, rows=replace(data.rows, id=np.array(names, object)))
+def _with_distinct_ids(data: Dataset, scorer: Scorer) -> Dataset:
+    """Without augmented copies, and with a name for each row that a trial can use."""
+    data = with_a_row_for_each_channel(data.originals(), scorer.model.steps)
+    return replace(data, rows=replace(data.rows, id=np.array(data.rows.distinct_ids(), object)))
 
 
 def _read_cohort(job: Job, scorer: Scorer, request: Request) -> Cohort:
-    data = open_data(request.cohort, labels="none").originals()
+    data = job.open_data(request.cohort, labels="none", model=scorer.model).originals()
     cohort = prepare(scorer.model, scorer.name, data[thinning(len(data), MAX_COHORT)], job.workers, job.options)
     failed = cohort.failed[:MAX_NAMED]
     for name, status in zip(failed.id, failed.status, strict=True):
@@ -157,9 +159,10 @@ def _score_listed(
     return scores
 
 
-def _write(output: Path | None, results: Iterable[tuple[Trials, Array]]) -> int:
-    """Returns the number of trials that have a score."""
-    writer, n_scored = TableWriter(output.suffix if output else ".csv", COLUMNS), 0
+def _write(output: Path | None, results: Iterable[tuple[Trials, Array]], score_kind: str | None) -> int:
+    """Returns the number of trials that have a score. Scores that are not ratios get a column that says so."""
+    writer = TableWriter(output.suffix if output else ".csv", (*COLUMNS, KIND_COLUMN) if score_kind else COLUMNS)
+    n_scored = 0
     with writing(output) as file:
         file.write(writer.header())
         for trials, scores in results:
@@ -172,6 +175,8 @@ def _write(output: Path | None, results: Iterable[tuple[Trials, Array]]) -> int:
                     "score": writer.decimals(scores[run], places=6),
                     "target": targets[trials.target[run]],
                 }
+                if score_kind:
+                    cells[KIND_COLUMN] = np.repeat(writer.formatted([score_kind]), len(scores[run]))
                 file.write(writer.lines(cells))
             n_scored += int(np.isfinite(scores).sum())
     return n_scored

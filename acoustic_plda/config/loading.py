@@ -1,6 +1,7 @@
 """Build a config from a preset or a file, the settings of earlier stages, and overrides."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,18 @@ def flatten(tree: Any, source: str, prefix: str = "") -> Settings:
     return settings
 
 
+def overlaid(base: Settings, changes: Settings) -> Settings:
+    """``base`` with the ``changes``. Where they lower the sample rate under the base's top band edge, that follows."""
+    settings = base | changes
+    if "mfcc.sample_rate" in changes and "mfcc.high_hz" not in changes:
+        with suppress(TypeError, ValueError, ArithmeticError):  # there is no edge, or the schema will name the fault
+            edge, rate = float(base.get("mfcc.high_hz", "")), float(changes["mfcc.sample_rate"])
+            if edge > rate / 2 > 0:
+                earlier_rate = float(base.get("mfcc.sample_rate", _KEYS["mfcc.sample_rate"].default))
+                settings["mfcc.high_hz"] = edge * rate / earlier_rate
+    return settings
+
+
 def read_settings(name: str, base: Path = Path(), depth: int = 0) -> Settings:
     """The settings of a preset or a file, over those of the one that it ``extends``."""
     path = locate(name, "configs", base)
@@ -64,7 +77,7 @@ def read_settings(name: str, base: Path = Path(), depth: int = 0) -> Settings:
     for typed in list(tree) if isinstance(tree, dict) else []:
         if spelled(typed) == "extends" and (parent := tree.pop(typed)):
             inherited = read_settings(str(parent), path.parent, depth + 1)
-    return inherited | flatten(tree, str(path))
+    return overlaid(inherited, flatten(tree, str(path)))
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

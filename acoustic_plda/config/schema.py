@@ -52,6 +52,10 @@ def section(kind: type[Section]) -> Any:
 class MfccSettings(Section):
     sample_rate: Rate = key(16000, "Audio is resampled to this rate, in Hz.")
     adapt_rate: bool = key(False, "Lower the sample rate to that of most training files, if theirs is lower.")
+    adapt_band: bool = key(
+        False,
+        "Take the training files' whole band, if their classes lie or differ above it. Otherwise that is a warning.",
+    )
     window_ms: float = key(40.0, "Length of the Hamming window.", ge=4, le=500)
     shift_ms: float = key(20.0, "Time from one frame to the next.", ge=1, le=500)
     coefficients: int = key(20, "Cepstral coefficients, with c0.", ge=1, le=512)
@@ -59,10 +63,11 @@ class MfccSettings(Section):
     low_hz: float = key(0.0, "Lower edge of the mel bank.", ge=0)
     high_hz: float | None = key(None, "Upper edge of the mel bank; null is half the sample rate.", gt=0)
     preemphasis: Share = key(0.97, "Share of the previous sample that is subtracted.")
-    channels: Annotated[str, one_of("mix", "first", "binaural")] = key(
+    channels: Annotated[str, one_of("mix", "first", "right", "each", "binaural")] = key(
         "mix",
-        "`mix` averages the channels; `first` takes the first; `binaural` keeps the sum and the difference of "
-        "two channels if every training file has two that differ, and otherwise mixes.",
+        "`mix` averages the channels; `first` takes the first and `right` the second; `each` makes an input of "
+        "each; `binaural` keeps the sum and the difference of two channels if every training file has two that "
+        "differ, and otherwise mixes.",
     )
     raw_rate: Rate | None = key(None, "Read files with no header as mono 16-bit little-endian PCM at this rate.")
     centred_frames: int = key(
@@ -204,6 +209,11 @@ class MixturePldaSettings(Section):
 class ValidationSettings(Section):
     estimate: bool = key(False, "End training with an estimate of accuracy, from held-out sessions or folds.")
     calibrate: bool = key(False, "Calibrate `probability` on the held-out scores.")
+    rescale: bool = key(
+        False,
+        "For outside vectors whose columns differ in scale: try `diagonal_wccn` before the projections, and keep it "
+        "if the held-out scores favour it.",
+    )
     folds: int = key(3, "Parts of the training data that are held out in turn.", ge=2, le=20)
 
 

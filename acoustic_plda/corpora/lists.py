@@ -1,79 +1,87 @@
-"""A list: a table with ``path``, and any others of COLUMNS."""
+"""A list: a table with a row for each recording, or segment, and its ``path``."""
 
 import difflib
-import logging
 import os
 from pathlib import Path
 
 import numpy as np
 
+from acoustic_plda.arrays import Array
+from acoustic_plda.corpora.channels import id_on_channel, parse_channels
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.errors import ApldaError, some
-from acoustic_plda.store.tables import Table, find_header, read_table
-from acoustic_plda.store.text import read_text
+from acoustic_plda.corpora.paths import resolve_path
+from acoustic_plda.corpora.spans import read_spans
+from acoustic_plda.errors import ApldaError, some, warn_or_refuse
+from acoustic_plda.frontend.waveform import ANY_CHANNEL
+from acoustic_plda.store.tables import Table, read_table, table_columns
+from acoustic_plda.store.vector_tables import LABEL_ALIASES, PATH_NAMES, looks_like_vectors
 
-log = logging.getLogger(__name__)
-
-COLUMNS = ("path", "id", "label", "session", "fold", "split", "start", "end")
-ALIASES = {
-    **dict.fromkeys(("paths", "file", "filename", "file_name", "filepath", "file_path", "audio", "wav"), "path"),
-    **dict.fromkeys(("labels", "class", "speaker", "speaker_id", "scene_label", "category"), "label"),
-    **dict.fromkeys(("start_time", "start_s", "onset"), "start"),
-    **dict.fromkeys(("end_time", "end_s", "offset", "stop"), "end"),
-    "session_id": "session",
-    "ids": "id",
-}
-
-
-def resolve_path(folder: Path, typed: str) -> str:
-    """A path from a list, which may have been written on Windows, relative to the list's folder."""
-    path = os.path.join(folder.absolute(), typed)
-    return path if "\\" not in typed or os.path.exists(path) else resolve_path(folder, typed.replace("\\", "/"))
+_TEXT_COLUMNS = ("label", "session", "fold", "split")
+_COLUMNS = ("path", "id", *_TEXT_COLUMNS, "channel", "start", "end")
+_ALIASES = dict.fromkeys(PATH_NAMES, "path") | LABEL_ALIASES | dict.fromkeys(("chan", "side"), "channel")
 
 
 def is_list(path: Path) -> bool:
-    text = read_text(path)
-    return '"path"' in text[:4096].lower() or find_header(text, ["path"], ALIASES) is not None
+    """Whether a table names audio. A table of vectors may have a column of file names too."""
+    names = table_columns(path, ["path"], _ALIASES)
+    if names is None:
+        return False
+    if len(set(names) - set(_COLUMNS)) < 2:
+        return True
+    table = read_table(path, ["path"], aliases=_ALIASES)
+    files_exist = any(os.path.exists(resolve_path(path.parent, typed)) for typed in table.columns["path"][:20] if typed)
+    return not looks_like_vectors(table, files_exist=files_exist)
 
 
-def read_list(path: Path) -> Manifest:
-    table = read_table(path, ["path"], aliases=ALIASES)
-    _check_other_columns(table)
+def read_list(path: Path, *, strict: bool = False) -> Manifest:
+    """With ``strict``, a column or a row that would be left out with a warning is an error."""
+    table = read_table(path, ["path"], aliases=_ALIASES).without_totals(strict=strict)
     if not table.lines:
         raise ApldaError(f"{path} lists no recordings; add a row for each below the header")
     given = table.columns
     if "" in given["path"]:
         raise ApldaError(f"{table.where(given['path'].index(''))}: the path is empty; fill it in, or remove the row")
-    start, end = (table.numbers(name) if name in given else np.full(len(table.lines), np.nan) for name in COLUMNS[-2:])
-    for row in np.flatnonzero((start < 0) | (end <= np.nan_to_num(start)))[:1]:
-        raise ApldaError(
-            f"{table.where(row)}: a segment from {np.nan_to_num(start[row]):g} to {end[row]:g} s; "
-            "give seconds, with 0 <= start < end"
-        )
-    if "split" in given:
-        given["split"] = [name.lower() for name in given["split"]]
-    typed_ids = given.get("id", [""] * len(start))
+    is_nemo = "audio_filepath" in table.typed_names
+    spans = read_spans(table, lone_duration_counts=is_nemo)
+    channels = parse_channels(given["channel"]) if "channel" in given else None
+    used = {"path", "id", *_TEXT_COLUMNS, *spans.columns, *([] if channels is None else ["channel"])}
+    _check_unused_columns(table, [name for name in given if name not in used and any(given[name])], strict)
+    if channels is None:
+        channels = np.full(len(table.lines), ANY_CHANNEL)
+    texts = {name: given[name] for name in _TEXT_COLUMNS if name in given}
+    if "split" in texts:
+        texts["split"] = [name.lower() for name in texts["split"]]
     manifest = Manifest.of(
-        [name or typed.replace("\\", "/") for name, typed in zip(typed_ids, given["path"], strict=True)],
+        _ids(table, channels),
         path=[resolve_path(path.parent, typed) for typed in given["path"]],
-        start=start,
-        end=end,
-        **{name: given[name] for name in ("label", "session", "fold", "split") if name in given},
+        start=spans.start,
+        end=spans.end,
+        channel=channels,
+        **texts,
     )
     manifest.check_unique(str(path))
     return manifest
 
 
-def _check_other_columns(table: Table) -> None:
-    """A misspelt ``start`` would otherwise turn every segment into its whole file."""
-    absent = [name for name in COLUMNS if name not in table.columns]
-    others = [name for name in table.columns if name not in COLUMNS]
-    for name in others:
-        timing = [known for known in ("start", "end") if known in absent and name.startswith(f"{known}_")]
-        if name == "duration" and "start" in table.columns and "end" in absent:
-            timing = ["end"]
-        if near := timing or difflib.get_close_matches(name, absent, n=1, cutoff=0.79):
+def _ids(table: Table, channels: Array) -> list[str]:
+    """The id given, or else the path. One that is listed on several channels gets the channel's letter."""
+    paths = [typed.replace("\\", "/") for typed in table.columns["path"]]
+    names = [given or path for given, path in zip(table.columns.get("id", paths), paths, strict=True)]
+    channels_of: dict[str, set[int]] = {}
+    for name, channel in zip(names, channels.tolist(), strict=True):
+        channels_of.setdefault(name, set()).add(channel)
+    return [
+        id_on_channel(name, channel) if channel >= 0 and len(channels_of[name]) > 1 else name
+        for name, channel in zip(names, channels.tolist(), strict=True)
+    ]
+
+
+def _check_unused_columns(table: Table, unused: list[str], strict: bool) -> None:
+    absent = [name for name in _COLUMNS if name not in table.columns and name != "channel"]
+    for name in unused:
+        if near := difflib.get_close_matches(name, absent, n=1, cutoff=0.79):
             unit = ", in seconds" if near[0] in ("start", "end") else ""
             raise ApldaError(f"{table.path} has a column {name} and none called {near[0]}; give {near[0]}{unit}")
-    if others:
-        log.info("%s: not using the columns %s", table.path, some(others))
+    if unused:
+        message = f"{table.path}: the columns {some(unused, 10)} are not used; a list has {', '.join(_COLUMNS)}"
+        warn_or_refuse(message, remedy="remove or rename them", strict=strict)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError, DataError, some
+from acoustic_plda.frontend.waveform import ANY_CHANNEL
 
 OK, UNKNOWN = "ok", "unknown"
 SILENT_WINDOW = "silent: this window has no sound"  # no prediction, and no fault of the input
@@ -20,8 +22,9 @@ _DEFAULTS = dict.fromkeys(("id", "path", *NAMED_COLUMNS), "") | {
     "start": math.nan,
     "end": math.nan,
     "copy": 0,
+    "channel": ANY_CHANNEL,
 }
-_NUMBER_TYPES: dict[str, type] = {"start": float, "end": float, "copy": np.int32}
+_NUMBER_TYPES: dict[str, type] = {"start": float, "end": float, "copy": np.int32, "channel": np.int32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,7 @@ class Manifest:
 
     ``split`` is the part of a corpus that a row belongs to, such as ``train`` or ``test``.
     ``status`` is ``ok`` or the reason that a row has no data. ``copy`` numbers a row's augmented copies from 1.
+    ``channel`` counts from 0, and is negative where a row names none.
     """
 
     id: Array
@@ -42,6 +46,7 @@ class Manifest:
     start: Array
     end: Array
     copy: Array
+    channel: Array
 
     @classmethod
     def of(cls, id: Sequence[str] | Array, **given: Any) -> "Manifest":
@@ -98,6 +103,15 @@ class Manifest:
     def keys(self) -> list[tuple[str, float]]:
         """What tells the rows apart: the id and the start."""
         return list(zip(self.id.tolist(), np.nan_to_num(self.start).tolist(), strict=True))
+
+    def distinct_ids(self) -> list[str]:
+        """The ids, with ``ID@START`` for segments that share one."""
+        counts, keys = Counter(self.id.tolist()), self.keys()
+        short = [name if counts[name] == 1 else f"{name}@{start:g}" for name, start in keys]
+        short_counts = Counter(short)  # six digits do not tell close segments apart after some hours
+        return [
+            own if short_counts[own] == 1 else f"{name}@{start}" for own, (name, start) in zip(short, keys, strict=True)
+        ]
 
     def failing(self, rows: Array, reason: str) -> "Manifest":
         """With ``reason`` as the status of these rows."""

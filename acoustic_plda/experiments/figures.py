@@ -4,6 +4,7 @@ import io
 import itertools
 import logging
 import math
+import re
 import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -13,8 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from acoustic_plda.errors import some
 from acoustic_plda.experiments.recipe import MEASURES, Figure
 from acoustic_plda.metrics.detection import Detection
+
+log = logging.getLogger(__name__)
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^Dv<>PX"
@@ -36,7 +40,7 @@ def _render(title: str, panels: int, draw: Callable[[Sequence[Any]], dict[str, A
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a home that it cannot write to
     import matplotlib.figure
 
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True, action="always") as remarks:
         columns = min(panels, 3)
         rows = math.ceil(panels / columns)
         canvas = matplotlib.figure.Figure((3 + 3.8 * columns, 0.8 + 3.8 * rows), layout="constrained")
@@ -56,7 +60,15 @@ def _render(title: str, panels: int, draw: Callable[[Sequence[Any]], dict[str, A
                 text.set_text(name)  # given directly, a name that starts with _ would be dropped
         png, svg = io.BytesIO(), io.BytesIO()
         canvas.savefig(png, format="png", dpi=110, metadata={"Software": None})
-        canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        missing = {chr(int(code[1])) for remark in remarks if (code := re.match(r"Glyph (\d+)", str(remark.message)))}
+        # An SVG that keeps text as text leaves the letters to the viewer's fonts.
+        with matplotlib.rc_context({"svg.fonttype": "none" if missing else "path"}):
+            canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    if missing:
+        log.warning(
+            f"the plot's font lacks the characters {some(sorted(missing), 10)}, so they are boxes in the PNG of "
+            f"{title.splitlines()[0]!r}; use its SVG, or name a font that has them as font.family in a matplotlibrc"
+        )
     return Picture(title, png.getvalue(), svg.getvalue())
 
 

@@ -30,7 +30,7 @@ from acoustic_plda.pipeline.inference.scoring import score_matrix
 from acoustic_plda.pipeline.training.front_end import shared_steps
 from acoustic_plda.pipeline.training.settings import embeds_from
 from acoustic_plda.pipeline.training.stages import Stages
-from acoustic_plda.pipeline.training.system import classifier_input, fit_classifier, train_system
+from acoustic_plda.pipeline.training.system import classifier_input, find_settings, fit_classifier, train_system
 
 
 class _Notes(logging.Filter):
@@ -167,9 +167,10 @@ def _merged(merge: dict[str, str], classes: tuple[str, ...], labels: Array, scor
 def _peak_memory(stages: Stages, train: Dataset, model: Model, test: Dataset) -> float:
     """MB of arrays while the classifier trains and scores, in a run of its own, since tracing slows it."""
     data = classifier_input(stages, train)
+    usable = data[data.rows.ok]
     tracemalloc.start()
     try:
-        fit_classifier(data[data.rows.ok], stages.config, SERIAL)
+        fit_classifier(usable, stages.config, find_settings(stages, train, usable, SERIAL), SERIAL)
         _score(model, test, model.get_classifier().criterion(model.criterion), SERIAL)
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:

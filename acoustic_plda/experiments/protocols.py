@@ -1,66 +1,26 @@
-"""Open a recipe's corpus, and divide it into training and test rows."""
+"""Divide a recipe's corpus into training and test rows."""
 
 import logging
 import os
-import re
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.layouts import librispeech
 from acoustic_plda.corpora.manifest import Manifest, index_names
 from acoustic_plda.errors import ApldaError, DataError, some
 from acoustic_plda.experiments.recipe import Protocol
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.inputs import canonical, open_data
-from acoustic_plda.pipeline.training.folds import session_folds, session_ids
+from acoustic_plda.pipeline.data.duplicates import warn_of_overlap
+from acoustic_plda.pipeline.training.folds import group_folds, sessions_or_files, testable_rows
 
 log = logging.getLogger(__name__)
-
-
-def open_corpus(path: Path) -> Dataset:
-    """A folder with ``train`` and ``test`` as lists, vectors or subfolders; or anything that DATA may be."""
-    pairs = (
-        [path / f"{split}{suffix}" for split in ("train", "test")] for suffix in (".csv", ".tsv", ".npz", ".mat", "")
-    )
-    pair = next((pair for pair in pairs if all(part.exists() for part in pair)), None)
-    if pair and not any(
-        re.fullmatch(r"dr\d", name.lower()) for name in (os.listdir(pair[0]) if pair[0].is_dir() else ())
-    ):
-        corpus = _joined(open_data([str(pair[0])]), open_data([str(pair[1])]), str(path))
-    elif path.is_dir() and re.fullmatch(librispeech.SUBSET, path.resolve().name):
-        corpus = Dataset(librispeech.read_subset(path), str(path))
-    else:
-        corpus = open_data([str(path)])
-    corpus.rows.check_labelled(str(path))
-    return canonical(corpus)
-
-
-def _joined(train: Dataset, test: Dataset, source: str) -> Dataset:
-    if [step.name for step in train.steps] != [step.name for step in test.steps]:
-        raise ApldaError(f"{train.source} and {test.source} hold different kinds of data; make them alike")
-    if train.steps:
-        test.remaining(train.steps, train.source)
-    if not train.is_audio and not train.numbered and (shared := set(train.rows.id) & set(test.rows.id)):
-        log.warning(
-            "%d recordings are on both sides, so the results are optimistic: %s", len(shared), some(sorted(shared))
-        )
-    sides = {"train": train.rows, "test": test.rows}
-    rows = Manifest.join(
-        [replace(r, id=f"{name}/" + r.id, split=np.full(len(r), name, object)) for name, r in sides.items()]
-    )
-    if train.is_audio:
-        return Dataset(rows, source)
-    data, count = np.concatenate([train.data[:], test.data[:]]), np.concatenate([train.count, test.count])
-    return replace(train, rows=rows, source=source, data=data, first=np.arange(len(rows)), count=count)
 
 
 def divide(rows: Manifest, protocol: Protocol, seed: int) -> list[tuple[Array, Array]]:
     """Masks of the training and the test rows, for each run."""
     if protocol.kind == "random":
-        runs = [(np.ones(len(rows), bool),) * 2] * protocol.repeats
+        everything = np.ones(len(rows), bool)
+        runs = [(everything, everything)] * protocol.repeats  # the draw below parts them
     elif protocol.kind == "split":
         runs = [(np.isin(rows.split, protocol.train), np.isin(rows.split, protocol.test))]
         if not all(side.any() for side in runs[0]):
@@ -71,8 +31,10 @@ def divide(rows: Manifest, protocol: Protocol, seed: int) -> list[tuple[Array, A
             )
     else:
         given = np.where(rows.fold == "", -1, index_names(rows.fold)[1])
-        folds = given if protocol.kind == "folds" else session_folds(rows, rows.session, protocol.folds)
-        runs = [(folds != fold, folds == fold) for fold in np.unique(folds[folds >= 0])]
+        folds = given if protocol.kind == "folds" else group_folds(rows, sessions_or_files(rows), protocol.folds)
+        # A class whose one session is shared with others is held out with them, and cannot be tested.
+        tested = folds >= 0 if protocol.kind == "folds" else testable_rows(rows, folds)
+        runs = [(folds != fold, tested & (folds == fold)) for fold in np.unique(folds[tested])]
         if len(runs) < 2:
             raise ApldaError(
                 f"the data has fewer than two {protocol.kind}; add them to its list, or use another protocol"
@@ -95,19 +57,27 @@ def _draw(rows: Manifest, allowed: Array, count: int, seed: list[int]) -> Array:
     return np.array([key in chosen for key in keys])
 
 
-def warn_of_overlap(rows: Manifest, runs: list[tuple[Array, Array]]) -> None:
-    real = {path: path and os.path.realpath(path) for path in set(rows.path)}
-    names, files = index_names(np.array([real[path] for path in rows.path], object))
-    sessions = np.where(rows.session == "", -1, session_ids(rows, rows.session))
-    shared_files, shared_sessions = set(), set()
-    for train, test in runs:
-        shared_files |= {names[file] for file in np.intersect1d(files[train], files[test])} - {""}
-        shared_sessions |= set(np.intersect1d(sessions[train], sessions[test])) - {-1}
-    if shared_files:
+def warn_of_shared_sources(corpus: Dataset, runs: list[tuple[Array, Array]]) -> None:
+    """Warn of the closest tie between training and test rows: the same input, the same file or the same session."""
+    if warn_of_overlap(corpus, runs):
+        return
+
+    def on_both_sides(names: Array) -> list[str]:
+        return sorted({name for train, test in runs for name in set(names[train]) & set(names[test])} - {""})
+
+    rows = corpus.rows
+    real_path = {path: path and os.path.realpath(path) for path in set(rows.path)}
+    if files := on_both_sides(np.array([real_path[path] for path in rows.path], object)):
+        names = some(map(os.path.basename, files), 3)
+        log.warning("%d recordings are on both sides, so the results are optimistic: %s", len(files), names)
+    elif not corpus.is_audio and not corpus.numbered and (ids := on_both_sides(_ids_within_splits(rows))):
+        log.warning("%d recordings are on both sides, so the results are optimistic: %s", len(ids), some(ids, 3))
+    elif sessions := on_both_sides(rows.session):
+        names = some(sessions, 3)
         log.warning(
-            "%d recordings are on both sides, so the results are optimistic: %s",
-            len(shared_files),
-            some(sorted(map(os.path.basename, shared_files)), 3),
+            "%d sessions have recordings on both sides, so the results are optimistic: %s", len(sessions), names
         )
-    elif shared_sessions:
-        log.warning("%d sessions have recordings on both sides, so the results are optimistic", len(shared_sessions))
+
+
+def _ids_within_splits(rows: Manifest) -> Array:
+    return np.array([name.removeprefix(f"{split}/") for name, split in zip(rows.id, rows.split, strict=True)], object)

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from acoustic_plda.config.loading import (
     explain,
     flatten,
+    overlaid,
     parse_assignments,
     read_settings,
     settings_of,
@@ -176,13 +177,13 @@ def load_recipe(name: str, assignments: Sequence[str], seed: int | None) -> tupl
 def _points(recipe: Recipe, path: Path) -> Iterator[Point]:
     for system in recipe.systems:
         source = f"{path}, {system.name}"
-        base = read_settings(system.config or recipe.config, path.parent) | recipe.set | system.set
+        base = overlaid(read_settings(system.config or recipe.config, path.parent), recipe.set | system.set)
         sweep = recipe.sweep | system.sweep
         for values in itertools.product(*sweep.values()):
             chosen = dict(zip(sweep, values, strict=True))
             changes = {key.removeprefix(_PROTOCOL): chosen.pop(key) for key in sweep if key.startswith(_PROTOCOL)}
             protocol = _validated(Protocol, recipe.protocol.model_dump() | changes, source)
-            settings = base | flatten(chosen, f"{source}, sweep")
+            settings = overlaid(base, flatten(chosen, f"{source}, sweep"))
             config = build_config(settings, source)
             for criterion in system.criteria:
                 build_config(settings | {"criterion": criterion}, source)

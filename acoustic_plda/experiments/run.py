@@ -1,5 +1,6 @@
 """Run a recipe, and write its table, figures and report."""
 
+import importlib
 import logging
 import sys
 from collections import Counter
@@ -12,18 +13,23 @@ from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import results_folder
 from acoustic_plda.config.loading import settings_of
 from acoustic_plda.errors import DataError, some
+from acoustic_plda.experiments.corpus import open_corpus
 from acoustic_plda.experiments.figures import draw_sweep
 from acoustic_plda.experiments.measuring import Bench
-from acoustic_plda.experiments.protocols import divide, open_corpus, warn_of_overlap
-from acoustic_plda.experiments.recipe import MEASURES, Point, Recipe
+from acoustic_plda.experiments.protocols import divide, warn_of_shared_sources
+from acoustic_plda.experiments.recipe import MEASURES, Point, Protocol, Recipe
 from acoustic_plda.experiments.report import Report
 from acoustic_plda.levels import Level
 from acoustic_plda.metrics.classification import Confusion
+from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
 from acoustic_plda.pipeline.chain.storage import stored_types
 from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.duplicates import warn_of_two_labels
 from acoustic_plda.pipeline.data.extraction import stop_at_failure
+from acoustic_plda.pipeline.engines.workers import usable_cpus
 from acoustic_plda.pipeline.engines.workspace import Workspace
-from acoustic_plda.pipeline.training.settings import on_frames
+from acoustic_plda.pipeline.training.leakage import chain_has_seen_labels
+from acoustic_plda.pipeline.training.settings import has_auto_shrinkage, on_frames
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.table_writer import TableWriter
 
@@ -40,10 +46,14 @@ def list_work(points: list[Point], data: Path | None) -> Summary:
 
 
 def run_recipe(job: Job, recipe: Recipe, points: list[Point], data: Path, folder: Path) -> Summary:
-    summary, corpus = Summary(), open_corpus(data)
+    summary, corpus = Summary(), open_corpus(data, strict=job.options.strict)
     if job.options.strict:
         stop_at_failure(corpus.rows)
     _check_protocols(corpus, points)
+    warn_of_two_labels(corpus)
+    if chain_has_seen_labels(corpus):
+        log.warning("%s was made by a step that has learned from its labels; test rows that it saw flatter it", data)
+    _import_ahead(points)
     with results_folder(folder, job.force):
         bench = Bench(recipe, corpus, Workspace(folder / "cache", job.workers, stored_types()), job.options)
         results: list[dict[str, Any]] = []
@@ -65,11 +75,24 @@ def run_recipe(job: Job, recipe: Recipe, points: list[Point], data: Path, folder
     return summary
 
 
+def _import_ahead(points: list[Point]) -> None:
+    """So that no point's time includes loading a library."""
+    usable_cpus()
+    modules = {module for point in points for module in CLASSIFIERS[point.config.classifier].slow_imports}
+    if any(has_auto_shrinkage(point.config) or len(point.config.embedding) > 1 for point in points):
+        modules.add("scipy.optimize")
+    for module in modules:
+        importlib.import_module(module)
+
+
 def _check_protocols(corpus: Dataset, points: list[Point]) -> None:
     """Before any work. One division of each kind shows whether its sides overlap."""
-    for point in {point.protocol.model_copy(update={"per_class": None}): point for point in reversed(points)}.values():
+    first_of_kind: dict[Protocol, Point] = {}
+    for point in points:
+        first_of_kind.setdefault(point.protocol.model_copy(update={"per_class": None}), point)
+    for point in first_of_kind.values():
         try:
-            warn_of_overlap(corpus.rows, divide(corpus.rows, point.protocol, point.config.seed))
+            warn_of_shared_sources(corpus, divide(corpus.rows, point.protocol, point.config.seed))
         except DataError:
             continue  # the point will be skipped, with this reason
 

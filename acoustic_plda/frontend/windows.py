@@ -32,15 +32,19 @@ class Windows:
             )
 
     def over(self, mfcc: Mfcc, n_frames: int, seconds: float) -> list[Window]:
-        """Those of a recording. If half a hop or more is left over, a last one ends with the audio."""
+        """Those of a recording. If any frame is left over, a last one ends with the audio."""
         shift_seconds = mfcc.shift / mfcc.sample_rate
         size = mfcc.count_frames(round(min(self.length, seconds) * mfcc.sample_rate))
         last_possible = max(n_frames - size, 0)
         n_hops = int(last_possible * shift_seconds / self.hop + 1e-9)
         firsts = [round(hops * self.hop / shift_seconds) for hops in range(n_hops + 1)]
-        if (last_possible - firsts[-1]) * shift_seconds >= self.hop / 2:
+        leftover_seconds = (last_possible - firsts[-1]) * shift_seconds
+        has_gaps = self.hop > self.length  # then the user wants a sample, and not the whole
+        if leftover_seconds >= self.hop / 2 or (leftover_seconds > 0 and not has_gaps):
             firsts.append(last_possible)
-        return [
-            Window(slice(first, first + size), first * shift_seconds, min(first * shift_seconds + self.length, seconds))
-            for first in firsts
-        ]
+        windows = []
+        for first in firsts:
+            start = first * shift_seconds
+            end = seconds if first >= last_possible else min(start + self.length, seconds)
+            windows.append(Window(slice(first, first + size), start, end))
+        return windows

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -23,6 +23,37 @@ def calibration_error(confidence: Array, correct: Array, bins: int = 10) -> floa
     """The mean gap between confidence and accuracy, over bins of equal width, in points."""
     places = np.clip(confidence * bins, 0, bins - 1).astype(int)
     return float(100 * np.abs(np.bincount(places, confidence - correct)).sum() / len(correct))
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenSet:
+    """Counts of what became of inputs of known classes, and of strangers, under a threshold."""
+
+    right: int
+    confused: int
+    falsely_rejected: int
+    rightly_rejected: int
+    falsely_accepted: int
+
+    @classmethod
+    def of(cls, *, is_stranger: Array, is_rejected: Array, is_nearest: Array) -> "OpenSet":
+        """Three masks over the inputs. ``is_nearest`` says that an input's best class is its own."""
+        is_known, is_accepted = ~is_stranger, ~is_rejected
+        return cls(
+            right=int((is_known & is_accepted & is_nearest).sum()),
+            confused=int((is_known & is_accepted & ~is_nearest).sum()),
+            falsely_rejected=int((is_known & is_rejected).sum()),
+            rightly_rejected=int((is_stranger & is_rejected).sum()),
+            falsely_accepted=int((is_stranger & is_accepted).sum()),
+        )
+
+    def facts(self) -> dict[str, float | None]:
+        n_known = self.right + self.confused + self.falsely_rejected
+        n_strangers = self.rightly_rejected + self.falsely_accepted
+        return {"known": n_known, "strangers": n_strangers, **asdict(self)} | {
+            "false_rejection_rate": 100 * self.falsely_rejected / n_known if n_known else None,
+            "false_acceptance_rate": 100 * self.falsely_accepted / n_strangers if n_strangers else None,
+        }
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The paper's LIBSVM baseline: trained by scikit-learn, and kept and applied as plain arrays."""
 
 import itertools
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -79,7 +80,8 @@ def train_svm(blocks: Sequence[Block], *, kernel: str, c: float, gamma: float | 
     vectors = vectors.astype(float)
     if gamma is None:
         gamma = 1 / (vectors.shape[1] * vectors.var() or 1)
-    svc = SVC(kernel=kernel, C=c, gamma=gamma).fit(vectors, class_ids)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that small classes may be a regression
+        svc = SVC(kernel=kernel, C=c, gamma=gamma).fit(vectors, class_ids)
     sign = -1 if len(svc.classes_) == 2 else 1  # scikit-learn flips LIBSVM's signs for two classes
     return Svm(
         support=svc.support_vectors_,

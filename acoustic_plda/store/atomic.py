@@ -28,7 +28,8 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
             shutil.copymode(target, partial)
         partial.replace(target)
     except OSError as error:
-        error.filename = error.filename or str(path)
+        if error.errno and not isinstance(error, ConnectionError):  # a lost cluster is no fault of this file
+            error.filename = error.filename or str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)

@@ -6,8 +6,10 @@ import math
 import mmap
 import os
 import struct
+import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,6 +22,7 @@ from acoustic_plda.errors import ApldaError
 
 MAGIC = b"\x89APLDA\r\n"
 FORMAT = 1
+NPZ_MEMBER = "aplda.artifact"
 MAX_HEADER_BYTES = 2**26
 _TRAILER = struct.Struct("<QI8s")  # the header's length and CRC, and the magic again
 _DTYPES = ("<f4", "<f8", "<i4", "<i8", "|u1")
@@ -32,11 +35,32 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def start_of_member(file: BinaryIO, member: zipfile.ZipInfo) -> int:
+    """Where the bytes of a zip's member start: after 30 of header, which end with the lengths of two more fields."""
+    file.seek(member.header_offset + 26)
+    name_length, extra_length = struct.unpack("<HH", file.read(4))
+    return member.header_offset + 30 + name_length + extra_length
+
+
+def _locate(file: BinaryIO) -> range | None:
+    """The bytes of the artifact: a whole file, or the member of an .npz that extract wrote. None if there is none."""
+    head = file.read(len(MAGIC))
+    if head == MAGIC:
+        return range(os.fstat(file.fileno()).st_size)
+    if head.startswith(b"PK"):
+        with suppress(KeyError, zipfile.BadZipFile, struct.error, ValueError, NotImplementedError, OSError):
+            member = zipfile.ZipFile(file).getinfo(NPZ_MEMBER)
+            if member.compress_type == zipfile.ZIP_STORED:
+                start = start_of_member(file, member)
+                return range(start, start + member.file_size)
+    return None
+
+
 def is_artifact(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return _locate(file) is not None
 
 
 class Mapped:
@@ -121,16 +145,20 @@ def read_container(path: Path) -> Container:
     if not is_artifact(path):
         raise ApldaError(f"{path} is not an aplda artifact; give a file that aplda train or aplda extract wrote")
     with path.open("rb") as file:
+        span = _locate(file)
+        assert span is not None
         try:
-            header, end = _read_header(file)
+            header, n_array_bytes = _read_header(file, span)
             if header["format"] > FORMAT:
                 raise ApldaError(
                     f"{path} has format {header['format']}, written by aplda {header['written_by']}; "
                     f"this is {__version__}, which reads up to format {FORMAT}, so upgrade aplda"
                 )
-            if sum(_size(entry) for entry in header["arrays"].values()) > end:
+            if sum(_size(entry) for entry in header["arrays"].values()) > n_array_bytes:
                 raise ValueError("its arrays claim more bytes than it has")
-            arrays = {name: _read_array(path, file, name, entry) for name, entry in header["arrays"].items()}
+            arrays = {
+                name: _read_array(path, file, name, entry, span.start) for name, entry in header["arrays"].items()
+            }
             return Container(
                 path=path,
                 kind=header["kind"],
@@ -143,18 +171,18 @@ def read_container(path: Path) -> Container:
             raise damaged(path, error) from error
 
 
-def _read_header(file: BinaryIO) -> tuple[dict[str, Any], int]:
-    """The header, and the position at which the arrays end."""
-    end = os.fstat(file.fileno()).st_size - _TRAILER.size
+def _read_header(file: BinaryIO, span: range) -> tuple[dict[str, Any], int]:
+    """The header, and the number of the artifact's bytes that come before it."""
+    end = span.stop - _TRAILER.size
     file.seek(max(end, 0))
-    length, crc, magic = _TRAILER.unpack(file.read().rjust(_TRAILER.size))
-    if magic != MAGIC or length > min(end, MAX_HEADER_BYTES):
+    length, crc, magic = _TRAILER.unpack(file.read(_TRAILER.size).rjust(_TRAILER.size))
+    if magic != MAGIC or length > min(end - span.start, MAX_HEADER_BYTES):
         raise ValueError("it is cut short")
     file.seek(end - length)
     text = file.read(length)
     if zlib.crc32(text) != crc:
         raise ValueError("its header fails its checksum")
-    return json.loads(text), end - length
+    return json.loads(text), end - length - span.start
 
 
 def _size(entry: dict[str, Any]) -> int:
@@ -164,14 +192,14 @@ def _size(entry: dict[str, Any]) -> int:
     return math.prod(entry["shape"]) * np.dtype(entry["dtype"]).itemsize
 
 
-def _read_array(path: Path, file: BinaryIO, name: str, entry: dict[str, Any]) -> Any:
-    file.seek(entry["offset"])
+def _read_array(path: Path, file: BinaryIO, name: str, entry: dict[str, Any], origin: int) -> Any:
+    file.seek(origin + entry["offset"])
     array: Any
     if name == "data":
         crc = 0
         for part in slices(_size(entry), 2**20):
             crc = zlib.crc32(file.read(part.stop - part.start), crc)
-        array = Mapped(path, entry["offset"], entry["dtype"], tuple(entry["shape"]))
+        array = Mapped(path, origin + entry["offset"], entry["dtype"], tuple(entry["shape"]))
     else:
         array = np.fromfile(file, entry["dtype"], math.prod(entry["shape"])).reshape(entry["shape"])
         crc = zlib.crc32(array.reshape(-1).view(np.uint8).data)

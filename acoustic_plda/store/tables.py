@@ -6,29 +6,33 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.errors import ApldaError, warn_or_refuse
 from acoustic_plda.store.text import parse_numbers, read_text
 
 SEPARATORS = "\t;|,"  # the comma is last, since it may be a decimal mark
 MAX_TITLE_LINES = 50
 JSON_SUFFIXES = (".jsonl", ".ndjson")
+_SUMMARY_WORDS = "total totals grand_total subtotal sum mean average avg median std count min max".split()
+_HEAD_CHARACTERS = 2**22  # in which the header must lie
 # A spreadsheet runs text that starts so. Quotes already in front count, so that the escape can be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Text cells by column, and the line of each row."""
+    """Text cells by column, and the line of each row. ``typed_names`` are the columns' names before any alias."""
 
     path: Path
     columns: dict[str, list[str]]
     lines: Sequence[int]
     separator: str
+    typed_names: Collection[str] = ()
 
     def where(self, row: int) -> str:
         return f"{self.path}:{self.lines[row]}"
@@ -37,6 +41,24 @@ class Table:
         return parse_numbers(
             self.columns[column], lambda row: f"{self.where(row)}, {column}", decimal_comma=self.separator == ";"
         )
+
+    def without_totals(self, *, strict: bool) -> Self:
+        """Without the last rows, if they are a spreadsheet's totals or means."""
+        n_rows = len(self.lines)
+        while n_rows > 1 and (word := self._summary_word(n_rows - 1)):
+            n_rows -= 1
+            message = f"{self.where(n_rows)}: the row {word!r} sums up the others, and is left out"
+            warn_or_refuse(message, remedy="remove it", strict=strict)
+        columns = {name: cells[:n_rows] for name, cells in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[:n_rows])
+
+    def _summary_word(self, row: int) -> str | None:
+        """A word such as Total, if it is the row's only text, and is no class that other rows have too."""
+        texts = [(cells, cells[row]) for cells in self.columns.values() if re.search(r"[^\d\s.,eE+-]", cells[row])]
+        if len(texts) != 1:
+            return None
+        ((cells, word),) = texts
+        return word if column_name(word) in _SUMMARY_WORDS and cells.count(word) == 1 else None
 
 
 def column_name(cell: str) -> str:
@@ -106,7 +128,7 @@ def find_header(text: str, required: Collection[str], aliases: Mapping[str, str]
     def has_required(cells: list[str]) -> bool:
         return set(required) <= set(_column_names(cells, aliases))
 
-    for index, line in enumerate(text[: 2**22].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]):
+    for index, line in enumerate(text[:_HEAD_CHARACTERS].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]):
         separator = find_separator([line], lambda cells: len(cells) > 1 and has_required(cells))
         if separator or has_required([line]):  # a table of one column has no separator
             separator = separator or ","
@@ -114,13 +136,37 @@ def find_header(text: str, required: Collection[str], aliases: Mapping[str, str]
     return None
 
 
+def _read_table_text(path: Path) -> str:
+    """With every line ending as a line feed, but for those within quotation marks, which belong to a value."""
+    text = read_text(path, newline="")
+    if "\r" not in text:
+        return text
+    if '"' not in text or text.count("\r\n") == text.count("\r") == text.count("\n"):  # only the file's own endings
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(r'("[^"]*")|\r\n?', lambda match: match[1] or "\n", text)
+
+
+def _is_json(path: Path, text: str) -> bool:
+    return path.suffix.lower() in JSON_SUFFIXES or bool(re.match(r'\s*(\[\s*)?\{\s*"', text[:4096]))
+
+
+def table_columns(path: Path, required: Collection[str], aliases: Mapping[str, str]) -> list[str] | None:
+    """The names of a table's columns, or None if it has not got the ``required`` ones."""
+    text = _read_table_text(path)
+    if _is_json(path, text):
+        names = next((_column_names(record, aliases) for _, record in _json_records(path, text)), [])
+        return names if set(required) <= set(names) else None
+    header = find_header(text, required, aliases)
+    return header.names if header else None
+
+
 def read_table(
     path: Path, required: Collection[str], *, aliases: Mapping[str, str] | None = None, strip: bool = True
 ) -> Table:
     """Read a table whose header, which may follow a title, has the ``required`` columns under any ``aliases``."""
-    text = read_text(path)
-    if path.suffix.lower() in JSON_SUFFIXES:
-        return _read_json_lines(path, text, required)
+    text = _read_table_text(path)
+    if _is_json(path, text):
+        return _read_json(path, text, required, aliases or {})
     header = find_header(text, required, aliases or {})
     if header is None:
         raise ApldaError(
@@ -129,12 +175,14 @@ def read_table(
         )
     rows = split_rows(path, text, header.separator, skip=header.line_index)
     header_line, header_cells = next(rows)
+    typed_names = [column_name(cell) for cell in header_cells]
     places = {name: place for place, name in enumerate(header.names) if name}
     if len(header_cells) != len(header.names) or len(places) < sum(map(bool, header.names)):
         raise ApldaError(f"{path}:{header_line}: the header repeats or misquotes a name; give each column its own")
-    if plain := _split_plainly(text.split("\n", header_line)[header_line:], header.separator, header_cells):
+    after_header = "".join(text.split("\n", header_line)[header_line:])
+    if plain := _split_plainly(after_header, header.separator, header_cells):
         lines = range(header_line + 1, header_line + 1 + len(plain[0]))
-        return Table(path, {name: plain[place] for name, place in places.items()}, lines, header.separator)
+        return Table(path, {name: plain[place] for name, place in places.items()}, lines, header.separator, typed_names)
     width = max(places.values()) + 1
     body: dict[int, list[str]] = {}
     for line, cells in rows:
@@ -150,44 +198,59 @@ def read_table(
         name: [unescape(cells[place].strip() if strip else cells[place]) for cells in body.values()]
         for name, place in places.items()
     }
-    return Table(path, columns, list(body), header.separator)
+    return Table(path, columns, list(body), header.separator, typed_names)
 
 
-def _split_plainly(body: list[str], separator: str, header: list[str]) -> list[list[str]] | None:
+def _split_plainly(body: str, separator: str, header: list[str]) -> list[list[str]] | None:
     """The columns, many times sooner, if the rows are even and nothing is quoted, padded, blank or a comment."""
-    text = "".join(body).removesuffix("\n")
+    text = body.removesuffix("\n")
     if not text.isascii() or any(mark in text for mark in "\"'# \t\v\f\x1c\x1d\x1e\x1f" if mark != separator):
         return None
     if set(map(str.count, text.split("\n"), itertools.repeat(separator))) != {len(header) - 1}:
         return None
     cells = text.replace("\n", separator).split(separator)
     columns = [cells[place :: len(header)] for place in range(len(header))]
-    return None if "" in columns[0] or header[0] in columns[0] else columns
+    may_have_blank_rows, may_repeat_header = "" in columns[0], header[0] in columns[0]
+    return None if may_have_blank_rows or may_repeat_header else columns
 
 
-def _read_json_lines(path: Path, text: str, required: Collection[str]) -> Table:
-    lines, records = [], []
-    for number, line in enumerate(text.split("\n"), 1):
+def _json_records(path: Path, text: str) -> Iterator[tuple[int, dict[str, object]]]:
+    """The objects of JSON Lines, each with its line; or those of one JSON array, each with its number."""
+    is_array = text.lstrip().startswith("[")
+    for number, line in enumerate([text] if is_array else text.split("\n"), 1):
         if not line.strip():
             continue
         try:
-            record = {column_name(key): value for key, value in json.loads(line).items()}
-        except (ValueError, AttributeError, RecursionError):
-            raise ApldaError(f"{path}:{number}: {line[:40]!r} is not a JSON object; put one on each line") from None
+            value = json.loads(line)
+        except (ValueError, RecursionError):
+            value = None
+        records = value if is_array and isinstance(value, list) else [value]
+        if not all(isinstance(record, dict) for record in records):
+            raise ApldaError(f"{path}:{number}: {line[:40]!r} is not a JSON object; put one on each line")
+        yield from enumerate(records, number)
+
+
+def _read_json(path: Path, text: str, required: Collection[str], aliases: Mapping[str, str]) -> Table:
+    names_of = cache(lambda keys: _column_names(keys, aliases))  # each record may spell its keys in its own way
+    lines, records, typed_keys = [], [], set[str]()
+    for number, typed in _json_records(path, text):
+        record = dict(zip(names_of(tuple(typed)), typed.values(), strict=True))
         if missing := [name for name in required if name not in record]:
             raise ApldaError(f"{path}:{number}: the key {missing[0]} is missing; add it")
         lines.append(number)
         records.append(record)
+        typed_keys.update(typed)
     names = dict.fromkeys([*(name for record in records for name in record), *required])
     columns = {name: ["" if record.get(name) is None else str(record[name]) for record in records] for name in names}
-    return Table(path, columns, lines, ",")
+    return Table(path, columns, lines, ",", set(map(column_name, typed_keys)))
 
 
-def has_columns(path: Path, columns: Collection[str], *, others: bool = False) -> bool:
-    """Whether the file starts with a header of these columns, and perhaps ``others``."""
+def first_line_names(path: Path) -> list[str]:
+    """The names in the first line of what may be a table that we wrote. Nothing else is read, and any bytes will do."""
     with path.open("rb") as file:
-        first = file.readline(2**16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
-    if first.startswith("{"):
-        return all(f'"{name}":' in first for name in columns)
-    header = find_header(first, columns, {})
-    return header is not None and (others or len(header.names) == len(columns))
+        first = file.readline(2**20).decode("utf-8-sig", errors="replace").rstrip("\r\n")
+    with suppress(ValueError, RecursionError):
+        if first.startswith("{"):
+            return list(json.loads(first))
+    separator = find_separator([first])
+    return [name for name in _column_names(_split_line(first, separator), {}) if name] if separator else []

@@ -16,10 +16,11 @@ _UNUSUAL = re.compile(r"[^-+.0-9eE]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
-def read_text(path: Path) -> str:
-    """UTF-8, with or without a byte order mark, and with any line ending."""
+def read_text(path: Path, *, newline: str | None = None) -> str:
+    """UTF-8, with or without a byte order mark, and with any line ending. ``newline`` is as for ``open``."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig", newline=newline) as file:
+            text = file.read()
     except UnicodeDecodeError as error:
         raise ApldaError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
     if "\0" in text:

@@ -1,40 +1,49 @@
-"""Trial lists: Kaldi's, VoxCeleb's, and tables with ``enroll`` and ``test`` columns."""
+"""Trial lists: Kaldi's, VoxCeleb's, NIST's, and tables with ``enroll`` and ``test`` columns."""
 
 import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.errors import ApldaError, some, warn_or_refuse
 from acoustic_plda.store.tables import (
     MAX_TITLE_LINES,
     SEPARATORS,
-    find_header,
     find_separator,
     read_table,
     split_rows,
+    table_columns,
     unescape,
 )
 from acoustic_plda.store.text import read_text
 
 _TARGETS = {
-    **dict.fromkeys(("1", "1.0", "1e+00", "target", "tgt", "true", "yes"), 1),
-    **dict.fromkeys(("0", "0.0", "0e+00", "nontarget", "non-target", "imp", "impostor", "false", "no"), 0),
+    **dict.fromkeys(("1", "1.0", "1,0", "1e+00", "target", "tgt", "true", "yes", "same", "genuine"), 1),
+    **dict.fromkeys(("0", "0.0", "0,0", "0e+00", "-1", "nontarget", "non-target", "non_target", "non target"), 0),
+    **dict.fromkeys(("imp", "impostor", "imposter", "false", "no", "different"), 0),
     "": -1,
 }
-_ALIASES = {"enrol": "enroll", "enrolment": "enroll", "enrollment": "enroll", "modelid": "enroll", "segmentid": "test"}
-_ALIASES |= dict.fromkeys(("label", "targettype"), "target")
+_ENROLL_NAMES = "enrol enrolment enrollment modelid model_id enroll_id enrol_id enrollment_id enrolment_id model"
+_TEST_NAMES = "segmentid segment segment_id test_id testid test_segment"
+_TARGET_NAMES = "label targettype target_type is_target istarget key same is_same same_speaker truth"
+TARGET_ALIASES = dict.fromkeys(_TARGET_NAMES.split(), "target")
+_ALIASES = dict.fromkeys(_ENROLL_NAMES.split(), "enroll") | dict.fromkeys(_TEST_NAMES.split(), "test") | TARGET_ALIASES
+# Only scored trials whose scores are not log-likelihood ratios have this column.
+KIND_COLUMN = "score_kind"
+_OUR_COLUMNS = ("enroll", "test", "target", "score", KIND_COLUMN)
+_SAMPLE_CHARACTERS = 8192
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Trials:
-    """Each trial's places among the names. ``target`` is 1, 0, or -1 where the list does not say."""
+    """``enroll`` and ``test`` (trials,) are indices into the names. ``target`` is 1, 0, or -1 where it is not known."""
 
     enroll_names: Sequence[str]
     test_names: Sequence[str]
@@ -43,76 +52,125 @@ class Trials:
     target: Array
 
     @classmethod
-    def of(cls, enroll: Sequence[str], test: Sequence[str], target: Array) -> "Trials":
-        (enroll_names, enroll_places), (test_names, test_places) = _numbered(enroll), _numbered(test)
-        return cls(enroll_names, test_names, enroll_places, test_places, target)
+    def of(cls, enroll: Sequence[str], test: Sequence[str], target: Array) -> Self:
+        enroll_names, enroll_indices = _numbered(enroll)
+        test_names, test_indices = _numbered(test)
+        return cls(
+            enroll_names=enroll_names, test_names=test_names, enroll=enroll_indices, test=test_indices, target=target
+        )
+
+    def spelt_as(self, known: Collection[str]) -> Self:
+        """With each name that is not ``known`` as it stands replaced by a known one that it differs little from."""
+        if set(self.enroll_names).union(self.test_names).issubset(known):
+            return self
+        by_loose_form = {_loose_form(name): name for name in known}
+
+        def respelt(names: Sequence[str]) -> list[str]:
+            return [name if name in known else by_loose_form.get(_loose_form(name), name.strip()) for name in names]
+
+        return replace(self, enroll_names=respelt(self.enroll_names), test_names=respelt(self.test_names))
+
+
+def _loose_form(name: str) -> str:
+    """Without the padding of a typed list, the backslashes of Windows, or the decomposed accents of macOS."""
+    return unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
 
 
 def _numbered(names: Sequence[str]) -> tuple[list[str], Array]:
-    places: dict[str, int] = defaultdict(itertools.count().__next__)
-    numbers = np.fromiter(map(places.__getitem__, names), np.int64, len(names))
-    return [unicodedata.normalize("NFC", name).replace("\\", "/") for name in places], numbers
+    """The distinct names in the order in which they first occur, and each name's index among them."""
+    index_of: dict[str, int] = defaultdict(itertools.count().__next__)
+    indices = np.fromiter(map(index_of.__getitem__, names), np.int64, len(names))
+    return list(index_of), indices
 
 
 def parse_targets(cells: Sequence[str], where: Callable[[int], str]) -> Array:
-    meanings = {cell: _TARGETS.get(cell.lower()) for cell in set(cells)}
+    meanings = {cell: _TARGETS.get(cell.strip().lower()) for cell in set(cells)}
     if unknown := [cells.index(cell) for cell, meaning in meanings.items() if meaning is None]:
-        raise ApldaError(
-            f"{where(min(unknown))}: {cells[min(unknown)][:40]!r} is not target, nontarget, 1 or 0; fix it"
-        )
+        row = min(unknown)
+        raise ApldaError(f"{where(row)}: {cells[row][:40]!r} is not target, nontarget, 1 or 0; fix it")
     return np.fromiter(map(meanings.__getitem__, cells), np.int8, len(cells))
 
 
-def _bare_columns(path: Path, text: str) -> list[list[str]]:
-    """The columns of a list with no header."""
-    text = re.sub(r"^[ \t]*#.*", "", text, flags=re.MULTILINE) if "#" in text else text
-    for width in (2, 3):  # the usual list needs no count of each line's fields
-        if re.fullmatch(rf"(?:[!-~]++(?: [!-~]++){{{width - 1}}}\n)++", text) and not any(
-            m in text for m in SEPARATORS
-        ):
+def _columns_of_plain_list(text: str) -> list[list[str]] | None:
+    """The usual list, of ASCII words parted by single spaces, is split whole and many times sooner."""
+    if any(separator in text for separator in SEPARATORS):
+        return None
+    for width in (2, 3):
+        if re.fullmatch(rf"(?:[!-~]++(?: [!-~]++){{{width - 1}}}\n)++", text):
             cells = text.split()
-            return [cells[place::width] for place in range(width)]
-    sample = [line for line in text[:8192].split("\n")[:MAX_TITLE_LINES] if line.strip()]
-    sample = sample[: -1 if len(text) > 8192 and len(sample) > 1 else None]
+            return [cells[column::width] for column in range(width)]
+    return None
+
+
+def _rows_by_line(path: Path, text: str) -> dict[int, list[str]]:
+    sample = [line for line in text[:_SAMPLE_CHARACTERS].split("\n")[:MAX_TITLE_LINES] if line.strip()]
+    if len(text) > _SAMPLE_CHARACTERS and len(sample) > 1:
+        sample.pop()  # it may be cut
     separator = find_separator(sample)
-    if separator:
-        rows = [(n, [unescape(c.strip()) for c in cells]) for n, cells in split_rows(path, text, separator)]
-        while rows and not any(cells[-1] for _, cells in rows):
-            rows = [(n, cells[:-1]) for n, cells in rows]
-        widths, cells = [len(row) for _, row in rows], [cell for _, row in rows for cell in row]
-        numbers: Sequence[int] = [n for n, _ in rows]
-    else:
-        widths, cells = list(map(len, map(str.split, text.split("\n")))), text.split()
-        numbers = range(1, len(widths) + 1)
-    width = next(filter(None, widths), 0)
-    if not width:
-        raise ApldaError(f"{path} lists no trials; add a line for each")
-    if width not in (2, 3) or not set(widths) <= {0, width}:
-        line, found = next(
-            (n, w) for n, w in zip(numbers, widths, strict=True) if w and (w != width or w not in (2, 3))
-        )
-        raise ApldaError(
-            f"{path}:{line}: {found} fields, where the first line has {width}; write each trial as "
-            "'ENROLL TEST [target|nontarget]' or '1|0 ENROLL TEST', with no title above them"
-        )
-    return [cells[place::width] for place in range(width)]
+    if not separator:
+        return {number: words for number, line in enumerate(text.split("\n"), 1) if (words := line.split())}
+    rows = {number: [unescape(cell.strip()) for cell in cells] for number, cells in split_rows(path, text, separator)}
+    while rows and not any(cells[-1] for cells in rows.values() if cells):  # a spreadsheet's empty last column
+        rows = {number: cells[:-1] for number, cells in rows.items() if cells}
+    return rows
 
 
-def read_trials(path: Path) -> Trials:
+def _split_columns(path: Path) -> list[list[str]]:
+    """The columns of a list that has no header, or one whose names are parted by spaces."""
     text = read_text(path)
-    if path.suffix.lower() == ".jsonl" or find_header(text[:8192], ["enroll", "test"], _ALIASES):
-        table = read_table(path, ["enroll", "test"], aliases=_ALIASES)
-        if not table.lines:
-            raise ApldaError(f"{path} lists no trials; add a row for each")
-        targets = parse_targets(table.columns.get("target", [""] * len(table.lines)), table.where)
-        return Trials.of(table.columns["enroll"], table.columns["test"], targets)
-    columns = _bare_columns(path, text)
-    if [column[0].lower() for column in columns[:2]] in (["enroll", "test"], ["enrol", "test"]):
-        columns = [column[1:] for column in columns]
+    if "#" in text:
+        text = re.sub(r"^[ \t]*#.*", "", text, flags=re.MULTILINE)
+    if columns := _columns_of_plain_list(text):
+        return columns
+    rows = _rows_by_line(path, text)
+    if not rows:
+        raise ApldaError(f"{path} lists no trials; add a line for each")
+    width = len(next(iter(rows.values())))
+    for number, cells in rows.items():
+        if len(cells) != width or not 2 <= width <= 4:
+            raise ApldaError(
+                f"{path}:{number}: {len(cells)} fields, where the first line has {width}; write each trial as "
+                "'ENROLL TEST [target|nontarget]' or '1|0 ENROLL TEST', with no title above them"
+            )
+    return [list(column) for column in zip(*rows.values(), strict=True)]
+
+
+def _named_columns(path: Path, columns: list[list[str]]) -> dict[str, list[str]]:
+    """By the first line if that is a header, and otherwise by the order of Kaldi or of VoxCeleb."""
+    names = [_ALIASES.get(column[0].lower(), column[0].lower()) for column in columns]
+    if {"enroll", "test"} <= set(names):
+        return {name: column[1:] for name, column in zip(names, columns, strict=True)}
     if len(columns) == 2:
-        return Trials.of(columns[0], columns[1], np.full(len(columns[0]), -1, np.int8))
-    if all(cell in ("0", "1") for place in (0, 2) for cell in columns[place]):
+        return dict(zip(("enroll", "test"), columns, strict=True))
+    if len(columns) > 3:
+        raise ApldaError(f"{path} has {len(columns)} fields on each line; add a header that names enroll and test")
+    first, last = columns[0], columns[2]
+    if set(first) | set(last) <= {"0", "1"}:
         raise ApldaError(f"{path}: the first or the last field may be the target; add the header enroll,test,target")
-    label_first = columns[0][0] in ("0", "1") and any(cell.lower() not in _TARGETS for cell in columns[2][:100])
-    enroll, test, words = itertools.islice(itertools.cycle(columns), label_first, label_first + 3)
-    return Trials.of(enroll, test, parse_targets(words, lambda row: f"{path}, trial {row + 1}"))
+    is_voxceleb = first[0].lower() in _TARGETS and any(cell.lower() not in _TARGETS for cell in last[:100])
+    return dict(
+        zip(("target", "enroll", "test") if is_voxceleb else ("enroll", "test", "target"), columns, strict=True)
+    )
+
+
+def read_trials(path: Path, *, strict: bool = False) -> Trials:
+    """Names are as they were typed; see ``spelt_as``. With ``strict``, a column that is not used is an error."""
+    if table_columns(path, ["enroll", "test"], _ALIASES):
+        table = read_table(path, ["enroll", "test"], aliases=_ALIASES, strip=False)
+        columns, where = table.columns, table.where
+    else:
+        columns = _named_columns(path, _split_columns(path))
+
+        def where(row: int) -> str:
+            return f"{path}, trial {row + 1}"
+
+    if not columns["enroll"]:
+        raise ApldaError(f"{path} lists no trials; add a row for each")
+    # NIST's lists have a side, which is always a where the audio has been split by channel.
+    idle = ["side"] if set(columns.get("side", ())) <= {"a", "A"} else []
+    if unused := [name for name, cells in columns.items() if name not in (*_OUR_COLUMNS, *idle) and any(cells)]:
+        message = f"{path}: the columns {some(unused, 10)} are not used; a trial list has enroll, test and target"
+        warn_or_refuse(message, remedy="remove or rename them", strict=strict)
+    if "target" not in columns:
+        return Trials.of(columns["enroll"], columns["test"], np.full(len(columns["test"]), -1, np.int8))
+    return Trials.of(columns["enroll"], columns["test"], parse_targets(columns["target"], where))

@@ -1,8 +1,6 @@
-"""Vectors from other tools: NumPy, MATLAB and tables. Nothing is ever unpickled."""
+"""Vectors from other tools: NumPy and MATLAB. Nothing is ever unpickled."""
 
-import logging
 import math
-import re
 import struct
 import zipfile
 import zlib
@@ -15,15 +13,10 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, Matrix
 from acoustic_plda.errors import ApldaError, some
-from acoustic_plda.store.container import Mapped
-from acoustic_plda.store.kaldi_tables import read_text_table
-from acoustic_plda.store.tables import Table, column_name, find_header, find_separator, read_table, split_rows
-from acoustic_plda.store.text import parse_numbers, read_text
-
-log = logging.getLogger(__name__)
+from acoustic_plda.store.container import Mapped, start_of_member
 
 # What a vector may have besides its values, under the names that files give it.
-COLUMNS = ("id", "label", "session", "fold")
+COLUMNS = ("id", "label", "session", "fold", "split")
 _ALIASES = {f"{name}s": name for name in COLUMNS} | dict.fromkeys(("class", "speaker", "target"), "label")
 MAX_UNPACKED_BYTES = 2**32
 _BROKEN = (
@@ -50,8 +43,9 @@ class VectorFile:
 
 def _read_npy(path: Path, name: str, file: IO[bytes], size: int, start: int | None) -> Any:
     """Mapped if its bytes lie in ``path`` from ``start``, and otherwise unpacked."""
-    old = np.lib.format.read_magic(file) == (1, 0)
-    shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+    is_version_1 = np.lib.format.read_magic(file) == (1, 0)
+    read_header = np.lib.format.read_array_header_1_0 if is_version_1 else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read_header(file)
     if dtype.hasobject:
         raise ApldaError(f"{path}: {name} holds pickled objects, which are never loaded; save it with .astype(str)")
     claimed, order = math.prod(shape) * dtype.itemsize, "F" if fortran else "C"
@@ -73,6 +67,7 @@ def _open_npy(path: Path) -> Any:
 
 
 def _texts(path: Path, name: str, values: Array, count: int) -> list[str]:
+    """The array called ``name``, of any type, as a text for each of ``count`` vectors."""
     if values.size != count or (values.ndim and max(values.shape) != count):
         raise ApldaError(f"{path}: {name} has shape {values.shape} for {count} vectors; give one entry for each")
     values = values.ravel()
@@ -97,6 +92,11 @@ def read_npy(path: Path) -> VectorFile:
     return VectorFile(_matrix(path, _open_npy(path)))
 
 
+def read_npy_texts(path: Path, count: int) -> list[str]:
+    """An array of so many labels."""
+    return _texts(path, "the array", _open_npy(path)[...], count)
+
+
 def read_npz(path: Path) -> VectorFile:
     arrays = {}
     try:
@@ -112,8 +112,7 @@ def read_npz(path: Path) -> VectorFile:
                         while file.read(2**22):  # reading to the end checks the CRC
                             pass
                         file.seek(0)
-                        raw.seek(member.header_offset + 26)
-                        start = member.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
+                        start = start_of_member(raw, member)
                     arrays[name] = _read_npy(path, member.filename, file, member.file_size, start)
             if "vectors" not in arrays:
                 raise ApldaError(f"{path} holds {some(archive.namelist())}; name the arrays vectors, labels and ids")
@@ -125,6 +124,7 @@ def read_npz(path: Path) -> VectorFile:
 
 def read_mat(path: Path) -> VectorFile:
     import scipy.io
+    import scipy.sparse
 
     try:
         shapes = {name: shape for name, shape, _ in scipy.io.whosmat(path)}
@@ -140,98 +140,12 @@ def read_mat(path: Path) -> VectorFile:
     except Exception as error:  # SciPy's reader raises many kinds on a foreign file
         raise ApldaError(f"{path} cannot be read as a MATLAB file ({error}); save it with save(..., '-v7')") from None
     data = loaded[names[values]]
-    data = _matrix(path, data.toarray() if hasattr(data, "toarray") else data)
+    data = _matrix(path, data.toarray() if scipy.sparse.issparse(data) else data)
     if classes not in names:
         return VectorFile(data)
     labels = loaded[names[classes]]
     if values == "x" and data.shape[0] == data.shape[1]:
         raise ApldaError(f"{path}: X is square, so its samples may be rows or columns; save them as the rows of fea")
-    data = data.T if len(data) != labels.size == data.shape[1] else data
+    if len(data) != labels.size and data.shape[1] == labels.size:  # the samples are the columns
+        data = data.T
     return VectorFile(data, {"label": _texts(path, names[classes], labels, len(data))})
-
-
-def _named_table(path: Path) -> Table | None:
-    text = read_text(path)
-    key = next((name for name in ("label", "id") if find_header(text, [name], _ALIASES)), None)
-    return read_table(path, [key], aliases=_ALIASES) if key else None
-
-
-def _dimensions(table: Table) -> tuple[list[str], tuple[str, ...]]:
-    """The columns of values. Numbered ones go in order of number; other names are kept, for a model to check."""
-    names = [name for name in table.columns if name not in (*COLUMNS, "unnamed_0", "index")]
-    if notes := [name for name in names if not re.search(r"\d|nan", " ".join(table.columns[name]), re.IGNORECASE)]:
-        log.info("%s: not using the columns %s, which hold no numbers", table.path, some(notes))
-        names = [name for name in names if name not in notes]
-    stems = [name.rstrip("0123456789") for name in names]
-    if len(set(stems)) == 1 and stems[0] not in names:
-        return sorted(names, key=lambda name: (len(name), name)), ()
-    return names, tuple(names)
-
-
-def read_vector_table(path: Path) -> VectorFile:
-    """Columns of numbers, beside any of COLUMNS; or numbers alone, with no header."""
-    if table := _named_table(path):
-        columns = {name: cells for name, cells in table.columns.items() if name in COLUMNS}
-        names, words = _dimensions(table)
-        lines, separator = table.lines, table.separator
-        cells = [cell for row in zip(*(table.columns[name] for name in names), strict=True) for cell in row]
-    else:
-        text = read_text(path)
-        first = text.lstrip().partition("\n")[0]
-        separator = find_separator([first.strip()]) or " "
-        rows = dict(split_rows(path, "\n".join(line.strip(" ") for line in text.split("\n")), separator))
-        if not re.match(r'"?[-+.]?\d', first) or len({len(row) for row in rows.values()}) > 1:
-            raise ApldaError(
-                f"{path} has no header with a path column, as a list has, nor with a label or id column, as vectors "
-                "have, and is not just equal rows of numbers; add a header"
-            )
-        words, columns, lines, cells = (), {}, list(rows), [cell.strip() for row in rows.values() for cell in row]
-        names = [f"column {place + 1}" for place in range(len(cells) // len(lines))]
-    if not cells:
-        raise ApldaError(f"{path} has neither a path column nor rows of numbers; give a list, or a table of vectors")
-
-    def where(index: int) -> str:
-        return (
-            f"{path}:{lines[index // len(names)]}, {names[index % len(names)]} (read as vectors, having no path column)"
-        )
-
-    if "" in cells:
-        raise ApldaError(f"{where(cells.index(''))}: the cell is empty; fill it in, or remove the row")
-    values = parse_numbers(cells, where, decimal_comma=separator == ";")
-    return VectorFile(values.reshape(len(lines), -1), columns, words)
-
-
-def _joined_by_id(ids: list[str], columns: dict[str, list[str]]) -> dict[str, list[str]]:
-    """A vector that the list leaves out has no label."""
-    if (listed := columns.pop("id")) == ids:
-        return columns
-    places = {name: place for place, name in enumerate(listed)}
-    return {key: [cells[places[name]] if name in places else "" for name in ids] for key, cells in columns.items()}
-
-
-def read_labels(path: Path, vectors: VectorFile) -> dict[str, list[str]]:
-    """In order: one on each line, a table with a ``label`` column, or a .npy file. By id: that table, or utt2spk."""
-    count, ids = len(vectors.data), vectors.columns.get("id")
-    if path.suffix.lower() == ".npy":
-        return {"label": _texts(path, "the array", _open_npy(path)[...], count)}
-    text = read_text(path)
-    header = find_header(text, ["label"], _ALIASES)
-    if header and len(header.names) > 1:
-        table = read_table(path, ["label"], aliases=_ALIASES)
-        columns = {name: cells for name, cells in table.columns.items() if name in COLUMNS}
-    elif (
-        ids and len(first := text.lstrip().partition("\n")[0].split()) == 2 and ("utt2" in path.name or first[0] in ids)
-    ):
-        speakers = read_text_table(path)
-        columns = {"id": list(speakers), "label": list(speakers.values())}
-    else:
-        spellings: dict[str, str] = {}  # one object for each name, however many vectors there are
-        found = (line[0].strip().strip('"') for line in re.finditer(r"\S.*", text))
-        labels = [spellings.setdefault(label, label) for label in found]
-        titled = header and len(labels) > count and column_name(labels[-count - 1]) in ("label", *_ALIASES)
-        columns = {"label": labels[-count:] if titled else labels}
-    if ids and "id" in columns:
-        return _joined_by_id(ids, columns)
-    if len(columns["label"]) != count:
-        raise ApldaError(f"{path} has {len(columns['label'])} labels for {count} vectors; give one for each, in order")
-    return columns

@@ -103,6 +103,7 @@ CASES = {
         "scores.csv |--report+out.html",
         "verified.csv |--p-target+0.5",
         "scores.csv |--strict",
+        "unknown.csv |--model+v.model",
         "scores.csv --report labels.txt |--force",
     ],
     "import": [
@@ -161,6 +162,7 @@ def files(tmp_path_factory):
             aplda("train", "ubm", "audio", *sets(f"ubm.mixtures={mixtures} ivector.rank=3"), "-o", name)
         aplda("score", "v.model", "nan.npz", "-o", "scores.csv", code=3)
         aplda("verify", "v.model", "v.npz", "-o", "verified.csv")
+        write_list("unknown.csv", "predicted,score,label,status", [["c0", 2, "c0", "ok"], ["c0", 1, "c1", "unknown"]])
         aplda("score", "audio.model", "bad.csv", "-o", "nightly.csv", "--incremental", code=3)
         aplda("extract", "mfcc", "bad.csv", "-o", "nightly.features", "--incremental", code=3)
     return folder

@@ -100,7 +100,7 @@ def test_a_table_that_was_edited_is_mended(night):
     lines = Path("s.csv").read_text().splitlines()
     lines[1] = lines[1].replace(fingerprint, "1.87E+11")
     Path("s.csv").write_text("".join(f"{line},note\n" for line in lines[:4] + lines[5:]))
-    assert "something else" in night("--top", 2, code=1)["error"]
+    assert "the added column note" in night("--top", 2, code=1)["error"]
     assert night("--top", 2, "--force")["scored"] == 2 and column("s.csv", "model") == [fingerprint] * 6
 
 

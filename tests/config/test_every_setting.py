@@ -16,6 +16,7 @@ ON_AUDIO = {
     "embedding": ("", "supervector"),
     "mfcc.sample_rate": ("", 8000),
     "mfcc.adapt_rate": ("mfcc.sample_rate=22050", True),
+    "mfcc.adapt_band": ("mfcc.high_hz=90 mfcc.window_ms=100 mfcc.mel_bands=4 mfcc.coefficients=4", True),
     "mfcc.window_ms": ("", 30),
     "mfcc.shift_ms": ("", 10),
     "mfcc.coefficients": ("", 12),
@@ -78,6 +79,7 @@ ON_VECTORS = {
     "svm.gamma": ("classifier=svm svm.kernel=rbf", 5),
     "validation.estimate": ("", True),
     "validation.calibrate": ("", True),
+    "validation.rescale": ("plda.shrinkage=0.9", True),
     "validation.folds": ("validation.calibrate=true", 2),
 }
 # Keys that more than one classifier reads.
@@ -85,7 +87,7 @@ SHARED_BY_CLASSIFIERS = [
     (key, f"classifier={classifier} {ON_VECTORS[key][0]}", ON_VECTORS[key][1])
     for classifier, keys in {
         "local-plda": "rank within_rank iterations init shrinkage smoothing",
-        "mixture-plda": "rank within_rank iterations init shrinkage",
+        "mixture-plda": "rank within_rank iterations init shrinkage smoothing",
         "dense-plda": "rank within_rank iterations init cmax",
     }.items()
     for key in (f"plda.{name}" for name in keys.split())

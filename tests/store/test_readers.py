@@ -21,7 +21,7 @@ from acoustic_plda.experiments.evaluation import evaluate
 from acoustic_plda.experiments.recipe import load_recipe
 from acoustic_plda.pipeline.data.inputs import open_data
 from acoustic_plda.pipeline.training.settings import build_config
-from acoustic_plda.store import container, kaldi_objects, vector_files
+from acoustic_plda.store import container, kaldi_objects, label_files, vector_files
 from acoustic_plda.store.table_writer import TableWriter
 from acoustic_plda.store.tables import read_table
 from acoustic_plda.store.trials import read_trials
@@ -45,7 +45,7 @@ SAMPLES = {
     "bare.txt": (text("1.5 2\n3 4\n"), data),
     "labels.txt": (
         text("id,label\nu,x\nv,y\n"),
-        lambda path: vector_files.read_labels(path, vector_files.VectorFile(np.eye(2))),
+        lambda path: label_files.read_labels(path, vector_files.VectorFile(np.eye(2))),
     ),
     "trials": (text("a b target\nc d nontarget\n"), read_trials),
     "trials.csv": (text("enroll,test,target\na,b,1\n"), read_trials),
@@ -117,7 +117,7 @@ def test_no_edit_of_an_artifact_goes_unseen(model, edits):
 
 
 @given(
-    st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\r"), min_size=1), min_size=1),
+    st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1), min_size=1),
     st.sampled_from([".csv", ".tsv", ".jsonl"]),
 )
 def test_any_text_is_read_back_from_a_table(texts, suffix):
@@ -188,6 +188,8 @@ def test_the_columns_of_a_vector_table_go_by_name():
     Path("train.csv").write_text("label,pitch,level\na,1,2\na,2,2\nb,5,1\nb,7,3\n")
     Path("test.csv").write_text("label,level,pitch\na,2,1\n")
     aplda("train", "plda", "train.csv", "-o", "model")
+    assert acoustic_plda.load("model").transform("test.csv").tolist() == [[1, 2]]
+    Path("test.csv").write_text("label,level,tone\na,2,1\n")
     assert "in order: pitch, level" in refused("score", "model", "test.csv")
     assert acoustic_plda.load("model").predict([[1, 2]]).tolist() == ["a"]
 

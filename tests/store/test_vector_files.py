@@ -6,13 +6,13 @@ import scipy.io
 from helpers import aplda, clusters, column, refused, write_list
 
 from acoustic_plda.errors import ApldaError
-from acoustic_plda.pipeline.data.inputs import open_data
+from acoustic_plda.pipeline.data.inputs import Reading, open_data
 
 VECTORS = np.array([[1.5, -2, 3], [4, 0.25, 6e-3]])
 
 
 def read(*arguments, **options):
-    data = open_data(arguments, **options)
+    data = open_data(arguments, Reading(**options))
     return data.load().tolist(), data.rows.label.tolist()
 
 

@@ -8,23 +8,32 @@ from pathlib import Path
 import numpy as np
 
 from acoustic_plda.arrays import Array
+from acoustic_plda.commands.data_outputs import keeps_chain, save_extracted
 from acoustic_plda.commands.incremental.history import History
 from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.config.loading import flatten
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
-from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.model import Json, Model
 from acoustic_plda.pipeline.chain.storage import fingerprint
 from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import Options, Part, extracted_parts
+from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.store.atomic import beside
 from acoustic_plda.store.container import digest
+
+
+def _same_settings(stored: Json, wanted: Json) -> bool:
+    """A stored config lacks the keys that were added after its release, so those are not compared."""
+    wanted_settings = flatten(wanted, "config")
+    return all(wanted_settings.get(key) == value for key, value in flatten(stored, "the output's config").items())
 
 
 def _chain_to_continue(old: Dataset, chain: Model) -> Model:
     """The chain with which rows can be added to ``old``. Raises ApldaError if the one asked for is another."""
     same_stages = [step.name for step in old.steps] == [step.name for step in chain.steps]
-    if same_stages and old.config == chain.config and not chain.inputs:
+    if same_stages and _same_settings(old.config, chain.config) and not chain.inputs:
         # The steps were built after a look at the audio. The rate and the channels stay as the first files set them.
         chain = replace(chain, steps=old.steps)
     if fingerprint(old.steps) != fingerprint(chain.steps) or old.config.get("augment") != chain.config["augment"]:
@@ -58,6 +67,7 @@ def update_extracted(job: Job, data: Dataset, chain: Model, output: Path, option
             if not job.force:
                 raise
             old = None
+    data = with_a_row_for_each_channel(data, chain.steps)
     maker = digest(fingerprint(chain.steps), repr(options.augmentation))
     rows_in_output = Counter(() if old is None else old.rows.id.tolist())
     history = History(output, maker, rows_in_output, retry_failed=job.retry_failed)
@@ -78,7 +88,8 @@ def update_extracted(job: Job, data: Dataset, chain: Model, output: Path, option
             kept = [fresh[_has_id_in(accepted, fresh)]]
             if old is not None:
                 kept.append(old[~_has_id_in(accepted | history.superseded_ids, old)])
-            save_dataset(output, chain, _interleaved(kept), allow_empty=True)
+            save = save_extracted if keeps_chain(output) else save_dataset
+            save(output, chain, _interleaved(kept), allow_empty=True)
             old = load_dataset(output)
     finally:
         fresh_path.unlink(missing_ok=True)

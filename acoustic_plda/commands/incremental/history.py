@@ -22,8 +22,9 @@ from acoustic_plda.commands.job import Summary
 from acoustic_plda.corpora.manifest import OK, Manifest, group_rows
 from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.frontend.decode import UNREADABLE
+from acoustic_plda.frontend.waveform import ANY_CHANNEL
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.inputs import Signature, signature
+from acoustic_plda.pipeline.data.files import Signature, signature
 from acoustic_plda.store.atomic import beside, replacing
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ class Entry(NamedTuple):
     path: str
     signature: Signature  # its size and its times
     crc: int | None  # of the file's bytes; None if they could not be read, or changed meanwhile
-    spans_checksum: int  # of the starts and ends of its segments
+    spans_checksum: int  # of the starts, ends and channels of its segments
     listing_checksum: int  # of those, and of all else that its list says of it
     maker: str  # a fingerprint of the model and the options that made its rows
     status: str  # ok, or its first failure
@@ -127,6 +128,9 @@ class History:
             column.tolist() for column in (rows.start, rows.end, rows.label, rows.session, rows.fold, rows.split)
         ]
         spans, listings = list(zip(*columns[:2], strict=True)), list(zip(*columns, strict=True))
+        for row in np.flatnonzero(rows.channel != ANY_CHANNEL).tolist():  # other rows keep the checksums of format 1
+            spans[row] += (int(rows.channel[row]),)
+            listings[row] += (int(rows.channel[row]),)
         entries = {}
         for name, members in rows_by_id.items():
             path = paths[members[0]]

@@ -11,18 +11,19 @@ import numpy as np
 from acoustic_plda.commands.incremental.history import History
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.pipeline.inference.scoring import Scorer, ScoreRow
 from acoustic_plda.pipeline.inference.tally import Tally
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import digest
 from acoustic_plda.store.table_writer import TableWriter
-from acoustic_plda.store.tables import has_columns, read_table
+from acoustic_plda.store.tables import first_line_names, read_table
 
 log = logging.getLogger(__name__)
 
 
 def _read_scores(path: Path) -> list[ScoreRow]:
-    if not path.exists() or not has_columns(path, ScoreRow._fields, others=True):
+    if not path.exists() or not set(ScoreRow._fields) <= set(first_line_names(path)):
         return []
     table = read_table(path, ScoreRow._fields, strip=False)
     columns: dict[str, Sequence[object]] = dict(table.columns)
@@ -39,6 +40,7 @@ def _by_id(table: Iterable[ScoreRow]) -> dict[str, list[ScoreRow]]:
 
 
 def update_scores(job: Job, scorer: Scorer, data: Dataset, output: Path, summary: Summary, tally: Tally) -> None:
+    data = with_a_row_for_each_channel(data, scorer.model.steps)
     scores = _by_id(_read_scores(output))
     # A spreadsheet may have taken a fingerprint for a number. Such a row is not counted, and so is made again.
     n_intact = {name: sum(len(row.model) == len(scorer.fingerprint) for row in rows) for name, rows in scores.items()}

@@ -6,8 +6,8 @@ A clip's source recording is its session. Fold 1 trains and the rest test: as fe
 from pathlib import Path
 
 from acoustic_plda.corpora.layouts.finding import find_folders, matching_audio, subfolders
-from acoustic_plda.corpora.lists import resolve_path
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.corpora.paths import resolve_path
 from acoustic_plda.store.tables import read_table
 
 

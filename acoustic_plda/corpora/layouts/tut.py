@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from acoustic_plda.corpora.layouts.finding import find_folders
-from acoustic_plda.corpora.lists import resolve_path
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.corpora.paths import resolve_path
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.store.tables import column_name, find_separator, split_rows
 from acoustic_plda.store.text import read_text

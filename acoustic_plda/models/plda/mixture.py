@@ -156,6 +156,15 @@ class MixturePlda(Classifier[Vectors]):
             enrolled = replace(self, counts=counts, sums=sums)
         return enrolled
 
+    def smoothed(self, smoothing: float) -> Self:
+        """With this share of each F_c F_c' spread evenly over all directions, for which h gets D more dimensions."""
+        if not smoothing:
+            return self
+        size = self.means.shape[1]
+        mean_variances = (self.F**2).sum(axis=(1, 2)) / size
+        even = np.sqrt(smoothing * mean_variances)[:, None, None] * np.eye(size)
+        return replace(self, F=np.concatenate([np.sqrt(1 - smoothing) * self.F, even], axis=2))
+
     def select(self, class_ids: Array) -> Self:
         return replace(self, counts=self.counts[class_ids], sums=self.sums[class_ids])
 

@@ -46,10 +46,25 @@ def factor_within(within: Array, rank: int, floor: Array, random: np.random.Gene
     return G, np.maximum(np.diag(within) - np.vecdot(G, G), floor)
 
 
+def _unbiased_covariances(statistics: ClassStatistics) -> tuple[Array, Array]:
+    """B and W, as the one-way analysis of variance estimates them for N vectors in K classes.
+
+    The sample covariances will not do for small classes. A class's mean takes up one of its vectors' degrees of
+    freedom, and carries their noise: with two vectors in each class, half of W would count as B.
+    """
+    N, K = statistics.n_vectors, np.count_nonzero(statistics.counts)
+    if not 1 < K < N:  # the two cannot be told apart
+        return statistics.between, statistics.within
+    within = statistics.within * N / (N - K)
+    between = (N * statistics.between - (K - 1) * within) / (N - (statistics.counts**2).sum() / N)
+    return between, within
+
+
 def data_start(statistics: ClassStatistics, rank: int, within_rank: int, seed: int = 0) -> Plda:
-    """The best fit of the given ranks to the sample covariances. It follows the data's scale."""
-    random, within = np.random.default_rng(seed), statistics.within
-    psi, basis = diagonalise(statistics.between, within)
+    """The best fit of the given ranks to unbiased estimates of the two covariances. It follows the data's scale."""
+    random = np.random.default_rng(seed)
+    between, within = _unbiased_covariances(statistics)
+    psi, basis = diagonalise(between, within)  # which sets to zero what the estimate has below it
     F = _with_columns(within @ basis * np.sqrt(psi), rank, random)
     G, sigma = factor_within(within, within_rank, statistics.floor, random)
     return Plda(statistics.mean, F, G, sigma)

@@ -22,7 +22,10 @@ class FrameClassifier(Classifier[Frames]):
 
     classifier: Classifier[Vectors]
 
-    criteria = FRAME_CRITERIA
+    @property
+    def criteria(self) -> tuple[Criterion, ...]:
+        """A sum of the frames' scores is of their kind: an SVM's votes do not add up to a likelihood ratio."""
+        return replace(LIKELIHOOD, kind=self.classifier.criteria[0].kind), VOTE
 
     @property
     def name(self) -> str:

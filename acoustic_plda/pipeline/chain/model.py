@@ -56,6 +56,11 @@ class Model:
     strangers: Array | None = None
     seen: Array | None = None
 
+    @property
+    def dimension_names(self) -> tuple[str, ...]:
+        """Those of the columns of the table that it was trained on, if they had names."""
+        return self.steps[0].names if isinstance(self.steps[0], OutsideVectors) else ()
+
     def get_classifier(self) -> Classifier[Extracted]:
         """For a model that is known to be whole."""
         assert self.classifier is not None

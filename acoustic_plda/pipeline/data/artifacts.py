@@ -95,6 +95,7 @@ def dataset_in(container: Container) -> Dataset:
         data=data,
         first=np.cumsum(count) - count,
         count=count,
+        learned_classes=chain.classes,
     )
 
 

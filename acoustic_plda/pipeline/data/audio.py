@@ -14,11 +14,12 @@ from acoustic_plda.frontend.augment import Augmentation, Corruption
 from acoustic_plda.frontend.decode import open_audio
 from acoustic_plda.frontend.mfcc import Mfcc, silence_level
 from acoustic_plda.frontend.segments import WHOLE_FILE, Segment, map_segments
+from acoustic_plda.frontend.waveform import ANY_CHANNEL
 from acoustic_plda.frontend.windows import Windows
 from acoustic_plda.levels import Extracted, Frames, Waveform, Waveforms
 from acoustic_plda.pipeline.chain.step import Chain, apply_steps, audio_format_of
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.inputs import signature
+from acoustic_plda.pipeline.data.files import signature
 
 _PART_BYTES = 2**22
 _PART_FILES = 256
@@ -51,13 +52,17 @@ def audio_parts(dataset: Dataset, only: Array | None) -> list[Dataset]:
 
 
 def read_segments(
-    front_end: Chain, recording: Waveform, segments: Sequence[Segment], first_steps: Sequence[Chain]
+    front_end: Chain,
+    recording: Waveform,
+    segments: Sequence[Segment],
+    first_steps: Sequence[Chain],
+    channel: int = ANY_CHANNEL,
 ) -> tuple[list[Extracted | SegmentError], float]:
     """Pass each segment of a decoded recording through its own ``first_steps``, and then through the front end.
 
     Returns a batch of one for each segment, or the reason that it has none; and the recording's length in seconds.
     """
-    recording = audio_format_of(front_end).conform(recording)
+    recording = audio_format_of(front_end).conform(recording, channel)
     last = front_end[-1]
     if isinstance(last, Mfcc) and last.centred_frames:
         return _read_centred(last, recording, segments)
@@ -94,6 +99,14 @@ def _with_copies(rows: Manifest, n_copies: int) -> Manifest:
     return replace(repeated, copy=np.concatenate([np.arange(count, dtype=np.int32) for count in counts]))
 
 
+def _rows_by_signal(rows: Manifest) -> dict[tuple[str, int], list[int]]:
+    """By the file and the channel that they ask for."""
+    groups: dict[tuple[str, int], list[int]] = {}
+    for row, signal in enumerate(zip(rows.path.tolist(), rows.channel.tolist(), strict=True)):
+        groups.setdefault(signal, []).append(row)
+    return groups
+
+
 def decode_rows(rows: Manifest, front_end: Chain, augmentation: Augmentation | None) -> Decoded:
     rows = _with_copies(rows, augmentation.copies) if augmentation else rows
     start, end, status = np.nan_to_num(rows.start), rows.end.copy(), rows.status.copy()
@@ -106,11 +119,13 @@ def decode_rows(rows: Manifest, front_end: Chain, augmentation: Augmentation | N
 
     results: dict[int, Extracted] = {}
     file_rates = []
-    for path, members in group_rows(rows.path).items():
+    for (path, channel), members in _rows_by_signal(rows).items():
         segments = [Segment(float(start[row]), float(end[row])) for row in members]
         try:
             with open_audio(path, raw_rate=raw_rate) as recording:
-                outcomes, seconds = read_segments(front_end, recording, segments, [corruption(row) for row in members])
+                outcomes, seconds = read_segments(
+                    front_end, recording, segments, [corruption(row) for row in members], channel
+                )
         except AudioError as error:
             status[members] = str(error)
             continue

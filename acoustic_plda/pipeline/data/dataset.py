@@ -30,6 +30,7 @@ class Dataset:
     A row that has failed owns none. A dataset of audio has no data and no steps: its rows name the files.
     ``steps`` and ``config`` made the data. ``source`` names it in messages, and ``fingerprint`` in caches.
     If it is ``numbered``, its file gave no ids, and the rows' ids are just their places in that file.
+    ``learned_classes`` are those on whose labels the steps were trained, if there are any and they are known.
     """
 
     rows: Manifest
@@ -41,6 +42,7 @@ class Dataset:
     first: Array = field(default_factory=lambda: np.empty(0, int))
     count: Array = field(default_factory=lambda: np.empty(0, int))
     numbered: bool = False
+    learned_classes: tuple[str, ...] = ()
 
     @property
     def level(self) -> Level:

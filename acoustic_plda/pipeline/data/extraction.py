@@ -24,6 +24,7 @@ from acoustic_plda.pipeline.chain.step import Chain, NoFramesLeft, apply_steps, 
 from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
 from acoustic_plda.pipeline.data.audio import Decoded, audio_parts, cut_into_windows, decode_rows
 from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.store.atomic import beside
 
 log = logging.getLogger(__name__)
@@ -103,6 +104,8 @@ def process(
     front_end = front_end_of(steps)
     augmentation, windows = options.augmentation, options.windows
     windowed_mfcc = _mfcc_for_windows(front_end, windows, dataset) if windows else None
+    if options.only is None:  # or the caller has done this, to make its mask
+        dataset = with_a_row_for_each_channel(dataset, steps)
     tasks = audio_parts(dataset, options.only) if front_end else dataset.parts(max_rows)
 
     def work(task: Dataset) -> tuple[Manifest, Output, list[int]]:

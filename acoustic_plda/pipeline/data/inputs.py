@@ -2,11 +2,11 @@
 
 import logging
 import os
+import zipfile
 import zlib
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,26 +14,41 @@ from acoustic_plda.corpora.folders import printable, read_folder
 from acoustic_plda.corpora.layouts import read_layout
 from acoustic_plda.corpora.lists import is_list, read_list
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.corpora.paths import as_on_disk
 from acoustic_plda.errors import ApldaError, UsageError, suggest
 from acoustic_plda.pipeline.chain.step import as_vectors
 from acoustic_plda.pipeline.data.artifacts import load_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.files import signature
 from acoustic_plda.pipeline.data.outside import READERS, vector_dataset
 from acoustic_plda.store.container import digest, is_artifact
-from acoustic_plda.store.vector_files import read_labels, read_vector_table
+from acoustic_plda.store.label_files import read_labels
+from acoustic_plda.store.vector_tables import read_vector_table
 
 log = logging.getLogger(__name__)
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".lst", ".list")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".lst", ".list")
 _FOLDER_POLICIES = ("auto", "folders", "none")
 
 
-def open_data(arguments: Sequence[str], *, labels: str = "auto", class_names: Collection[str] | None = None) -> Dataset:
-    """``labels`` says whether the names of folders are labels: ``folders``, ``none`` or ``auto``.
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read DATA.
 
-    ``auto`` takes them unless none is among a model's ``class_names``. For vectors, ``labels`` may name a file.
+    ``labels`` says whether the names of folders are labels: ``folders``, ``none`` or ``auto``, which takes them unless
+    none is among a model's ``class_names``. For vectors, ``labels`` may name a file. ``dimension_names`` are the
+    columns of a table that a model was trained on. With ``strict``, no column or row of a table may be left out.
     """
-    label_file = None if labels.lower() in _FOLDER_POLICIES else labels
+
+    labels: str = "auto"
+    class_names: Collection[str] | None = None
+    dimension_names: Sequence[str] = ()
+    strict: bool = False
+
+
+def open_data(arguments: Sequence[str], reading: Reading = Reading()) -> Dataset:
+    arguments = [as_on_disk(argument) for argument in arguments]
+    label_file = None if reading.labels.lower() in _FOLDER_POLICIES else reading.labels
     if len(arguments) == 2 and arguments[0].lower().endswith(".npy") and not label_file:
         arguments, label_file = arguments[:1], arguments[1]
     for argument in [*arguments, *filter(None, [label_file])]:
@@ -42,11 +57,12 @@ def open_data(arguments: Sequence[str], *, labels: str = "auto", class_names: Co
     extracted = next((path for path in map(Path, arguments) if is_artifact(path) or _holds_vectors(path)), None)
     if extracted and len(arguments) > 1:
         raise UsageError(f"{extracted} is neither audio nor a list with a path column; give it as the only DATA")
-    if extracted and not is_artifact(extracted):
-        return _open_vectors(extracted, label_file)
+    # The .npz that extract writes holds an artifact too, and may be given other labels like any .npz.
+    if extracted and (not is_artifact(extracted) or (label_file and zipfile.is_zipfile(extracted))):
+        return _open_vectors(extracted, label_file, reading)
     if label_file:
         raise UsageError(f"--labels {label_file} labels outside vectors only; give audio a list with a label column")
-    return load_dataset(extracted) if extracted else _open_audio(arguments, labels.lower(), class_names)
+    return load_dataset(extracted) if extracted else _open_audio(arguments, reading)
 
 
 def _holds_vectors(path: Path) -> bool:
@@ -56,23 +72,26 @@ def _holds_vectors(path: Path) -> bool:
     return not is_list(path) if suffix in TABLE_SUFFIXES else suffix in READERS
 
 
-def _open_vectors(path: Path, label_file: str | None) -> Dataset:
-    file = READERS.get(path.suffix.lower(), read_vector_table)(path)
+def _open_vectors(path: Path, label_file: str | None, reading: Reading) -> Dataset:
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        file = read_vector_table(path, wanted=reading.dimension_names, strict=reading.strict)
+    else:
+        file = READERS[path.suffix.lower()](path)
     if label_file:
         file = replace(file, columns=file.columns | read_labels(Path(label_file), file))
     return vector_dataset(file, str(path))
 
 
-def _open_audio(arguments: Sequence[str], folder_policy: str, class_names: Collection[str] | None) -> Dataset:
+def _open_audio(arguments: Sequence[str], reading: Reading) -> Dataset:
     manifests = []
     for argument in arguments:
         path = Path(argument)
         if path.is_dir():
-            rows = _read_folder(path, folder_policy, class_names)
+            rows = _read_folder(path, reading.labels.lower(), reading.class_names)
             if len(arguments) > 1:  # the same name in two folders must give two ids
                 rows = replace(rows, id=printable(os.path.normpath(argument)) + "/" + rows.id)
         elif path.suffix.lower() in TABLE_SUFFIXES:
-            rows = read_list(path)
+            rows = read_list(path, strict=reading.strict)
         else:
             rows = Manifest.of([printable(argument)], path=str(path.absolute()))
         manifests.append(rows)
@@ -105,26 +124,6 @@ def choose_split(data: Dataset, asked: str | None, default: str) -> Dataset:
     return data.subset(chosen) if data.fingerprint else data[chosen]
 
 
-class Signature(NamedTuple):
-    """What tells that a file has changed, without reading it. The size of a missing file is -1."""
-
-    size: int
-    modified_ns: int
-    changed_ns: int
-
-    @property
-    def exists(self) -> bool:
-        return self.size >= 0
-
-
-def signature(path: str) -> Signature:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return Signature(-1, 0, 0)
-    return Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
 def canonical(dataset: Dataset) -> Dataset:
     """Ready to train on or extract: in an order that no list can change, and with a fingerprint.
 
@@ -141,7 +140,7 @@ def canonical(dataset: Dataset) -> Dataset:
 def _audio_fingerprint(rows: Manifest) -> str:
     columns = [column.tolist() for column in (rows.id, rows.path, rows.label, rows.session, rows.fold, rows.split)]
     files = [signature(path) for path in dict.fromkeys(rows.path)]
-    return digest(columns, rows.start.tolist(), rows.end.tolist(), files)
+    return digest(columns, rows.start.tolist(), rows.end.tolist(), rows.channel.tolist(), files)
 
 
 def _vectors_fingerprint(dataset: Dataset) -> str:

@@ -40,6 +40,8 @@ def vector_dataset(file: VectorFile, source: str) -> Dataset:
     n_vectors, width = file.data.shape
     columns = dict(file.columns)
     ids = columns.pop("id", None)
+    if "split" in columns:
+        columns["split"] = [name.lower() for name in columns["split"]]
     rows = Manifest.of(ids or np.arange(n_vectors).astype(StringDType()), **columns)
     if ids:
         rows.check_unique(source)

@@ -17,7 +17,7 @@ from acoustic_plda.errors import ApldaError
 from acoustic_plda.models.engine import Engine, Item, Result
 from acoustic_plda.pipeline.engines.workers import Track, Workers, in_order
 
-CONNECT_SECONDS, WORKER_SECONDS = 3, 60
+CONNECT_SECONDS, WORKER_SECONDS, POLL_SECONDS = 3, 60, 5
 
 
 @cache
@@ -69,10 +69,27 @@ class Cluster(Workers):
     def local(self) -> Engine:
         return self._local
 
+    def _lost(self, cause: BaseException) -> ConnectionError:
+        """No ApldaError, since the work so far is worth keeping for the next run."""
+        return ConnectionError(f"the cluster at {self._address} lost a task or its scheduler ({type(cause).__name__})")
+
+    def _ask(self, request: Callable[[], Result]) -> Result:
+        """Dask raises many kinds of error for a scheduler that has gone."""
+        try:
+            return request()
+        except Exception as error:
+            raise self._lost(error) from None
+
+    def _count_threads(self) -> int:
+        return sum(self._ask(self._client.nthreads).values())
+
+    def _submit(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return self._ask(lambda: self._client.submit(function, *arguments, pure=False))
+
     def _wait_for_workers(self) -> int:
         """Wait until there is a worker, and return the number of threads that all of them have."""
         deadline = time.monotonic() + WORKER_SECONDS
-        while not (threads := sum(self._client.nthreads().values())):
+        while not (threads := self._count_threads()):
             if time.monotonic() > deadline:
                 raise ApldaError(
                     f"{self._address} has had no worker for {WORKER_SECONDS} s; start 'dask worker {self._address}'"
@@ -81,14 +98,17 @@ class Cluster(Workers):
         return threads
 
     def _result(self, future: Any) -> Any:
-        while True:
-            with suppress(TimeoutError):
-                return future.result(timeout=5)
+        while not future.done():
+            with suppress(TimeoutError):  # of the waiting; one that the task itself raises comes from result()
+                future.exception(timeout=POLL_SECONDS)
+                break
             self._wait_for_workers()
+        return future.result()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str = "") -> Iterator[Result]:
         import cloudpickle
         from distributed import KilledWorker
+        from distributed.comm import CommClosedError
 
         version, payload = __version__, cloudpickle.dumps(work)
 
@@ -101,13 +121,13 @@ class Cluster(Workers):
 
         try:
             # The model is sent once, as a task, so that the scheduler can make it again if its worker dies.
-            shared = self._client.submit(unpack, payload, pure=False)
+            shared = self._submit(unpack, payload)
 
             def submit(item: Item) -> Any:
-                return self._client.submit(_call, shared, cloudpickle.dumps(item), pure=False)
+                return self._submit(_call, shared, cloudpickle.dumps(item))
 
             threads = self._wait_for_workers()
-            self._result(self._client.submit(bool, shared))
+            self._result(self._submit(bool, shared))
             yield from self.track(in_order(submit, items, 3 * threads, self._result), len(items), label)
         except ImportError as error:
             raise ApldaError(
@@ -117,5 +137,5 @@ class Cluster(Workers):
             raise ApldaError(
                 f"a worker cannot see {error.filename}; keep DATA and the output on a shared file system"
             ) from None
-        except (KilledWorker, CancelledError) as error:
-            raise ConnectionError(f"the cluster at {self._address} lost a task or its scheduler: {error}") from None
+        except (KilledWorker, CancelledError, CommClosedError) as error:
+            raise self._lost(error) from None

@@ -8,7 +8,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache, cached_property
 from typing import Any, Self
 
@@ -49,7 +49,8 @@ def in_order(
             yield wait(pending.popleft())
     finally:
         for future in pending:
-            future.cancel()
+            with suppress(Exception):  # a cluster that has gone cannot be told, and the first error says more
+                future.cancel()
 
 
 class Workers(Engine):
@@ -60,6 +61,7 @@ class Workers(Engine):
         self._track = track
         self._pool: ThreadPoolExecutor | None = None
         self._blas = ThreadpoolController()
+        self._is_open = False
 
     @cached_property
     def jobs(self) -> int:
@@ -68,13 +70,14 @@ class Workers(Engine):
 
     def __enter__(self) -> Self:
         self._limit = self._blas.limit(limits=1)
+        self._is_open = True
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
         if self._pool:
             self._pool.shutdown(wait=failure is None, cancel_futures=True)
-        if failure is None:
-            self._limit.restore_original_limits()
+        self._limit.restore_original_limits()
+        self._is_open = False
 
     def for_matrices(self, size: int) -> AbstractContextManager[Any]:
         # On smaller ones BLAS threads gain little, and on a busy machine they spend their time waiting.
@@ -88,6 +91,10 @@ class Workers(Engine):
             yield from self.track(map(work, items), len(items), label)
             return
         pool = self._pool = self._pool or ThreadPoolExecutor(self.jobs)
-        with self._blas.limit(limits=1):
+        limit = self._blas.limit(limits=1)
+        try:
             results = in_order(lambda item: pool.submit(work, item), items, 2 * self.jobs)
             yield from self.track(results, len(items), label)
+        finally:
+            if self._is_open:  # after a failure this may run late, and must not undo what leaving the context restored
+                limit.restore_original_limits()

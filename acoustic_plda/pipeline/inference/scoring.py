@@ -1,5 +1,6 @@
 """Score data against a model's classes, as a matrix or as rows of the score table."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,14 +10,17 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.corpora.manifest import OK, UNKNOWN, Manifest
-from acoustic_plda.errors import ApldaError, DataError
+from acoustic_plda.errors import ApldaError, DataError, some
 from acoustic_plda.levels import Extracted
 from acoustic_plda.models.classifier import Criterion
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.seen import Recogniser
 from acoustic_plda.pipeline.chain.storage import load_model
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import Options, Part, process
+
+log = logging.getLogger(__name__)
 
 _SCORES_AT_ONCE = 2**21
 _TABLE_ROWS_AT_ONCE = 2**16
@@ -70,6 +74,21 @@ def score_matrix(
     return rows, np.concatenate([block for _, blocks in parts for block in blocks])
 
 
+def _warning_of_seen(
+    results: Iterator[tuple[Manifest, tuple[list[ScoreRow], list[str]]]],
+) -> Iterator[tuple[Manifest, list[ScoreRow]]]:
+    """Pass the tables on, and at the end name the inputs that the model was found to have seen."""
+    seen_ids: list[str] = []
+    for rows, (table, ids) in results:
+        seen_ids += ids
+        yield rows, table
+    if seen_ids:
+        log.warning(
+            f"at least {len(seen_ids)} of these inputs were in the model's training or enrolment, "
+            f"so the accuracy is optimistic: {some(seen_ids, 3)}"
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scorer:
     """A stored model with the choices of how to apply it. ``name`` is its file, for messages.
@@ -101,7 +120,16 @@ class Scorer:
         steps = data.remaining(self.model.steps, self.name)
         rows_per_input = len(self.criteria) * min(self.top, len(self.model.classes))
         max_inputs = min(_MAX_INPUTS_AT_ONCE, max(1, _TABLE_ROWS_AT_ONCE // rows_per_input))
-        return process(data.originals(), steps, self._table, engine, options, label="score", max_rows=max_inputs)
+        has_labels = (data.rows.label != "").any()  # without them, no accuracy can be flattered
+        recogniser = Recogniser(self.model.seen) if has_labels and self.model.seen is not None else None
+
+        def finish(part: Part) -> tuple[list[ScoreRow], list[str]]:
+            seen = recogniser.recognise(part.batch) if recogniser and len(part.batch) else np.empty(0, int)
+            return self._table(part), part.rows.id[part.rows.ok][seen].tolist()
+
+        return _warning_of_seen(
+            process(data.originals(), steps, finish, engine, options, label="score", max_rows=max_inputs)
+        )
 
     def _rankings(self, batch: Extracted, criterion: Criterion) -> Iterator[_Ranking]:
         """One for each item of the batch. Classes with equal scores are in order of name."""

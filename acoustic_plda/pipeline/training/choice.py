@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from acoustic_plda.config.loading import Settings, flatten, parse_assignments, read_settings, settings_of
+from acoustic_plda.config.loading import Settings, flatten, overlaid, parse_assignments, read_settings, settings_of
 from acoustic_plda.config.schema import Config
 from acoustic_plda.errors import UsageError, some
 from acoustic_plda.frontend.mfcc import Mfcc
@@ -66,7 +66,7 @@ class Choice:
         if self.seed is not None:
             overrides["seed"] = self.seed
         source = " with ".join(filter(None, [self.name, "--set" if self.assignments else ""])) or "config"
-        wanted = settings_of(build_config(base | overrides | forced, source))
+        wanted = settings_of(build_config(overlaid(base, overrides) | forced, source))
 
         finished = _finished_sections(steps, from_audio=from_audio)
         fixed = {key: value for key, value in inherited.items() if key.split(".")[0] in finished}

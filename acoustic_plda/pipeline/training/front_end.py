@@ -18,12 +18,14 @@ from acoustic_plda.levels import Level
 from acoustic_plda.pipeline.chain.catalogue.embeddings import Source
 from acoustic_plda.pipeline.chain.step import AnyStep, Chain
 from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.training.band import matters_above
 from acoustic_plda.pipeline.training.settings import embeds_from
 
 log = logging.getLogger(__name__)
 
 _FILES_FOR_RATE = 100
 _FILES_FOR_CHANNELS = 25
+_MIN_DROPPED_RATIO = 1.2  # of the files' Nyquist frequency to the mel bank's top; less is just a filter's margin
 
 
 def _is_binaural(rows: Manifest, raw_rate: int | None) -> bool:
@@ -36,24 +38,41 @@ def _is_binaural(rows: Manifest, raw_rate: int | None) -> bool:
                 return False
             if len(channels_differ) < _FILES_FOR_CHANNELS:
                 block = next(iter(waveform.blocks), np.zeros((2, 1)))
-                channels_differ.append(bool(np.std(block[0] - block[1]) > 1e-3 * np.std(block)))
+                difference = min(np.std(block[0] - block[1]), np.std(block[0] + block[1]))  # in either polarity
+                channels_differ.append(bool(difference > 1e-3 * np.std(block)))
     return 2 * sum(channels_differ) > len(channels_differ)
 
 
-def _usual_rate(rows: Manifest, raw_rate: int | None) -> float:
-    """The median sample rate of some evenly spaced files, or infinity if none can be read."""
+def _usual_rate(rows: Manifest, raw_rate: int | None) -> int | None:
+    """The median sample rate of some evenly spaced files, or None if none can be read."""
     paths = list(dict.fromkeys(rows.path))
     rates = []
     for path in paths[:: 1 + len(paths) // _FILES_FOR_RATE]:
         with suppress(AudioError), open_audio(path, raw_rate=raw_rate) as waveform:
             rates.append(waveform.rate)
-    return statistics.median_low(rates) if rates else math.inf
+    return statistics.median_low(rates) if rates else None
+
+
+def _with_needed_band(settings: MfccSettings, rows: Manifest, file_rate: int) -> MfccSettings:
+    edge_hz, top_hz = settings.high_hz or settings.sample_rate / 2, file_rate / 2
+    if top_hz < _MIN_DROPPED_RATIO * edge_hz or not matters_above(rows, edge_hz, top_hz, settings.raw_rate):
+        return settings
+    if not settings.adapt_band:
+        log.warning(
+            f"the training audio reaches {top_hz:g} Hz, and its classes lie or differ above {edge_hz:g} Hz, "
+            "in a band that these settings drop; keep it with --set mfcc.adapt_band=true"
+        )
+        return settings
+    log.info(f"sample rate: {file_rate} Hz, since the classes lie or differ in the band above {edge_hz:g} Hz")
+    return settings.model_copy(update={"sample_rate": file_rate, "high_hz": None})
 
 
 def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
+    usual_rate = _usual_rate(rows, settings.raw_rate) or settings.sample_rate
+    settings = _with_needed_band(settings, rows, usual_rate)
     rate, channels = settings.sample_rate, settings.channels
-    if settings.adapt_rate and (usual := _usual_rate(rows, settings.raw_rate)) < rate:
-        rate = int(usual)
+    if settings.adapt_rate and usual_rate < rate:
+        rate = usual_rate
         log.info("sample rate: %d Hz, as in most of the files", rate)
     if channels == "binaural":
         channels = "binaural" if _is_binaural(rows, settings.raw_rate) else "mix"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from acoustic_plda.arrays import CHUNK, Array, slices
 from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import index_names
+from acoustic_plda.errors import DataError
 from acoustic_plda.models.blocks import Block, blocks_of, map_vectors
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS, known_criteria
@@ -16,6 +18,7 @@ from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.training.back_end import BackEnd, train_back_end
 from acoustic_plda.pipeline.training.folds import training_folds
+from acoustic_plda.pipeline.training.leakage import Reembed
 from acoustic_plda.pipeline.training.settings import with_shrinkage
 
 MAX_CLASSES, MAX_ROWS = 1000, 20_000  # limits on the sample that is cross-validated
@@ -25,11 +28,28 @@ _ROWS_FOR_SPREAD = 500
 
 
 class Tuning(NamedTuple):
-    """For the embedding in these ``columns``: the value of every ``auto`` shrinkage, and the weight of its scores."""
+    """The choices for the embedding in these ``columns``.
+
+    ``shrinkage`` is the value of every one that is ``auto``. With ``rescale``, each column is first scaled by its
+    deviation within classes. ``weight`` is that of the embedding's scores in a fusion.
+    """
 
     columns: slice
     shrinkage: float
+    rescale: bool = False
     weight: float = 1.0
+
+    def applied_to(self, config: Config) -> Config:
+        if self.rescale:
+            config = config.model_copy(update={"projections": ("diagonal_wccn", *config.projections)})
+        return with_shrinkage(config, self.shrinkage)
+
+
+class _Split(NamedTuple):
+    """A mask of the rows to train on, and the vectors of all rows, made without the labels of the others."""
+
+    training: Array
+    data: Dataset
 
 
 def _evenly(indices: Array, max_items: int) -> Array:
@@ -63,25 +83,37 @@ class HeldOut:
     average. Multiplying by ``spread_of_all`` brings them to the scale of the model that is trained on everything.
     """
 
-    def __init__(self, data: Dataset, config: Config, engine: Engine) -> None:
-        self.config, self._data, self._engine = config, data, engine
+    def __init__(self, data: Dataset, config: Config, engine: Engine, reembed: Reembed | None = None) -> None:
+        """``reembed`` is needed if the chain that made the vectors has learned from their labels."""
+        self.config, self._data, self._engine, self._reembed = config, data, engine, reembed
         self._originals = data.rows.originals
         self.class_names, self._class_ids = index_names(data.rows.label)
         self.folds = training_folds(data.rows, config.validation.folds)
-        testable = np.flatnonzero(self._originals & (self.folds.of_row >= 0))  # the others are always trained on
+        testable = np.flatnonzero(self._originals & self.folds.testable)
         self.tests = _evenly(testable, _MAX_SCORES // len(self.class_names))
         self.test_class_ids = self._class_ids[self.tests]
         default = CLASSIFIERS[config.classifier].criteria[0]
         self.criterion = known_criteria()[config.criterion] if config.criterion else default
 
-    def _train(self, tuning: Tuning, training_mask: Array) -> BackEnd:
-        """It knows only the classes that occur under the mask, in their order."""
-        indices, columns = np.flatnonzero(training_mask), tuning.columns
+    def _split(self, held_out: Array) -> _Split:
+        if len(set(self._class_ids[~held_out])) < 2:
+            raise DataError("fewer than two classes would be left to train on")
+        rows = self._data.rows
+        return _Split(~held_out, self._reembed(rows, rows[held_out]) if self._reembed else self._data)
+
+    @cached_property
+    def _split_of_fold(self) -> dict[int, _Split]:
+        folds = np.unique(self.folds.of_row[self.tests]).tolist()
+        return {fold: self._split(self.folds.of_row == fold) for fold in folds}
+
+    def _train(self, tuning: Tuning, split: _Split) -> BackEnd:
+        """It knows only the classes that it is trained on, in their order."""
+        indices, columns = np.flatnonzero(split.training), tuning.columns
         present, class_ids = np.unique(self._class_ids[indices], return_inverse=True)
 
         def blocks(chosen: Array | slice) -> list[Block]:
             blocks_of_indices = blocks_of(indices[chosen], class_ids[chosen], CHUNK)
-            return map_vectors(blocks_of_indices, lambda own: self._data.vectors(own)[:, columns])
+            return map_vectors(blocks_of_indices, lambda own: split.data.vectors(own)[:, columns])
 
         training_set = TrainingSet(
             blocks=blocks(slice(None)),
@@ -90,38 +122,38 @@ class HeldOut:
             width=columns.stop - columns.start,
             engine=SERIAL,
         )
-        return train_back_end(training_set, with_shrinkage(self.config, tuning.shrinkage))
+        return train_back_end(training_set, tuning.applied_to(self.config))
 
-    def _score(self, back_end: BackEnd, columns: slice, indices: Array) -> Array:
-        batches = (self._data.vectors(indices[run])[:, columns] for run in slices(len(indices), CHUNK))
+    def _score(self, back_end: BackEnd, columns: slice, split: _Split, indices: Array) -> Array:
+        batches = (split.data.vectors(indices[run])[:, columns] for run in slices(len(indices), CHUNK))
         return np.concatenate([back_end.score(batch, self.criterion) for batch in batches])
 
-    def _spread(self, back_end: BackEnd, columns: slice, training_mask: Array) -> float:
-        indices = _evenly(np.flatnonzero(training_mask & self._originals), _ROWS_FOR_SPREAD)
-        return float(self._score(back_end, columns, indices).std(axis=1).mean()) + 1e-300
+    def _spread(self, back_end: BackEnd, columns: slice, split: _Split) -> float:
+        indices = _evenly(np.flatnonzero(split.training & self._originals), _ROWS_FOR_SPREAD)
+        return float(self._score(back_end, columns, split, indices).std(axis=1).mean()) + 1e-300
 
-    def _train_and_score(self, tuning: Tuning, training_mask: Array, tests: Array) -> Array:
-        """(tests, classes under the mask), in units of the spread."""
-        back_end = self._train(tuning, training_mask)
-        return self._score(back_end, tuning.columns, tests) / self._spread(back_end, tuning.columns, training_mask)
+    def _train_and_score(self, tuning: Tuning, split: _Split, tests: Array) -> Array:
+        """(tests, classes that are trained on), in units of the spread."""
+        back_end = self._train(tuning, split)
+        return self._score(back_end, tuning.columns, split, tests) / self._spread(back_end, tuning.columns, split)
 
     def spread_of_all(self, tuning: Tuning) -> float:
-        everything = np.ones(len(self._data), bool)
+        everything = _Split(np.ones(len(self._data), bool), self._data)
         return self._spread(self._train(tuning, everything), tuning.columns, everything)
 
     def scores(self, tuning: Tuning) -> Array:
-        """(tests, classes), in units of the spread. Each row's back end was trained without its fold.
-
-        Every such back end knows every class, since only classes that lie in two or more folds are held out.
-        """
-        fold_of_test = self.folds.of_row[self.tests]
-        folds = np.unique(fold_of_test).tolist()
+        """(tests, classes), in units of the spread. Each row's back end was trained without its fold."""
+        fold_of_test, splits = self.folds.of_row[self.tests], self._split_of_fold
 
         def score_fold(fold: int) -> Array:
-            return self._train_and_score(tuning, self.folds.of_row != fold, self.tests[fold_of_test == fold])
+            known = self._train_and_score(tuning, splits[fold], self.tests[fold_of_test == fold])
+            # A class whose only session is held out, along with other classes, is no rival in this fold.
+            scores = np.repeat(known.min(axis=1, keepdims=True), len(self.class_names), axis=1)
+            scores[:, np.unique(self._class_ids[splits[fold].training])] = known
+            return scores
 
         scores = np.empty((len(self.tests), len(self.class_names)))
-        for fold, fold_scores in zip(folds, self._engine.map(score_fold, folds, "held-out folds"), strict=True):
+        for fold, fold_scores in zip(splits, self._engine.map(score_fold, list(splits), "held-out folds"), strict=True):
             scores[fold_of_test == fold] = fold_scores
         return scores
 
@@ -132,13 +164,13 @@ class HeldOut:
         if n_classes - math.ceil(n_classes / n_groups) < 2:
             return None
 
-        def score_group(group: int) -> Array:
-            is_stranger = self._class_ids % n_groups == group
-            tests = _evenly(np.flatnonzero(is_stranger & self._originals), _MAX_STRANGERS // n_groups)
+        def score_strangers(split: _Split) -> Array:
+            tests = _evenly(np.flatnonzero(~split.training & self._originals), _MAX_STRANGERS // n_groups)
             weighted = [
-                tuning.weight * spread * self._train_and_score(tuning, ~is_stranger, tests)
+                tuning.weight * spread * self._train_and_score(tuning, split, tests)
                 for tuning, spread in zip(tunings, spreads, strict=True)
             ]
             return np.sum(weighted, axis=0).max(axis=1)
 
-        return np.concatenate(list(self._engine.map(score_group, range(n_groups), "held-out classes")))
+        splits = [self._split(self._class_ids % n_groups == group) for group in range(n_groups)]
+        return np.concatenate(list(self._engine.map(score_strangers, splits, "held-out classes")))

@@ -85,5 +85,5 @@ def with_shrinkage(config: Config, shrinkage: float) -> Config:
 
 def holds_out(config: Config) -> bool:
     """Whether training needs scores on held-out data."""
-    is_fused = len(config.embedding) > 1
-    return config.validation.estimate or config.validation.calibrate or has_auto_shrinkage(config) or is_fused
+    wanted, is_fused = config.validation, len(config.embedding) > 1
+    return wanted.estimate or wanted.calibrate or wanted.rescale or has_auto_shrinkage(config) or is_fused

@@ -33,11 +33,15 @@ _ROWS_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class Stages:
-    """The stages under one config. The workspace keeps each result by the fingerprints of its input and settings."""
+    """The stages under one config. The workspace keeps each result by the fingerprints of its input and settings.
+
+    No stage learns from the labels of the rows whose keys are ``held_out``.
+    """
 
     config: Config
     workspace: Workspace
     options: Options
+    held_out: frozenset[tuple[str, float]] = frozenset()
 
     def _cached_dataset(self, data: Dataset, steps: Chain, make_parts: Callable[[Path], Iterator[Part]]) -> Dataset:
         """The dataset that the chain ``steps`` makes of ``data``, from the workspace or else from ``make_parts``."""
@@ -66,11 +70,13 @@ class Stages:
         if has_latents or not self.config.latent.frames:
             return features
         features.rows.check_labelled(data.source)
-        class_names, class_ids = index_names(features.rows.label)
+        keys = features.rows.keys()
+        labelled = features.subset(np.array([key not in self.held_out for key in keys]))
+        class_names, class_ids = index_names(labelled.rows.label)
         latent = self.workspace.trained(
             "latent",
-            key=(features.fingerprint, self.config.latent.model_dump(), self.config.seed),
-            train=lambda engine: train_latent(features.training_set(class_names, class_ids, engine), self.config),
+            key=(labelled.fingerprint, self.config.latent.model_dump(), self.config.seed),
+            train=lambda engine: train_latent(labelled.training_set(class_names, class_ids, engine), self.config),
         )
         return self.advance(features, (*features.steps, PerFrame(latent)))
 

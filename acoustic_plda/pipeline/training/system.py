@@ -1,7 +1,7 @@
 """Train a whole model: every stage that the config names and the data has yet to pass."""
 
+import logging
 from dataclasses import replace
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -23,24 +23,27 @@ from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import stop_at_failure
 from acoustic_plda.pipeline.training.back_end import train_back_end
 from acoustic_plda.pipeline.training.checks import count_classes, note_degeneracy, warn_of_odd_classes
-from acoustic_plda.pipeline.training.settings import holds_out, on_frames, with_shrinkage
+from acoustic_plda.pipeline.training.held_out import Tuning
+from acoustic_plda.pipeline.training.leakage import chain_has_seen_labels, learns_from_labels, reembedder
+from acoustic_plda.pipeline.training.settings import holds_out, on_frames
 from acoustic_plda.pipeline.training.stages import Stages
-from acoustic_plda.pipeline.training.validation import Tuning, validate
+from acoustic_plda.pipeline.training.validation import Findings, default_findings, validate
+
+log = logging.getLogger(__name__)
 
 
 def _fused_part(data: TrainingSet, config: Config, tuning: Tuning) -> FusedPart:
     columns = tuning.columns
     own = data.after(lambda vectors: vectors[:, columns])
-    steps, classifier = train_back_end(own, with_shrinkage(config, tuning.shrinkage))
+    steps, classifier = train_back_end(own, tuning.applied_to(config))
     return FusedPart(start=columns.start, stop=columns.stop, steps=steps, classifier=classifier, weight=tuning.weight)
 
 
-def fit_classifier(data: Dataset, config: Config, engine: Engine) -> Model:
+def fit_classifier(data: Dataset, config: Config, findings: Findings, engine: Engine) -> Model:
     """The projections and the classifier for vectors or frames that are all usable. The chain starts at that data."""
     class_names, class_ids = index_names(data.rows.label)
-    findings = validate(data, class_ids, config, engine)
     training_set = data.training_set(class_names, class_ids, engine)
-    kind, tuned = CLASSIFIERS[config.classifier], with_shrinkage(config, findings.tunings[0].shrinkage)
+    kind, tuned = CLASSIFIERS[config.classifier], findings.tunings[0].applied_to(config)
     steps: Chain = ()
     classifier: Classifier[Frames] | Classifier[Vectors]
     if data.level is Level.FRAMES:
@@ -48,6 +51,8 @@ def fit_classifier(data: Dataset, config: Config, engine: Engine) -> Model:
     elif len(findings.tunings) > 1:
         classifier = Fusion(tuple(_fused_part(training_set, config, tuning) for tuning in findings.tunings))
     else:
+        if findings.tunings[0].rescale:
+            log.info("the columns differ in scale, so each is divided by its deviation within classes")
         if kind.is_plda:
             note_degeneracy(training_set, has_shrinkage=bool(config.plda.shrinkage))
         steps, classifier = train_back_end(training_set, tuned)
@@ -70,6 +75,20 @@ def classifier_input(stages: Stages, data: Dataset) -> Dataset:
     return stages.features(data) if on_frames(stages.config) else stages.vectors(data)
 
 
+def find_settings(stages: Stages, data: Dataset, usable: Dataset, engine: Engine) -> Findings:
+    """What held-out rows show. ``usable`` is the classifier's input, which the stages have made of ``data``."""
+    config = stages.config
+    if holds_out(config) and chain_has_seen_labels(data):
+        log.warning(
+            f"{data.source} was made by a step that has learned from these classes' labels, so held-out rows would "
+            "flatter it, and there is no estimate or calibration; train with 'aplda train system' on the data "
+            "before that step, or run 'aplda calibrate' on new data"
+        )
+        return default_findings(usable, config)
+    has_just_learned = learns_from_labels(usable.steps) and not learns_from_labels(data.steps)
+    return validate(usable, config, engine, reembedder(stages, data) if has_just_learned else None)
+
+
 def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
     """The model, and the training rows with their statuses."""
     config = stages.config
@@ -86,7 +105,9 @@ def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
     if not holds_out(config):
         del settings["criterion"], settings["plda"]["cmax"]
     fitted = stages.workspace.trained(
-        config.classifier, key=(usable.fingerprint, settings), train=partial(fit_classifier, usable, config)
+        config.classifier,
+        key=(usable.fingerprint, settings),
+        train=lambda engine: fit_classifier(usable, config, find_settings(stages, data, usable, engine), engine),
     )
     classifier = fitted.get_classifier().with_voters(config.plda.cmax)
     model = replace(

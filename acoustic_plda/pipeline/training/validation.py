@@ -1,14 +1,13 @@
 """Learn from held-out training data: the shrinkage, the fusion's weights, the calibration and an estimate."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.config.schema import Config
+from acoustic_plda.corpora.manifest import index_names
 from acoustic_plda.errors import DataError
 from acoustic_plda.levels import Level
 from acoustic_plda.metrics.classification import Confusion
@@ -18,13 +17,12 @@ from acoustic_plda.pipeline.chain.fusion import columns_of
 from acoustic_plda.pipeline.chain.model import Json
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.training.held_out import HeldOut, Tuning, sample_for_holding_out
+from acoustic_plda.pipeline.training.leakage import Reembed
 from acoustic_plda.pipeline.training.settings import has_auto_shrinkage, holds_out
+from acoustic_plda.pipeline.training.tuning import DEFAULT_SHRINKAGE, OTHER_UNITS, scale_ratio, tune
 
 log = logging.getLogger(__name__)
 
-SHRINKAGES = (0.003, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)  # the candidates for ``auto``
-DEFAULT_SHRINKAGE = 0.5
-_MIN_GAIN = 3.0  # nats, summed over the tests; a smaller gain may be chance, and is no reason to move
 _PRIOR_TESTS = 50  # the prior of equal weights counts as this many held-out rows
 
 
@@ -38,22 +36,29 @@ class Findings:
     strangers: Array | None = None
 
 
-def validate(data: Dataset, class_ids: Array, config: Config, engine: Engine) -> Findings:
+def default_findings(data: Dataset, config: Config) -> Findings:
+    """For data of which nothing is held out."""
+    columns = columns_of(data.steps, data.width)
+    rescale = scale_ratio(data, config) > OTHER_UNITS
+    return Findings(tuple(Tuning(own, DEFAULT_SHRINKAGE, rescale, weight=1 / len(columns)) for own in columns))
+
+
+def validate(data: Dataset, config: Config, engine: Engine, reembed: Reembed | None = None) -> Findings:
     """``data`` is vectors or frames that are all usable. Where nothing can be held out, the defaults are returned."""
     columns = columns_of(data.steps, data.width)
     is_fused = len(columns) > 1
-    defaults = Findings(tuple(Tuning(own, DEFAULT_SHRINKAGE, weight=1 / len(columns)) for own in columns))
     if not (holds_out(config) or is_fused):
-        return defaults
+        return default_findings(data, config)
     if data.level is Level.FRAMES:
         log.info("a classifier of frames is not tried on held-out data, so there is no estimate of its accuracy")
-        return defaults
+        return default_findings(data, config)
+    class_names, class_ids = index_names(data.rows.label)
     try:
-        held_out = HeldOut(sample_for_holding_out(data, class_ids), config, engine.local)
-        findings = _find(held_out, columns, n_classes=int(class_ids.max()) + 1)
+        held_out = HeldOut(sample_for_holding_out(data, class_ids), config, engine.local, reembed)
+        findings = _find(held_out, columns, len(class_names), scale_ratio(data, config))
     except DataError as error:
         log.info("no data can be held out, so there is no estimate or calibration: %s", error)
-        return defaults
+        return default_findings(data, config)
     if has_auto_shrinkage(config):
         log.info("shrinkage chosen on held-out data: %s", ", ".join(f"{t.shrinkage:g}" for t in findings.tunings))
     if is_fused:
@@ -61,10 +66,10 @@ def validate(data: Dataset, class_ids: Array, config: Config, engine: Engine) ->
     return findings
 
 
-def _find(held_out: HeldOut, columns: list[slice], n_classes: int) -> Findings:
+def _find(held_out: HeldOut, columns: list[slice], n_classes: int, ratio_of_scales: float) -> Findings:
     if not len(held_out.tests):
         raise DataError("no class has two inputs")
-    tunings, scores_in_spreads = zip(*(_tune(held_out, own) for own in columns), strict=True)
+    tunings, scores_in_spreads = zip(*(tune(held_out, own, ratio_of_scales) for own in columns), strict=True)
     spreads = [held_out.spread_of_all(tuning) for tuning in tunings]
     scores_by_embedding = np.stack(scores_in_spreads, axis=2) * spreads
     weights = _fusion_weights(scores_by_embedding, held_out.test_class_ids) if len(columns) > 1 else np.ones(1)
@@ -79,38 +84,6 @@ def _find(held_out: HeldOut, columns: list[slice], n_classes: int) -> Findings:
             strangers=held_out.stranger_scores(findings.tunings, spreads),
         )
     return findings
-
-
-def _tune(held_out: HeldOut, columns: slice) -> tuple[Tuning, Array]:
-    """One embedding's shrinkage, and the held-out scores that it gives."""
-
-    @cache
-    def scores(shrinkage: float) -> Array:
-        return held_out.scores(Tuning(columns, shrinkage))
-
-    @cache
-    def loss(shrinkage: float) -> float:
-        """The cross-entropy of the calibrated scores, summed over the tests."""
-        return len(held_out.tests) * fit_weights(scores(shrinkage)[:, :, None], held_out.test_class_ids).loss
-
-    shrinkage = DEFAULT_SHRINKAGE
-    if has_auto_shrinkage(held_out.config):
-        index = _index_of_least(loss)
-        if held_out.folds.held_out == "files":  # new sessions differ more than such files do, and need more
-            index = min(index + 1, len(SHRINKAGES) - 1)
-        shrinkage = SHRINKAGES[index]
-    return Tuning(columns, shrinkage), scores(shrinkage)
-
-
-def _index_of_least(loss: Callable[[float], float]) -> int:
-    """A local search in SHRINKAGES: from the default, move to a neighbour for as long as its loss is clearly lower."""
-    index = SHRINKAGES.index(DEFAULT_SHRINKAGE)
-    for direction in (-1, 1):
-        while 0 <= index + direction < len(SHRINKAGES):
-            if loss(SHRINKAGES[index + direction]) >= loss(SHRINKAGES[index]) - _MIN_GAIN:
-                break
-            index += direction
-    return index
 
 
 def _fusion_weights(scores: Array, class_ids: Array) -> Array:

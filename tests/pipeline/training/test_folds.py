@@ -1,4 +1,7 @@
+import numpy as np
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.pipeline.training.folds import training_folds
@@ -14,6 +17,17 @@ from acoustic_plda.pipeline.training.folds import training_folds
     ],
 )
 def test_what_is_held_out(columns, kind, caveat, untested):
-    folds, *said = training_folds(Manifest.of(list("abcdefghijkl"), label=list("xxxxyyyyzzzz"), **columns), 3)
-    assert said[0] == kind and said[1].startswith(caveat) and bool(said[1]) == bool(caveat)
-    assert (folds < 0).sum() == untested and folds[0] == folds[1] != folds[2] == folds[3]
+    found = training_folds(Manifest.of(list("abcdefghijkl"), label=list("xxxxyyyyzzzz"), **columns), 3)
+    assert found.held_out == kind and found.caveat.startswith(caveat) and bool(found.caveat) == bool(caveat)
+    folds = found.of_row
+    assert (~found.testable).sum() == untested and folds[0] == folds[1] != folds[2] == folds[3]
+
+
+@given(st.lists(st.tuples(st.sampled_from("uvwxyz"), st.sampled_from("12345")), min_size=12, max_size=60))
+def test_a_session_that_classes_share_is_held_out_whole(pairs):
+    labels, sessions = map(list, zip(*pairs, strict=True))
+    found = training_folds(Manifest.of([f"r{row}" for row in range(len(pairs))], label=labels, session=sessions), 3)
+    assume(found.held_out == "sessions")
+    assert len(set(zip(sessions, found.of_row, strict=True))) == len(set(sessions))
+    for row in np.flatnonzero(found.testable):
+        assert labels[row] in np.array(labels)[found.of_row != found.of_row[row]]

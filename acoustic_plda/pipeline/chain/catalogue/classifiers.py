@@ -37,6 +37,7 @@ class ClassifierKind:
 
     One that ``is_plda`` is trained under the config's ``plda`` keys, and needs a class with two or more inputs.
     One that is ``frames_only`` is trained on frames whatever the config's embedding.
+    ``slow_imports`` are modules that it loads on first use, which a run that times it loads beforehand.
     """
 
     train: Callable[[TrainingSet, Config], Classifier[Vectors]]
@@ -44,6 +45,7 @@ class ClassifierKind:
     stored_types: Types
     is_plda: bool = False
     frames_only: bool = False
+    slow_imports: tuple[str, ...] = ()
 
 
 def _plda(data: TrainingSet, config: Config) -> PldaClassifier:
@@ -104,7 +106,7 @@ def _mixture_plda(data: TrainingSet, config: Config) -> MixturePlda:
         seed=config.seed,
         engine=data.engine,
     )
-    return empty.enroll(data.originals, data.n_classes, data.engine)
+    return empty.smoothed(config.plda.smoothing).enroll(data.originals, data.n_classes, data.engine)
 
 
 def _svm(data: TrainingSet, config: Config) -> Svm:
@@ -141,14 +143,19 @@ CLASSIFIERS: dict[str, ClassifierKind] = {
         criteria=LocalPlda.criteria,
         stored_types={"local_plda": LocalPlda, "region": Region},
         is_plda=True,
+        slow_imports=("sklearn.cluster",),
     ),
     "mixture-plda": ClassifierKind(
-        train=_mixture_plda, criteria=MixturePlda.criteria, stored_types={"mixture_plda": MixturePlda}, is_plda=True
+        train=_mixture_plda,
+        criteria=MixturePlda.criteria,
+        stored_types={"mixture_plda": MixturePlda},
+        is_plda=True,
+        slow_imports=("sklearn.cluster",),
     ),
     "dense-plda": ClassifierKind(
         train=_dense_plda, criteria=CRITERIA, stored_types={"dense_plda": dense.DensePlda}, is_plda=True
     ),
-    "svm": ClassifierKind(train=_svm, criteria=Svm.criteria, stored_types={"svm": Svm}),
+    "svm": ClassifierKind(train=_svm, criteria=Svm.criteria, stored_types={"svm": Svm}, slow_imports=("sklearn.svm",)),
     "gmm": ClassifierKind(
         train=_class_gmms, criteria=FRAME_CRITERIA, stored_types={"class_gmms": ClassGmms}, frames_only=True
     ),

@@ -72,7 +72,7 @@ def _check_rank(rank: int, solver: str, mixtures: int, frame_size: int) -> None:
     check_memory(
         moments_bytes + 48 * rank * (rank + supervector_size),
         f"an i-vector extractor of {mixtures} mixtures and rank {rank}",
-        "lower ivector.rank or ubm.mixtures, or set ivector.solver=fast",
+        "lower ivector.rank or ubm.mixtures" + (", or try --set ivector.solver=fast" if solver == "exact" else ""),
     )
 
 

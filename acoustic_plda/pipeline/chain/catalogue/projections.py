@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ProjectionKind:
-    """``has_shrinkage`` says that the config's section of the same name has a ``shrinkage``, which may be ``auto``."""
+    """``has_shrinkage`` says that the config's section of the same name has a ``shrinkage``, which may be ``auto``.
+
+    One that ``scales_columns`` gives the same result whatever their units.
+    """
 
     train: Callable[[TrainingSet, Config], Step[Vectors, Vectors]]
     has_shrinkage: bool = False
+    scales_columns: bool = False
     stored_types: Types = field(default_factory=lambda: {"projection": Projection})
 
 
@@ -58,11 +62,11 @@ def train_latent(data: TrainingSet, config: Config) -> Projection:
 
 
 PROJECTIONS: dict[str, ProjectionKind] = {
-    "standardise": ProjectionKind(lambda data, _: projections.standardise(data.statistics)),
+    "standardise": ProjectionKind(lambda data, _: projections.standardise(data.statistics), scales_columns=True),
     "pca": ProjectionKind(lambda data, config: projections.pca(data.statistics, config.pca.dim)),
     "lda": ProjectionKind(_lda, has_shrinkage=True),
     "wccn": ProjectionKind(_wccn, has_shrinkage=True),
-    "diagonal_wccn": ProjectionKind(lambda data, _: projections.diagonal_wccn(data.statistics)),
+    "diagonal_wccn": ProjectionKind(lambda data, _: projections.diagonal_wccn(data.statistics), scales_columns=True),
     "nap": ProjectionKind(lambda data, config: projections.nap(data.statistics, config.nap.dim)),
     "length_norm": ProjectionKind(_length_norm, stored_types={"length_norm": LengthNorm}),
     "latent": ProjectionKind(train_latent),

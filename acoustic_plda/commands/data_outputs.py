@@ -1,0 +1,81 @@
+"""Write features or vectors in the format that the output's suffix stands for."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, slices
+from acoustic_plda.errors import UsageError
+from acoustic_plda.levels import Frames, Level
+from acoustic_plda.pipeline.chain.model import Model, OutsideVectors
+from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.extraction import Part
+from acoustic_plda.store.atomic import beside, replacing
+from acoustic_plda.store.container import is_artifact
+from acoustic_plda.store.tables import first_line_names
+from acoustic_plda.store.vector_files import COLUMNS
+from acoustic_plda.store.vector_writers import WRITERS, Contents
+
+_FRAMES_AT_ONCE = 2**14
+
+
+def keeps_chain(output: Path) -> bool:
+    """Whether the output will hold an artifact, from which later stages and incremental runs can go on."""
+    return output.suffix.lower() == ".npz" or output.suffix.lower() not in WRITERS
+
+
+def is_extracted(path: Path) -> bool:
+    """Whether a file is one that extract wrote, as far as its format can show."""
+    names = first_line_names(path)
+    dimensions = [name for name in names if name not in COLUMNS]
+    is_our_table = names[:1] == ["id"] and dimensions == [f"d{number + 1}" for number in range(max(1, len(dimensions)))]
+    return is_our_table or is_artifact(path)
+
+
+def check_can_hold(output: Path, level: Level) -> None:
+    if level is Level.FRAMES and not keeps_chain(output):
+        raise UsageError(f"a {output.suffix} file cannot hold frames; name the output NAME.npz, or NAME.features")
+
+
+def write_for_other_tools(output: Path, data: Dataset, artifact: Path | None = None) -> None:
+    """Only the usable inputs are written, without their augmented copies."""
+    data = data.originals()
+    ids = np.array(data.rows.distinct_ids(), object)[data.rows.ok]
+    data = data[data.rows.ok]
+
+    def blocks() -> Iterator[Array]:
+        for part in data.parts() if len(data) else ():
+            batch = part.load()
+            for matrix in batch.recordings if isinstance(batch, Frames) else [batch]:
+                yield from (matrix[rows] for rows in slices(len(matrix), _FRAMES_AT_ONCE))
+
+    columns = {name: getattr(data.rows, name).tolist() for name in COLUMNS} | {"id": ids.tolist()}
+    last_step = data.steps[-1]
+    contents = Contents(
+        blocks=blocks(),
+        shape=(data.n_items, data.width),
+        dtype=np.result_type(data.data[:1].dtype, np.float32),
+        columns={name: cells for name, cells in columns.items() if any(cells)},
+        names=last_step.names if isinstance(last_step, OutsideVectors) else (),
+        frame_counts=data.count if data.level is Level.FRAMES else None,
+        artifact=artifact,
+    )
+    with replacing(output) as file:
+        WRITERS[output.suffix.lower()](file, contents)
+
+
+def save_extracted(output: Path, chain: Model, parts: Iterable[Part], *, allow_empty: bool = False) -> Dataset:
+    """Returns what was extracted, with the rows that failed and the copies."""
+    if output.suffix.lower() not in WRITERS:
+        save_dataset(output, chain, parts, allow_empty=allow_empty)
+        return load_dataset(output)
+    artifact = beside(output, "whole")
+    try:
+        save_dataset(artifact, chain, parts, sync=False, allow_empty=allow_empty)
+        data = load_dataset(artifact)
+        write_for_other_tools(output, data, artifact)
+        return data
+    finally:
+        artifact.unlink(missing_ok=True)

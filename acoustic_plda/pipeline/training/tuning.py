@@ -1,0 +1,80 @@
+"""Choose an embedding's shrinkage, and whether to rescale its columns, by the loss of its held-out scores."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, thinning
+from acoustic_plda.config.schema import Config
+from acoustic_plda.models.calibration import fit_weights
+from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
+from acoustic_plda.pipeline.chain.model import OutsideVectors
+from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.training.held_out import HeldOut, Tuning
+from acoustic_plda.pipeline.training.settings import has_auto_shrinkage
+
+SHRINKAGES = (0.003, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)  # the candidates for ``auto``
+DEFAULT_SHRINKAGE = 0.5
+_MIN_GAIN = 3.0  # nats, summed over the tests; a smaller gain may be chance, and is no reason to move
+_NEAR_CHANCE = 0.8  # of the loss of guessing
+# Ratios of the widest column's deviation to the narrowest one's. Above the first, rescaling is tried. Above the second,
+# the columns are taken to be in different units, and are rescaled unless that proves worse.
+_UNEVEN, OTHER_UNITS = 3, 100
+_ROWS_FOR_SCALES = 2000
+
+
+def scale_ratio(data: Dataset, config: Config) -> float:
+    """The deviation of the widest column over that of the narrowest; or 1 if rescaling is not in question."""
+    already_scaled = bool(config.projections) and PROJECTIONS[config.projections[0]].scales_columns
+    if not config.validation.rescale or already_scaled or not isinstance(data.steps[-1], OutsideVectors):
+        return 1
+    sample = data.vectors(np.arange(len(data))[thinning(len(data), _ROWS_FOR_SCALES)]).astype(float)
+    deviations = sample.std(axis=0)
+    deviations = deviations[deviations > 1e-7 * np.abs(sample[0])]
+    # Vectors of one length come from a model that meant them to be compared by angle, as they are.
+    have_one_length = np.linalg.norm(sample, axis=1).std() < 1e-3 * np.linalg.norm(deviations)
+    return 1 if have_one_length or not len(deviations) else float(deviations.max() / deviations.min())
+
+
+def tune(held_out: HeldOut, columns: slice, ratio_of_scales: float) -> tuple[Tuning, Array]:
+    """The choices for one embedding, and the held-out scores that they give."""
+    scores = cache(lambda shrinkage, rescale: held_out.scores(Tuning(columns, shrinkage, rescale)))
+    n_tests = len(held_out.tests)
+    loss_of_guessing = n_tests * np.log(len(held_out.class_names))
+
+    @cache
+    def loss(shrinkage: float, rescale: bool) -> float:
+        """The cross-entropy of the calibrated scores, summed over the tests."""
+        return n_tests * fit_weights(scores(shrinkage, rescale)[:, :, None], held_out.test_class_ids).loss
+
+    def best_shrinkage(rescale: bool) -> float:
+        if not has_auto_shrinkage(held_out.config):
+            return DEFAULT_SHRINKAGE
+        return _search(lambda shrinkage: loss(shrinkage, rescale), loss_of_guessing)
+
+    rescale = ratio_of_scales > OTHER_UNITS
+    shrinkage = best_shrinkage(rescale)
+    if ratio_of_scales > _UNEVEN:
+        other_shrinkage = best_shrinkage(not rescale)
+        if loss(other_shrinkage, not rescale) < loss(shrinkage, rescale) - _MIN_GAIN:
+            shrinkage, rescale = other_shrinkage, not rescale
+    if has_auto_shrinkage(held_out.config) and held_out.folds.held_out in ("files", "segments"):
+        # New sessions differ more than these do, and need more.
+        shrinkage = SHRINKAGES[min(SHRINKAGES.index(shrinkage) + 1, len(SHRINKAGES) - 1)]
+    return Tuning(columns, shrinkage, rescale), scores(shrinkage, rescale)
+
+
+def _search(loss: Callable[[float], float], loss_of_guessing: float) -> float:
+    """A local search in SHRINKAGES: from the default, move to a neighbour for as long as its loss is clearly lower."""
+    index = SHRINKAGES.index(DEFAULT_SHRINKAGE)
+    # Strong noise in a few directions, once spread over all, drowns the classes, and no neighbour does any better.
+    is_drowned = loss(DEFAULT_SHRINKAGE) > _NEAR_CHANCE * loss_of_guessing
+    if is_drowned and loss(SHRINKAGES[0]) < loss(DEFAULT_SHRINKAGE) - _MIN_GAIN:
+        index = 0
+    for direction in (-1, 1):
+        while 0 <= index + direction < len(SHRINKAGES):
+            if loss(SHRINKAGES[index + direction]) >= loss(SHRINKAGES[index]) - _MIN_GAIN:
+                break
+            index += direction
+    return SHRINKAGES[index]
