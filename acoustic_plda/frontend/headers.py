@@ -1,116 +1,88 @@
-"""What a file's first bytes say it is, and whether it is as long as its header claims.
+"""What a file's first bytes say it is, and so which parts of it go to which decoder."""
 
-libsndfile returns short audio without an error for several kinds of damage, so these checks come first.
-"""
-
-import os
 import re
-import struct
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, NamedTuple
 
 from acoustic_plda.errors import AudioError
+from acoustic_plda.frontend.containers import amr, lossless, matroska, movies, mpeg, mpeg_frames, ogg, pcm, wav
+from acoustic_plda.frontend.containers.source import SNDFILE, Part, RawFormat, Source
+from acoustic_plda.frontend.containers.tags import skip_filler, skip_id3v2
 
-SNDFILE = "sndfile"
-MP3_UNCOUNTED = "mp3"
-RAW = "raw"
 
-_SNDFILE_MAGIC = (b"fLaC", b"OggS", b"FORM", b".snd", b"riff", b"RIFX", b"caff")
-# The demuxer is always named, so that FFmpeg never follows a playlist to another file or address.
-_DEMUXERS = {b"\x1aE\xdf\xa3": "matroska", b"0&\xb2u": "asf", b"#!AM": "amr", b"wvpk": "wv", b"FLV\x01": "flv"}
-# Sizes that a program writes when it cannot seek back to the header.
-_STREAMED_SIZES = (0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x80000000)
-_MAX_CHUNKS = 1000
+class Container(NamedTuple):
+    name: str
+    magic: bytes  # a pattern for the first bytes
+    find_parts: Callable[[Source, int], Iterator[Part]]
+
+
+_CONTAINERS = (
+    Container("WAV", rb"(RIFF|RIFX|RF64)(....WAVE|.{0,7}\Z)|riff\x2e\x91", wav.parts),
+    Container("FLAC", rb"fLaC", lossless.flac_parts),
+    Container("Ogg", rb"OggS", ogg.parts),
+    Container("SPHERE", rb"NIST_1A", pcm.sphere_parts),
+    Container("AIFF", rb"FORM....(AIFF|AIFC|8SVX|16SV)", pcm.aiff_parts),
+    Container("AU", rb"\.snd", pcm.au_parts),
+    Container("CAF", rb"caff", pcm.caf_parts),
+    Container("WavPack", rb"wvpk", lossless.wavpack_parts),
+    Container("AMR", rb"#!AMR", amr.parts),
+    Container("Matroska", matroska.MAGIC, matroska.parts),
+    Container("MP4", rb"....ftyp", movies.mp4_parts),
+    Container("AVI", rb"RIFF....AVI ", movies.avi_parts),
+    Container("ASF", rb"0&\xb2u", movies.asf_parts),
+    Container("FLV", rb"FLV\x01", movies.flv_parts),
+)
+_MPEG = Container("MPEG", b"", mpeg.parts)  # it has no magic
+_MAGIC_BYTES = 12
+_MAX_BYTES_BEFORE_MPEG = 4096  # a recording of a broadcast starts in the middle of a frame
+_RAW = "raw"
 
 
 def identify(file: BinaryIO, *, allow_raw: bool) -> str:
-    """Name the reader for a file: SNDFILE, RAW or an FFmpeg demuxer. Raises AudioError on a damaged file."""
-    head = file.read(1024)
-    size = os.fstat(file.fileno()).st_size
-    if not head:
+    """Name a file's container from its first bytes, or say "raw". Raises AudioError if it is not audio."""
+    container, _ = _find_container(Source(file), allow_raw=allow_raw)
+    return container.name if container else _RAW
+
+
+def find_parts(source: Source, raw_rate: int | None) -> list[Part]:
+    """The parts to decode, in order. Raises AudioError if the file's structure shows that it is not whole."""
+    container, start = _find_container(source, allow_raw=raw_rate is not None)
+    if container:
+        return list(container.find_parts(source, start))
+    assert raw_rate is not None
+    return [Part(SNDFILE, source.whole, raw=RawFormat(raw_rate, channels=1, subtype="PCM_16", endian="LITTLE"))]
+
+
+def _find_container(source: Source, *, allow_raw: bool) -> tuple[Container | None, int]:
+    """The container, or None for raw samples; and the position where it starts."""
+    if not source.size:
         raise AudioError("empty: the file has no bytes")
-    if head[:4] in (b"RIFF", b"RF64"):
-        return "avi" if head[8:12] == b"AVI " else _check_wav(file, size)
-    if head.startswith(b"NIST_1A"):
-        return _check_sphere(head, size)
-    if head.startswith(b"fLaC") and not int.from_bytes(head[21:26]) % 2**36:
-        return "flac"  # streamed, with no length: libsndfile cannot read it
-    if head[:4] in _SNDFILE_MAGIC:
-        return SNDFILE
-    if head[4:8] == b"ftyp":
-        return _check_mp4(file, size)
-    if head[:4] in _DEMUXERS:
-        return _DEMUXERS[head[:4]]
-    if head.startswith(b"ID3"):
-        file.seek(10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(head[6:10]))))
-        head = file.read(1024)
-        return SNDFILE if head.startswith(b"fLaC") else _mpeg_reader(head) or MP3_UNCOUNTED
+    start = 0
+    while (after_tag := skip_id3v2(source, start)) != start:
+        start = after_tag
+    head = source.read(start, _MAGIC_BYTES)
+    for container in _CONTAINERS:
+        if re.match(container.magic, head, re.DOTALL):
+            return container, start
+    if start:  # a tag, and then most likely MP3
+        source.require(0, start)
+        return _MPEG, start
     if allow_raw:
-        return RAW
-    if reader := _mpeg_reader(head):
-        return reader
+        return (_MPEG if _is_surely_mpeg(source) else None), 0
+    if _looks_like_mpeg(source):
+        return _MPEG, 0
     raise AudioError("not audio: no known header; for headerless 16-bit PCM, set mfcc.raw_rate")
 
 
-def _mpeg_reader(head: bytes) -> str | None:
-    sync = int.from_bytes(head[:2])
-    if sync & 0xFFF6 == 0xFFF0:
-        return "aac"
-    if sync & 0xFFE6 == 0xFFE2:
-        # Only a Xing header gives the true length, which libsndfile then reports.
-        return SNDFILE if b"Xing" in head[:64] or b"Info" in head[:64] else MP3_UNCOUNTED
-    return None
+def _looks_like_mpeg(source: Source) -> bool:
+    frame = mpeg_frames.frame_at(source, 0)
+    if frame and frame.encoding.layer in (3, mpeg_frames.ADTS):
+        return True
+    start = skip_filler(source, 0)
+    return mpeg_frames.find_run(source, start, start + _MAX_BYTES_BEFORE_MPEG, source.size) is not None
 
 
-def _check_wav(file: BinaryIO, size: int) -> str:
-    position, long_size = 12, None
-    for _ in range(_MAX_CHUNKS):
-        file.seek(position)
-        chunk = file.read(24)
-        if len(chunk) < 8:
-            break
-        name, claimed = struct.unpack_from("<4sI", chunk)
-        position += 8
-        if name == b"ds64":
-            long_size = int.from_bytes(chunk[16:24], "little")
-        if name == b"data":
-            if long_size is not None:
-                claimed = long_size
-            elif claimed in _STREAMED_SIZES:
-                return SNDFILE
-            present = size - position
-            if claimed > present:
-                raise AudioError(f"cut short: the header claims {claimed} bytes of audio, and {present} are there")
-            if present - claimed < 8:
-                return SNDFILE
-            file.seek(position + claimed)
-            if re.match(rb"\0?(TAG|ID3|[\w ]{4})", file.read(5)):  # more chunks or a tag follow
-                return SNDFILE
-            if claimed == 0:
-                return "wav"  # a streamed header that libsndfile reads as no audio
-            raise AudioError(f"damaged: the header claims {claimed} bytes of audio, and {present} are there")
-        position += claimed + claimed % 2
-    raise AudioError("cut short: the WAV file ends before its audio starts")
-
-
-def _check_sphere(head: bytes, size: int) -> str:
-    if b"shorten" in head:
-        raise AudioError("unsupported: SPHERE with shorten compression; convert it with sph2pipe")
-    fields = {name: int(value) for name, value in re.findall(rb"(\w+) -i (\d{1,18})", head)}
-    claimed = fields.get(b"sample_count", 0) * fields.get(b"channel_count", 1) * fields.get(b"sample_n_bytes", 1)
-    if claimed > size - 1024:
-        raise AudioError(f"cut short: the header claims {claimed} bytes of audio, and {max(size - 1024, 0)} are there")
-    return SNDFILE
-
-
-def _check_mp4(file: BinaryIO, size: int) -> str:
-    position = 0
-    for _ in range(_MAX_CHUNKS):
-        file.seek(position)
-        box = file.read(16)
-        claimed = int.from_bytes(box[8:] if box[:4] == b"\0\0\0\1" else box[:4])
-        if len(box) < 8 or claimed < 8:
-            break
-        position += claimed
-        if position > size:
-            raise AudioError(f"cut short: the header claims {position} bytes, and {size} are there")
-    return "mp4"
+def _is_surely_mpeg(source: Source) -> bool:
+    """Raw samples can imitate the few bits of one MPEG header, but not a Xing header or a run of frames."""
+    frame = mpeg_frames.frame_at(source, 0)
+    return bool(frame and mpeg_frames.summary_at(source, 0, frame)) or mpeg_frames.starts_run(source, 0, source.size)
