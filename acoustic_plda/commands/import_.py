@@ -1,10 +1,11 @@
 """aplda import: a model from a Kaldi PLDA."""
 
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from acoustic_plda.arrays import Array
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.levels import Extracted
@@ -17,6 +18,29 @@ from acoustic_plda.pipeline.chain.model import Model, OutsideVectors
 from acoustic_plda.pipeline.chain.step import Chain
 from acoustic_plda.pipeline.chain.storage import save_model
 from acoustic_plda.store import kaldi_objects
+
+
+class _Affine(NamedTuple):
+    """What Kaldi does to a vector x before any length normalisation: ``matrix`` @ (x - ``mean``) + ``offset``."""
+
+    mean: Array
+    matrix: Array
+    offset: Array
+
+
+def _read_affine(mean: Path | None, lda: Path | None, plda: Path, plda_size: int) -> _Affine:
+    matrix = kaldi_objects.read_matrix(lda) if lda else np.eye(plda_size)
+    # ivector-compute-lda appends a column of offsets. Only the mean's length can say that a matrix has none.
+    n_offset_columns = 1 if lda else 0
+    global_mean = kaldi_objects.read_vector(mean) if mean else np.zeros(matrix.shape[1] - n_offset_columns)
+    size = len(global_mean)
+    if len(matrix) != plda_size or matrix.shape[1] not in (size, size + n_offset_columns):
+        raise ApldaError(
+            f"{plda}: a mean of {size} values, an LDA of shape {matrix.shape} and a PLDA of {plda_size} dimensions "
+            "do not fit together; give files from one Kaldi run"
+        )
+    offset = matrix[:, size] if matrix.shape[1] > size else np.zeros(plda_size)
+    return _Affine(mean=global_mean, matrix=matrix[:, :size], offset=offset)
 
 
 def import_plda(
@@ -36,27 +60,18 @@ def import_plda(
     """
     with job.claim(output, [plda, mean, lda]):
         plda_mean, transform, psi = kaldi_objects.read_plda(plda)
-        matrix = kaldi_objects.read_array(lda, 2) if lda else np.eye(len(plda_mean))
-        # ivector-compute-lda appends a column of offsets. Only the mean's length can say that a matrix has none.
-        n_offset_columns = 1 if lda else 0
-        global_mean = kaldi_objects.read_array(mean, 1) if mean else np.zeros(matrix.shape[1] - n_offset_columns)
-        size = len(global_mean)
-        if len(matrix) != len(plda_mean) or matrix.shape[1] not in (size, size + n_offset_columns):
-            raise ApldaError(
-                f"a mean of {size} values, an LDA of shape {matrix.shape} and a PLDA of {len(plda_mean)} dimensions "
-                "do not fit together; give files from one Kaldi run"
-            )
-        if not all(np.isfinite(array).all() for array in (plda_mean, transform, psi, matrix, global_mean)):
+        affine = _read_affine(mean, lda, plda, len(plda_mean))
+        if not all(np.isfinite(array).all() for array in (plda_mean, transform, psi, *affine)):
             raise ApldaError(f"{plda}, its mean or its LDA holds NaN or infinity; train it again")
         if length_norm is None:
             length_norm = bool(mean or lda)
-        steps: Chain = (OutsideVectors(size), Projection("lda", global_mean, matrix[:, :size].T))
+        size = len(affine.mean)
+        steps: Chain = (OutsideVectors(size), Projection("lda", affine.mean, affine.matrix.T))
         # A Projection adds no offset, so the next thing that subtracts a mean takes it on.
-        offset = matrix[:, size:].sum(axis=1)
         if length_norm:
-            steps += (LengthNorm(-offset),)
+            steps += (LengthNorm(-affine.offset),)
         else:
-            plda_mean = plda_mean - offset
+            plda_mean = plda_mean - affine.offset
         latent = transform.T * (np.sqrt(psi) / (1 + psi))  # (45), where the model is diagonal
         plain = PldaClassifier.unenrolled(mean=plda_mean, basis=transform.T, psi=psi, latent=latent)
         classifier = cast(Classifier[Extracted], LengthNormalisedPlda(plain) if normalize_length else plain)

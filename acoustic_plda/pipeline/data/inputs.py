@@ -20,7 +20,7 @@ from acoustic_plda.pipeline.chain.step import as_vectors
 from acoustic_plda.pipeline.data.artifacts import load_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import signature
-from acoustic_plda.pipeline.data.outside import READERS, vector_dataset
+from acoustic_plda.pipeline.data.outside import reader_for, vector_dataset
 from acoustic_plda.store.container import digest, is_artifact
 from acoustic_plda.store.label_files import read_labels
 from acoustic_plda.store.vector_tables import read_vector_table
@@ -69,14 +69,14 @@ def _holds_vectors(path: Path) -> bool:
     if not path.is_file():
         return False
     suffix = path.suffix.lower()
-    return not is_list(path) if suffix in TABLE_SUFFIXES else suffix in READERS
+    return not is_list(path) if suffix in TABLE_SUFFIXES else reader_for(path) is not None
 
 
 def _open_vectors(path: Path, label_file: str | None, reading: Reading) -> Dataset:
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        file = read_vector_table(path, wanted=reading.dimension_names, strict=reading.strict)
+    if read := reader_for(path):
+        file = read(path)
     else:
-        file = READERS[path.suffix.lower()](path)
+        file = read_vector_table(path, wanted=reading.dimension_names, strict=reading.strict)
     if label_file:
         file = replace(file, columns=file.columns | read_labels(Path(label_file), file))
     return vector_dataset(file, str(path))

@@ -10,18 +10,24 @@ from acoustic_plda.arrays import Array, Matrix, slices
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.pipeline.chain.model import OutsideVectors
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.store import kaldi_objects, vector_files
+from acoustic_plda.store import kaldi_archives, kaldi_scripts, vector_files
 from acoustic_plda.store.vector_files import VectorFile
 
 READERS: dict[str, Callable[[Path], VectorFile]] = {
     ".npz": vector_files.read_npz,
     ".npy": vector_files.read_npy,
     ".mat": vector_files.read_mat,
-    ".ark": kaldi_objects.read_ark,
-    ".scp": kaldi_objects.read_scp,
+    ".ark": kaldi_archives.read_ark,
+    ".ark.gz": kaldi_archives.read_ark,
+    ".scp": kaldi_scripts.read_scp,
+    ".scp.gz": kaldi_scripts.read_scp,
 }
 _MAX_VALUE = 1e100  # squares and their sums must stay finite
 _VALUES_AT_ONCE = 2**20
+
+
+def reader_for(path: Path) -> Callable[[Path], VectorFile] | None:
+    return next((read for ending, read in READERS.items() if path.name.lower().endswith(ending)), None)
 
 
 def _usable(vectors: Matrix) -> Array:
