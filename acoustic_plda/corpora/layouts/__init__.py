@@ -1,6 +1,7 @@
 """Known corpus layouts. Each module's ``read(folder)`` gives a manifest, or None if the folder is not its corpus."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from acoustic_plda.corpora.layouts import dcase2013, esc, kaldi, kingline, librispeech, timit, tut
@@ -8,7 +9,7 @@ from acoustic_plda.corpora.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
-LAYOUTS = {
+LAYOUTS: dict[str, Callable[[Path], Manifest | None]] = {
     "Kaldi data directory": kaldi.read,
     "King-ASR": kingline.read,
     "DCASE2013": dcase2013.read,

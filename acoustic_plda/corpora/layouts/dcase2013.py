@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
-from acoustic_plda.corpora.layouts.finding import find_folders, matching_audio
+from acoustic_plda.corpora.layouts.finding import find_folders, find_recordings, is_named
 from acoustic_plda.corpora.manifest import Manifest
 
 _SCENES = "bus|busystreet|office|openairmarket|park|quietstreet|restaurant|supermarket|tube|tubestation"
-_SETS = "scenes_stereo(_testset)?"
 
 
 def read(folder: Path) -> Manifest | None:
-    merged = (folder / "audio" / "test_bus01.wav").exists()  # as dcase_util leaves it
-    if not (merged or find_folders(folder, _SETS) or folder.resolve().name.startswith("scenes_stereo")):
+    is_merged = (folder / "audio" / "test_bus01.wav").exists()  # as dcase_util leaves the two sets
+    if not (is_merged or find_folders(folder, "scenes_stereo(_testset)?") or is_named(folder, "scenes_stereo.*")):
         return None
-    return Manifest.from_records(
-        row | {"label": match[2].lower(), "split": "test" if match[1] or "_testset/" in match.string else "train"}
-        for match, row in matching_audio(folder, rf"(test_)?({_SCENES})\d\d")
-    )
+    records = []
+    for recording in find_recordings(folder, rf"(?P<test_prefix>test_)?(?P<scene>{_SCENES})\d\d"):
+        match = recording.match
+        is_private = match["test_prefix"] or "_testset/" in match.string.lower()
+        records.append(recording.row(label=match["scene"].lower(), split="test" if is_private else "train"))
+    return Manifest.from_records(records)

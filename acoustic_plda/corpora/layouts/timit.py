@@ -1,17 +1,23 @@
 """TIMIT, with a row for each phone, labelled with the usual 48 classes.
 
-The splits are the customary ones: all of TRAIN, the 24 speakers of the core test set, and 50 other TEST speakers
-for development. The SA sentences, which everyone reads, and the glottal stop are left out.
+The splits are the customary ones: all of TRAIN, the 24 speakers of the core test set, and the 50 other TEST
+speakers that Kaldi takes for development. The SA sentences, which everyone reads, and the glottal stop are left out.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from acoustic_plda.corpora.layouts.finding import find_folders, matching_audio
+from acoustic_plda.corpora.layouts.finding import Recording, find_folders, find_recordings, is_named
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.store.text import read_text
 
 _RATE = 16000
+_GLOTTAL_STOP = "q"
+# A converted file may have a tag after the sentence's name, as in SX3_riff.wav.
+_FILE = r"(?P<part>train|test)/dr\d/(?P<speaker>\w{5})/(?P<sentence>s[ix]\d+)(?:[._-][^/]*)?"
 _CORE_TEST = (
     "fdhc0 felc0 fjlm0 fmgd0 fmld0 fnlp0 fpas0 fpkt0 mbpm0 mcmj0 mdab0 mgrt0 mjdh0 mjln0 mjmp0 mklt0 mlll0 mlnt0 "
     "mnjm0 mpam0 mtas1 mtls0 mwbt0 mwew0"
@@ -30,23 +36,63 @@ _FOLDED = {
 }
 
 
+class _Phone(NamedTuple):
+    """``start`` and ``end`` are in seconds."""
+
+    start: float
+    end: float
+    label: str
+
+
 def read(folder: Path) -> Manifest | None:
-    if not any(find_folders(part, r"dr\d", 0) for part in find_folders(folder, "train")):
+    is_one_part = is_named(folder, "train|test") and _has_dialects(folder)
+    if not is_one_part and not any(map(_has_dialects, find_folders(folder, "train") + find_folders(folder, "test"))):
         return None
+    # A download may hold the whole tree twice, so a sentence is known by its speaker and not by its path.
+    copies: dict[str, list[Recording]] = defaultdict(list)
+    for recording in find_recordings(folder, _FILE):
+        copies["/".join(recording.match.group("part", "speaker", "sentence")).lower()].append(recording)
+    if is_one_part and not any(_transcription(files[0]) for files in copies.values()):
+        return None  # without phones, these are folders of dialects like any others
     records = []
-    for match, row in matching_audio(folder, r"(train|test)/dr\d/(\w{5})/s[ix]\d+"):
-        audio, speaker = Path(row["path"]), match[2].lower()
-        phones = audio.with_suffix(".PHN") if audio.with_suffix(".PHN").exists() else audio.with_suffix(".phn")
-        split = "train" if match[1].lower() == "train" else _SPLITS.get(speaker, "other")
-        for number, line in enumerate(read_text(phones).split("\n"), 1):
-            cells = line.lower().split()
-            if cells and (len(cells) != 3 or not (cells[0] + cells[1]).isdecimal()):
-                raise ApldaError(
-                    f"{phones}:{number}: {line[:40]!r} is not a start, an end and a phone; restore the file"
-                )
-            if cells and cells[2] != "q" and int(cells[0]) < int(cells[1]):
-                times = {"start": int(cells[0]) / _RATE, "end": int(cells[1]) / _RATE}
-                records.append(
-                    row | times | {"label": _FOLDED.get(cells[2], cells[2]), "session": speaker, "split": split}
-                )
+    for files in copies.values():
+        recording, transcription = _transcribed_copy(files)
+        speaker = recording.match["speaker"].lower()
+        split = "train" if recording.match["part"].lower() == "train" else _SPLITS.get(speaker, "other")
+        for start, end, label in _read_phones(transcription):
+            records.append(recording.row(start=start, end=end, label=label, session=speaker, split=split))
     return Manifest.from_records(records)
+
+
+def _has_dialects(part: Path) -> bool:
+    return bool(find_folders(part, r"dr\d", depth=0))
+
+
+def _transcription(recording: Recording) -> Path | None:
+    """The .PHN file beside a recording, in either letter case."""
+    sentence = recording.match["sentence"]
+    names = [stem + suffix for stem in (sentence, sentence.upper(), sentence.lower()) for suffix in (".PHN", ".phn")]
+    return next((path for name in names if (path := Path(recording.path).with_name(name)).is_file()), None)
+
+
+def _transcribed_copy(files: list[Recording]) -> tuple[Recording, Path]:
+    """Of the files of one sentence, the most plainly named that has a transcription, and that transcription."""
+    for recording in sorted(files, key=lambda file: len(Path(file.path).name)):
+        if transcription := _transcription(recording):
+            return recording, transcription
+    raise ApldaError(
+        f"{files[0].path} is named as in TIMIT, but has no {files[0].match['sentence']}.PHN beside it to give its "
+        "phones; restore that file, or give a list of the recordings with a path and a label column"
+    )
+
+
+def _read_phones(path: Path) -> Iterator[_Phone]:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        cells = line.lower().split()
+        if not cells:
+            continue
+        if len(cells) != 3 or not (cells[0].isdecimal() and cells[1].isdecimal()):
+            raise ApldaError(f"{path}:{number}: {line[:40]!r} is not a start, an end and a phone; restore the file")
+        start, end, phone = int(cells[0]), int(cells[1]), cells[2]
+        if phone != _GLOTTAL_STOP and start < end:
+            yield _Phone(start / _RATE, end / _RATE, _FOLDED.get(phone, phone))
