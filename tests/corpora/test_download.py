@@ -12,6 +12,7 @@ import pytest
 from helpers import aplda, refused
 
 from acoustic_plda.corpora import download
+from acoustic_plda.pipeline.data.inputs import open_data
 
 
 @pytest.fixture
@@ -42,6 +43,21 @@ def test_checksums_and_folders(mirror, monkeypatch):
     os.makedirs("mine/notes")
     assert "other files" in refused("download", "esc", "-o", "mine")
     aplda("download", "esc", "-o", "mine", "--force")
+
+
+def test_esc50_is_pinned_to_a_commit_and_read_as_it_unpacks(mirror):
+    (address,) = download.CORPORA["esc"]
+    commit = Path(address).stem
+    assert len(commit) == 40
+    with zipfile.ZipFile(f"served/{commit}.zip", "w") as archive:
+        archive.writestr(f"ESC-50-{commit}/meta/esc50.csv", "filename,fold,category,src_file\n1-7-A-0.wav,1,dog,7\n")
+        archive.writestr(f"ESC-50-{commit}/audio/1-7-A-0.wav", "")
+    aplda("download", "esc", "--mirror", mirror, "--no-verify", "-o", "esc")
+    rows = open_data(["esc"]).rows
+    assert (rows.id.tolist(), rows.label.tolist()) == (["audio/1-7-A-0.wav"], ["dog"])
+    assert os.path.exists(rows.path[0])
+    Path(f"esc/.{commit}.zip.unpacked").rename("esc/.master.zip.unpacked")
+    assert "already here" in aplda("download", "esc", "--mirror", mirror, "-o", "esc").stdout
 
 
 @pytest.mark.parametrize(
