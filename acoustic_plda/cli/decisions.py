@@ -54,11 +54,28 @@ def enroll_command(
     remove: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="Drop this class first.")] = None,
     labels: o.Labels = "auto",
     split: o.Split = None,
+    average_first: Annotated[
+        bool,
+        typer.Option("--average-first", help="Average each class's vectors before the projections, as Kaldi does."),
+    ] = False,
+    num_utts: Annotated[
+        Path | None, typer.Option(help="The vectors are means, and this file has their counts: Kaldi's num_utts.ark.")
+    ] = None,
 ) -> o.Summary:
     """Add, extend or remove classes, without retraining."""
-    from acoustic_plda.commands.enroll import enroll
+    from acoustic_plda.commands.enroll import Request, enroll
 
-    return enroll(job, model, data or (), output, drop_all=drop_all, remove=remove or (), labels=labels, split=split)
+    request = Request(
+        data=data or (),
+        output=output,
+        drop_all=drop_all,
+        remove=remove or (),
+        labels=labels,
+        split=split,
+        average_first=average_first,
+        num_utts=num_utts,
+    )
+    return enroll(job, model, request)
 
 
 @command(app, "calibrate")

@@ -60,6 +60,8 @@ CASES = {
         "v.model few.npz -o out|other",
         "v.model few.npz -o out |--replace",
         "v.model few.npz -o out |--remove+c4",
+        "v.model few.npz -o out |--average-first",
+        "v.model few.npz -o out --average-first |--num-utts+num_utts.ark",
         "v.model v.npz -o out |--labels+labels.txt",
         "audio.model audio.csv -o out |--split+test",
         "v.model nan.npz -o out |--strict",
@@ -143,6 +145,7 @@ def files(tmp_path_factory):
         np.save("strangers.npy", np.random.default_rng(1).normal(size=(40, 6)))
         Path("labels.txt").write_text("".join(f"c{label}\n" for label in np.roll(labels, 5)))
         Path("few.txt").write_text("c0\nc1\n" * 20)
+        Path("num_utts.ark").write_text("c0 3\nc1 4\n")
         Path("trials").write_text("c0 1\nc1 missing\n")
         Path("plda").write_text("<Plda> [ 1 0 ]\n [\n 2 0\n 1 1 ]\n [ 3 0.5 ]\n</Plda> ")
         Path("mean.vec").write_text(" [ 1 2 ]\n")

@@ -15,6 +15,8 @@ from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.plda.classifier import PldaClassifier
 from acoustic_plda.models.plda.criteria import ORDIN_COND
 
+_LEAST_MEAN_SQUARE = 1e-300  # so that a vector at the model's mean stays there, and does not become NaN
+
 
 @dataclass(frozen=True, eq=False)
 class LengthNormalisedPlda(Classifier[Vectors]):
@@ -32,12 +34,15 @@ class LengthNormalisedPlda(Classifier[Vectors]):
     def _scale_factors(self, u: Array, counts: Array | float) -> Array:
         """(N, 1), for rows of u (N, D) that are each the mean of ``counts`` vectors."""
         expected_variances = self.plda.psi + 1 / counts
-        return np.maximum((u**2 / expected_variances).mean(axis=1, keepdims=True), 1e-300) ** -0.5
+        mean_square = (u**2 / expected_variances).mean(axis=1, keepdims=True)
+        return np.maximum(mean_square, _LEAST_MEAN_SQUARE) ** -0.5
 
     @cached_property
     def _with_scaled_classes(self) -> PldaClassifier:
+        """The stored sums stay unscaled, so that a class can still be extended."""
         counts = self.plda.counts[:, None]
-        return replace(self.plda, sums=self.plda.sums * self._scale_factors(self.plda.sums / counts, counts))
+        class_means = self.plda.sums / counts
+        return replace(self.plda, sums=self.plda.sums * self._scale_factors(class_means, counts))
 
     def score(self, vectors: Vectors, criterion: Criterion = ORDIN_COND) -> Array:
         mean = self.plda.mean
