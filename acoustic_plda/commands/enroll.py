@@ -79,15 +79,16 @@ def _check_possible(scorer: Scorer, request: Request) -> None:
 
 def _with_data_enrolled(job: Job, scorer: Scorer, request: Request, summary: Summary) -> Model:
     model = scorer.model
-    data = canonical(choose_split(job.open_data(request.data, labels=request.labels, model=model), request.split, "train"))
+    data = canonical(
+        choose_split(job.open_data(request.data, labels=request.labels, model=model), request.split, "train")
+    )
     if request.num_utts and not data.numbered and (data.rows.label == "").all():
         data = _labelled_by_id(data)
     data.rows.check_labelled(data.source)
 
-    if request.average_first:
-        prepared = job.prepare(_up_to_embedding(scorer, data), data, summary)
-    else:
-        prepared = job.prepare(scorer, data, summary)
+    if request.average_first:  # the projections wait for the means
+        scorer = replace(scorer, model=replace(model, steps=embedding_steps(model.steps)))
+    prepared = job.prepare(scorer, data, summary)
     extended = sorted(set(model.classes) & set(prepared.rows.label))
     summary.facts["extended"] = len(extended)
     if not request.enrols_means:
@@ -110,18 +111,6 @@ def _labelled_by_id(data: Dataset) -> Dataset:
     """In Kaldi's archives of means, the key is the speaker."""
     labels = np.array([unicodedata.normalize("NFC", name) for name in data.rows.id.tolist()], object)
     return replace(data, rows=replace(data.rows, label=labels))
-
-
-def _up_to_embedding(scorer: Scorer, data: Dataset) -> Scorer:
-    """With a chain that stops before the projections."""
-    steps = embedding_steps(scorer.model.steps)
-    data.remaining(scorer.model.steps, scorer.name)  # data of another chain has a message of its own
-    if len(data.steps) > len(steps):
-        raise UsageError(
-            f"{data.source} has passed {data.steps[-1].name} already, so it cannot be averaged first; "
-            "give the audio or the vectors that it was made from"
-        )
-    return replace(scorer, model=replace(scorer.model, steps=steps))
 
 
 def _listed_counts(path: Path, labels: Array, ids: Array | None) -> Array:

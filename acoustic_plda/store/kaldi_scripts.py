@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.store.kaldi_archives import as_vector, entries, is_at_audio, stack
@@ -53,8 +55,7 @@ def read_scp(path: Path) -> VectorFile:
         reader = _open_listed(path, name, lines)
         if reader.path != Path(name):
             substitutes.append(f"{reader.path} for {name}")
-        for line in lines:
-            vectors[line.key] = _read_vector(path, reader, line)
+        vectors.update(zip((line.key for line in lines), _read_vectors(path, reader, lines), strict=True))
     if substitutes:
         log.warning("%s: its paths do not hold from this folder, so reading %s", path, some(substitutes, 2))
     return stack(path, ((key, vectors[key]) for key in places))
@@ -136,6 +137,21 @@ def _report_other_keys(script: Path, reader: Reader, lines: Sequence[_Line]) -> 
                 )
                 return
     log.info("%s has other keys than %s; taking them as renamed", script, reader.path)
+
+
+def _read_vectors(script: Path, reader: Reader, lines: Sequence[_Line]) -> list[Array]:
+    """Binary vectors of one type and size, as is usual, are gathered without parsing each, which is much faster."""
+    first = _read_vector(script, reader, lines[0])
+    start, end = lines[0].offset or 0, reader.position
+    is_plain = reader.content[start:end].startswith((b"\0BF", b"\0BD"))  # binary, and not compressed
+    if is_plain and not any(line.ranges for line in lines):
+        header, size = reader.content[start : end - first.nbytes], end - start
+        offsets = [line.offset or 0 for line in lines]
+        records = [reader.content[offset : offset + size] for offset in offsets]
+        if all(len(record) == size and record.startswith(header) for record in records):
+            values = b"".join(record[len(header) :] for record in records)
+            return list(np.frombuffer(values, first.dtype).reshape(len(lines), -1))
+    return [_read_vector(script, reader, line) for line in lines]
 
 
 def _read_vector(script: Path, reader: Reader, line: _Line) -> Array:
