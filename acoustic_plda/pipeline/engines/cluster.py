@@ -42,7 +42,8 @@ class Cluster(Workers):
             ) from None
         super().__init__(jobs, track)
         self._address, self._local = address, Workers(jobs, track)
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters becomes our own error
+        for name in ("distributed", "distributed.client", "tornado", "asyncio"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)  # what matters becomes our own error
         warnings.filterwarnings("ignore", module="distributed")
         try:
             self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 from helpers import SMALL, aplda, column, refused, start, wait_for
 
+from acoustic_plda.pipeline.engines.cluster import Cluster
+
 
 @pytest.fixture
 def cluster(tmp_path):
-    """The scheduler's address, and the workers' processes."""
+    """A client, the scheduler's process, and the workers' processes."""
     with ExitStack() as stack:
 
         def dask(*words):
@@ -24,18 +26,18 @@ def cluster(tmp_path):
             stack.callback(child.kill)
             return child
 
-        dask("scheduler", "--port", "0")
+        scheduler = dask("scheduler", "--port", "0")
         workers = [
             dask("worker", "--nthreads", "1", "--no-nanny", "--local-directory", str(tmp_path / "dask"))
             for _ in range(2)
         ]
         with distributed.Client(scheduler_file=tmp_path / "scheduler.json", timeout=90) as client:
             client.wait_for_workers(2, timeout=90)
-            yield client, workers
+            yield client, scheduler, workers
 
 
 def test_the_cluster_gives_the_local_results_also_when_a_worker_is_killed(cluster, voices, model):
-    client, workers = cluster
+    client, scheduler, workers = cluster
     remote = "--scheduler", client.scheduler.address
 
     def tasks_done():
@@ -64,6 +66,19 @@ def test_the_cluster_gives_the_local_results_also_when_a_worker_is_killed(cluste
     assert json.loads(output)["exit_code"] == 0, errors
     assert_same("survivor")
     assert not [name for name in os.listdir() if name.startswith(".")]
+
+    def time_out(_):
+        raise TimeoutError("of the task")
+
+    with Cluster(client.scheduler.address) as engine, pytest.raises(TimeoutError, match="of the task"):
+        list(engine.map(time_out, [0]))
+
+    before = sum(tasks_done())
+    with start(*train, "--set", "ivector.iterations=1000", "-o", "orphan", "--json") as child:
+        wait_for(lambda: sum(tasks_done()) > before + 8)
+        scheduler.kill()
+        output, errors = child.communicate(timeout=120)
+    assert f"the cluster at {remote[1]} lost" in json.loads(output)["error"] and "Traceback" not in errors, errors
 
 
 def test_no_scheduler_or_no_dask_is_a_clear_error(voices, model, monkeypatch):

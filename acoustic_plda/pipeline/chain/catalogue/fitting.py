@@ -41,9 +41,13 @@ def fit_plda(statistics: ClassStatistics, config: Config, engine: Engine, **chan
     """Under the config's ``plda`` keys, but for those given as ``changes``."""
     settings = config.plda.model_copy(update=changes)
     size = len(statistics.mean)
-    largest_side = size + 2 * max(settings.rank or size, settings.within_rank or 0)
-    what = f"PLDA of rank {settings.rank} and within rank {settings.within_rank}"
-    check_memory(40 * largest_side**2, what, "lower them")
+    rank = size if settings.rank is None else settings.rank
+    within_rank = rank if settings.within_rank is None else settings.within_rank
+    check_memory(
+        40 * (size + 2 * max(rank, within_rank)) ** 2,
+        f"PLDA of {size} dimensions, rank {rank} and within rank {within_rank}",
+        "lower plda.rank and plda.within_rank, or use vectors with fewer dimensions",
+    )
     return train_plda(
         statistics,
         rank=settings.rank,
