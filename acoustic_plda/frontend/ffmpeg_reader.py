@@ -73,6 +73,8 @@ def _decode(container: Any, demuxer: str) -> Iterator[_Sound]:
     codec = stream.codec_context
     if codec is None:
         raise AudioError("unsupported: there is no decoder for the file's codec")
+    if demuxer == "caf" and codec.name == "alac":  # the last packet is already short, and FFmpeg would trim it again
+        codec.options = {"flags2": "+skip_manual"}
     band = _AMR_BANDS.get(codec.name) if codec.channels == 1 else None
     converter = _Converter()
     for packet in container.demux(stream):

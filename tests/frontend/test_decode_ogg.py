@@ -63,9 +63,11 @@ def unmarked(data):
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_last_page_that_is_not_marked(name):
-    _, samples = read(join(unmarked(FILES[name])))
-    assert 0 <= len(samples) - len(SIGNAL) <= 320  # only a marked page is sure to be trimmed
-    np.testing.assert_allclose(samples[: len(SIGNAL)], SAMPLES[name], atol=0 if name != "opus" else 0.02)
+    rate, samples = read(join(unmarked(FILES[name])))
+    expected = ffmpeg_samples(FILES[name]) if name == "opus" else SAMPLES[name]  # FFmpeg gives Opus at 48 kHz
+    assert len(expected) == 4 * rate
+    assert 0 <= len(samples) - len(expected) <= 0.02 * rate  # only a marked page is sure to be trimmed
+    np.testing.assert_array_equal(samples[: len(expected)], expected)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -103,10 +105,7 @@ def test_opus_whose_times_were_rounded_to_milliseconds(error):
     pages = split(FILES["opus"])
     for page in pages[4:-1:2]:
         shift_time(page, error)
-    _, samples = read(join(pages))
-    expected = ffmpeg_samples(FILES["opus"]) if error < 0 else SAMPLES["opus"]
-    assert len(samples) == pytest.approx(len(expected), abs=24)
-    np.testing.assert_array_equal(samples[: len(expected) - 24], expected[:-24])
+    assert_reads(join(pages), ffmpeg_samples(FILES["opus"]))
 
 
 def test_vorbis_whose_last_time_is_a_little_late():

@@ -18,6 +18,7 @@ from frontend.audio_files import (
     sweep,
 )
 
+from acoustic_plda.frontend import sndfile_reader
 from acoustic_plda.frontend.decode import open_audio
 
 SIGNAL = sweep()
@@ -72,21 +73,24 @@ def test_sox_rounds_its_placeholder_down_to_whole_samples(channels):
         (16 * len(SIGNAL), 2**32, LIST),  # the true size, modulo 2**32
     ],
 )
-def test_audio_past_two_and_four_gigabytes(claimed, silent_bytes, trailer):
+def test_audio_past_two_and_four_gigabytes(claimed, silent_bytes, trailer, monkeypatch):
     wav = by_sndfile(SIGNAL, "WAV", "DOUBLE")
     with open("long.wav", "wb") as file:
         file.write(with_size(wav, claimed))
         file.seek(silent_bytes, 1)  # a hole, which takes no space
         file.write(wav[audio_start(wav) :] + trailer)
+    decode_blocks = sndfile_reader._blocks
+
+    def from_near_the_end(sound, block_samples, _):
+        """Decoding gigabytes takes too long, so the decoder that aplda opened is moved over them."""
+        assert sound.frames == 2 * len(SIGNAL) + silent_bytes // 8
+        yield sound.read(len(SIGNAL), dtype="float32")[None]
+        sound.seek(sound.frames - len(SIGNAL))
+        yield from decode_blocks(sound, block_samples, slack_samples=sound.frames - len(SIGNAL))
+
+    monkeypatch.setattr(sndfile_reader, "_blocks", from_near_the_end)
     with open_audio("long.wav") as audio:
-        blocks = iter(audio.blocks)
-        first = last = next(blocks)
-        n_samples = first.size
-        for last in blocks:
-            n_samples += last.size
-    assert n_samples == 2 * len(SIGNAL) + silent_bytes // 8
-    np.testing.assert_array_equal(first[0, : len(SIGNAL)], SIGNAL)
-    np.testing.assert_array_equal(last[0, -len(SIGNAL) :], SIGNAL)
+        np.testing.assert_array_equal(np.concatenate(list(audio.blocks)), [SIGNAL, SIGNAL])
 
 
 TRAILERS = {

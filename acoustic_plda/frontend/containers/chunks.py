@@ -60,7 +60,14 @@ class Layout(NamedTuple):
         name = source.read(chunk.end, 4)
         if _METADATA.match(name) or name in (*_AUDIO_NAMES, self.magic) or name.startswith((b"TAG", b"ID3")):
             return chunk.end
-        return chunk.end + -chunk.size % self.alignment
+        padded = chunk.end + -chunk.size % self.alignment
+        if padded > chunk.end and self._has_chunk(source, chunk.end) and not self._has_chunk(source, padded):
+            return chunk.end
+        return padded
+
+    def _has_chunk(self, source: Source, position: int) -> bool:
+        chunk = self.chunk_at(source, position)
+        return bool(chunk and _NAME.match(chunk.name) and chunk.end <= source.size)
 
     def resized(self, file_start: int, audio: Chunk, file_end: int) -> list[Piece]:
         """A file with the size field of its audio chunk put right."""
@@ -101,7 +108,7 @@ def find_extent(source: Source, layout: Layout, start: int, audio: Chunk, *, str
         outer = layout.chunk_at(source, start)
         for lost in sorted({wraps * modulus, 0}, reverse=True):
             candidate = audio._replace(size=audio.size + lost)
-            file_end = _end_of_trailer(source, layout, candidate, outer.end + lost if outer else 0)
+            file_end = _end_of_trailer(source, layout, start, candidate, outer.end + lost if outer else 0)
             if file_end is not None:
                 return Extent(candidate, file_end)
     end = _start_of_trailer(source, layout, audio.start, _STREAMED_TAIL_BYTES if streamed else _TAIL_BYTES)
@@ -114,7 +121,7 @@ def is_empty(source: Source, layout: Layout, audio: Chunk) -> bool:
     return name == layout.magic or bool(_METADATA.match(name))
 
 
-def _end_of_trailer(source: Source, layout: Layout, audio: Chunk, claimed_file_end: int) -> int | None:
+def _end_of_trailer(source: Source, layout: Layout, start: int, audio: Chunk, claimed_file_end: int) -> int | None:
     """Where the chunks, tags and zeros after the audio end; or None if those bytes are more audio.
 
     Quiet A-law and mu-law audio reads as letters, so a name proves nothing unless the size after it fits too.
@@ -127,7 +134,7 @@ def _end_of_trailer(source: Source, layout: Layout, audio: Chunk, claimed_file_e
         after_zeros = source.skip_zeros(position)
         position = skip_filler(source, after_zeros)
         certain = certain or position > after_zeros  # a tag
-        if position >= source.size or source.has(position, layout.magic):
+        if position >= source.size or _starts_same_format(source, layout, start, position):
             return min(position, source.size)
         if _OTHER_FILE.match(source.read(position, 12)):
             raise AudioError("unsupported: files of different formats are joined in one")
@@ -140,13 +147,19 @@ def _end_of_trailer(source: Source, layout: Layout, audio: Chunk, claimed_file_e
             certain = True  # even if the file ends within this chunk, its audio is whole
         elif chunk.end > source.size:
             break
-        if certain and chunk.name in _AUDIO_NAMES and chunk.size:
+        if chunk.name in _AUDIO_NAMES and chunk.size:
             raise AudioError("unsupported: the file has more than one chunk of audio")
         position = following
     if not certain:
         return None
     check_leftover(source, position)
     return source.size
+
+
+def _starts_same_format(source: Source, layout: Layout, start: int, position: int) -> bool:
+    """Whether a file like the one at ``start`` is joined on here. Four letters alone turn up in audio by chance."""
+    form = source.read(position + 8, 3)  # of WAVE, or of AIFF and AIFC alike
+    return source.has(position, layout.magic) and source.has(start + 8, form)
 
 
 def _start_of_trailer(source: Source, layout: Layout, audio_start: int, tail_bytes: int) -> int:

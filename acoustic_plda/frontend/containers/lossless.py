@@ -25,9 +25,8 @@ def flac_length(head: bytes) -> int:
 def flac_parts(source: Source, start: int) -> Iterator[Part]:
     while start < source.size:
         end = _next_flac(source, start + len(_FLAC_MAGIC))
-        if not flac_length(
-            source.read(start, _FLAC_LENGTH.stop)
-        ):  # streamed, with no length: libsndfile cannot read it
+        length = flac_length(source.read(start, _FLAC_LENGTH.stop))
+        if not length:  # streamed, which libsndfile cannot read
             yield Part("flac", [range(start, strip_tags(source, start, end))])
         elif end == source.size and start == skip_id3v2(source, 0):
             yield Part(SNDFILE, source.whole)

@@ -103,12 +103,7 @@ class _OpusClock:
         self._samples = 0  # in the packets that have ended
         self._packet_samples = 0  # in the latest packet, which may go on in the next page
         self._start: int | None = None
-        self._overrun = False  # some page held more than its time allows
-        self._behind = False  # the latest page's time is later than the packets account for
-
-    @property
-    def is_regular(self) -> bool:
-        return not self._overrun and not self._behind
+        self.is_regular = True
 
     def add(self, page: Page) -> None:
         before = self._samples
@@ -118,8 +113,8 @@ class _OpusClock:
         if self._start is None:
             self._start = max(page.granule - self._samples, 0)
         earliest = before if page.flags & LAST_PAGE else self._samples  # the last page may trim its own packets
-        self._overrun = self._overrun or page.granule < self._start + earliest
-        self._behind = page.granule > self._start + self._samples
+        if not earliest <= page.granule - self._start <= self._samples:
+            self.is_regular = False
 
     def _count_packets(self, page: Page) -> None:
         offset, between_packets = 0, not page.flags & CONTINUED

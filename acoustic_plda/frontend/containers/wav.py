@@ -70,7 +70,8 @@ def parts(source: Source, start: int) -> Iterator[Part]:
         as_it_is = alone and same_end and _is_padded_by_the_book(layout, chunks)
         if layout is _WAVE64:  # there libsndfile ignores the size, and takes extensible floats for integers
             as_it_is = as_it_is and extent.audio.end == source.size and not form.extensible
-        if layout is _RF64:
+        # From a placeholder that is odd, libsndfile would count one block of compressed audio too many.
+        if layout is _RF64 or form.tag in _SNDFILE_COMPRESSED_TAGS:
             as_it_is = as_it_is and not streamed
         yield from _parts_of_one_file(source, layout, start, form, extent, as_it_is=as_it_is)
         start = extent.file_end
