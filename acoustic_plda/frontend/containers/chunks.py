@@ -57,13 +57,13 @@ class Layout(NamedTuple):
 
     def after(self, source: Source, chunk: Chunk) -> int:
         """The position after a chunk and its padding, which some programs leave out."""
+        padded = chunk.end + -chunk.size % self.alignment
+        if padded == chunk.end:
+            return padded
         name = source.read(chunk.end, 4)
         if _METADATA.match(name) or name in (*_AUDIO_NAMES, self.magic) or name.startswith((b"TAG", b"ID3")):
             return chunk.end
-        padded = chunk.end + -chunk.size % self.alignment
-        if padded > chunk.end and self._has_chunk(source, chunk.end) and not self._has_chunk(source, padded):
-            return chunk.end
-        return padded
+        return chunk.end if self._has_chunk(source, chunk.end) and not self._has_chunk(source, padded) else padded
 
     def _has_chunk(self, source: Source, position: int) -> bool:
         chunk = self.chunk_at(source, position)
@@ -100,6 +100,8 @@ def find_extent(source: Source, layout: Layout, start: int, audio: Chunk, *, str
 
     ``streamed`` says that the size is a placeholder, from a program that could not seek back to the header.
     """
+    if audio.end == source.size:  # the usual case
+        return Extent(audio, source.size)
     if not streamed:
         source.require(audio.start, audio.end)
         # A size that did not fit its field has lost its high bits.

@@ -19,7 +19,7 @@ _KBPS = {  # by whether the version is MPEG-1, and the layer
 _MONO_MODE = 3
 _ADTS_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000, 7350)
 ADTS = 0  # in place of a layer, as in the header itself
-HEADER_BYTES = 4
+_HEADER_BYTES = 4
 _ADTS_HEADER_BYTES = 7
 _CRC_BYTES = 2
 _VBRI_OFFSET = 36
@@ -53,11 +53,11 @@ class Summary(NamedTuple):
 
 def frame_at(source: Source, position: int) -> Frame | None:
     header = source.read(position, _ADTS_HEADER_BYTES)
-    if len(header) < HEADER_BYTES or header[0] != 0xFF:
+    if len(header) < _HEADER_BYTES or header[0] != 0xFF:
         return None
     if header[1] & 0xF6 == 0xF0:
         return _adts_frame(header)
-    return _mpeg_frame(header[:HEADER_BYTES])
+    return _mpeg_frame(header[:_HEADER_BYTES])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -98,7 +98,7 @@ def summary_at(source: Source, position: int, frame: Frame) -> Summary | None:
         fields = data[_VBRI_OFFSET:]
         return Summary(n_frames=int.from_bytes(fields[14:18]), n_bytes=int.from_bytes(fields[10:14]), is_xing=False)
     mono_bytes, stereo_bytes = (17, 32) if frame.is_mpeg_1 else (9, 17)
-    after_side_information = HEADER_BYTES + (mono_bytes if frame.encoding.channels == 1 else stereo_bytes)
+    after_side_information = _HEADER_BYTES + (mono_bytes if frame.encoding.channels == 1 else stereo_bytes)
     for offset in (after_side_information, after_side_information + _CRC_BYTES):
         if data.startswith((b"Xing", b"Info"), offset):
             flags, n_frames, n_bytes = (int.from_bytes(data[offset + at : offset + at + 4]) for at in (4, 8, 12))
@@ -112,7 +112,7 @@ def needs_earlier_frames(source: Source, position: int, frame: Frame) -> bool:
     """Whether an MP3 frame's data begins in the frames before it, which that of a stream's first frame never does."""
     if frame.encoding.layer != 3:
         return False
-    side_information = int.from_bytes(source.read(position + HEADER_BYTES + _CRC_BYTES * frame.has_crc, 2))
+    side_information = int.from_bytes(source.read(position + _HEADER_BYTES + _CRC_BYTES * frame.has_crc, 2))
     main_data_begin = side_information >> (7 if frame.is_mpeg_1 else 8)
     return main_data_begin > 0
 
