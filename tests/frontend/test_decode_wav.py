@@ -126,6 +126,15 @@ def test_audio_that_cannot_be_placed_is_not_dropped_silently():
     assert_refused(WAV + LIST + WAV[44:], "^damaged")
     assert_refused(WAV + WAV[36:], "^unsupported")
     assert_refused(WAV + by_sndfile(SIGNAL, "FLAC"), "^unsupported")
+    assert_refused(WAV + by_sndfile(SIGNAL, "MP3"), "^unsupported")
+    assert_refused(WAV[:20_001] + WAV, "^cut short")
+
+
+@pytest.mark.parametrize("size", [0, 999, 0xFFFFFFFF])
+@pytest.mark.parametrize("trailer", [b"", LIST])
+def test_joined_files_with_no_true_size(size, trailer):
+    wav = with_size(by_sndfile(SIGNAL, "WAV", "PCM_24"), size) + trailer
+    assert_reads(3 * wav, SIGNAL, SIGNAL, SIGNAL)
 
 
 @pytest.mark.parametrize("codec", ["libmp3lame", "mp2", "g722", "adpcm_yamaha"])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from acoustic_plda.errors import AudioError
+from acoustic_plda.frontend.containers.mpeg_frames import starts_run
 from acoustic_plda.frontend.containers.source import Piece, Source
 from acoustic_plda.frontend.containers.tags import check_leftover, skip_filler, strip_tags
 
@@ -19,6 +20,7 @@ _MAX_METADATA_BYTES = 2**24
 # How far from the end the closing metadata is looked for. A stream closes with a few lines of text at most.
 _STREAMED_TAIL_BYTES, _TAIL_BYTES = 2**12, 2**20
 _MAX_CHUNKS = 1000
+_MAX_JOINED_BYTES = 2**26  # how far into audio of unknown size another file is looked for, so that opening stays quick
 
 
 class Chunk(NamedTuple):
@@ -113,8 +115,11 @@ def find_extent(source: Source, layout: Layout, start: int, audio: Chunk, *, str
             file_end = _end_of_trailer(source, layout, start, candidate, outer.end + lost if outer else 0)
             if file_end is not None:
                 return Extent(candidate, file_end)
-    end = _start_of_trailer(source, layout, audio.start, _STREAMED_TAIL_BYTES if streamed else _TAIL_BYTES)
-    return Extent(audio._replace(size=end - audio.start), source.size)
+    file_end = _next_file(source, layout, start, audio.start)
+    if not streamed and file_end < audio.end:
+        raise AudioError(f"cut short: the header claims {audio.size} bytes, and {file_end - audio.start} are there")
+    end = _start_of_trailer(source, layout, audio.start, file_end, _STREAMED_TAIL_BYTES if streamed else _TAIL_BYTES)
+    return Extent(audio._replace(size=end - audio.start), file_end)
 
 
 def is_empty(source: Source, layout: Layout, audio: Chunk) -> bool:
@@ -138,7 +143,9 @@ def _end_of_trailer(source: Source, layout: Layout, start: int, audio: Chunk, cl
         certain = certain or position > after_zeros  # a tag
         if position >= source.size or _starts_same_format(source, layout, start, position):
             return min(position, source.size)
-        if _OTHER_FILE.match(source.read(position, 12)):
+        # MPEG frames are more of the same audio if that is MPEG too.
+        is_mpeg_file = starts_run(source, position, source.size) and not starts_run(source, audio.start, source.size)
+        if is_mpeg_file or _OTHER_FILE.match(source.read(position, 12)):
             raise AudioError("unsupported: files of different formats are joined in one")
         chunk = layout.chunk_at(source, position)
         if chunk is None or not _NAME.match(chunk.name):
@@ -164,9 +171,19 @@ def _starts_same_format(source: Source, layout: Layout, start: int, position: in
     return source.has(position, layout.magic) and source.has(start + 8, form)
 
 
-def _start_of_trailer(source: Source, layout: Layout, audio_start: int, tail_bytes: int) -> int:
+def _next_file(source: Source, layout: Layout, start: int, position: int) -> int:
+    """Where a file that is joined to audio of unknown size starts, or else the end."""
+    stop = min(position + _MAX_JOINED_BYTES, source.size)
+    while (found := source.find(layout.magic, position, stop)) is not None:
+        if _starts_same_format(source, layout, start, found):
+            return found
+        position = found + 1
+    return source.size
+
+
+def _start_of_trailer(source: Source, layout: Layout, audio_start: int, file_end: int, tail_bytes: int) -> int:
     """Where audio of unknown size stops: at the metadata that closes the file, or else at the file's end."""
-    end = strip_tags(source, audio_start, source.size)
+    end = strip_tags(source, audio_start, file_end)
     tail_start = max(audio_start, end - tail_bytes)
     names = list(_METADATA.finditer(source.read(tail_start, end - tail_start)))
     for name in reversed(names):
