@@ -1,5 +1,6 @@
 """The channel that a row of a list asks for."""
 
+import re
 import string
 from collections.abc import Sequence
 
@@ -18,17 +19,26 @@ def _number(word: str) -> int | None:
     return int(digits) if digits.isdecimal() and len(digits) < 5 and int(digits) <= _MAX_CHANNELS else None
 
 
-def parse_channels(cells: Sequence[str]) -> Array | None:
+def _word(cell: str) -> str:
+    """``2`` for ``Ch 2``."""
+    return re.sub(r"^ch(an|annel)?[ _-]?(?=\d)", "", cell.strip().lower())
+
+
+def names_a_channel(cell: str) -> bool:
+    return bool(cell.strip()) and parse_channels([cell]) is not None
+
+
+def parse_channels(cells: Sequence[str], *, counts_from_one: bool = False) -> Array | None:
     """Each row's channel, counted from 0; or None if the cells name something else, such as kinds of microphone.
 
     A channel is a letter from A, ``left`` or ``right``, or a number. Numbers count from 0 if there is a 0, and
-    otherwise from 1. A 1 that is the only number could be either.
+    otherwise from 1. A 1 that is the only number could be either, unless the file's format ``counts_from_one``.
     """
-    words = {cell: cell.strip().lower() for cell in set(cells)}
+    words = {cell: _word(cell) for cell in set(cells)}
     numbers = {word: number for word in words.values() if (number := _number(word)) is not None}
     first = 0 if 0 in numbers.values() else 1
     meanings = _NAMED | {word: number - first for word, number in numbers.items()}
-    if set(numbers.values()) == {1}:
+    if set(numbers.values()) == {1} and not counts_from_one:
         meanings |= dict.fromkeys(numbers, FIRST_OR_SECOND)
     if not set(words.values()) <= meanings.keys():
         return None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.channels import id_on_channel, parse_channels
+from acoustic_plda.corpora.channels import id_on_channel, names_a_channel, parse_channels
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.paths import resolve_path
 from acoustic_plda.corpora.spans import read_spans
@@ -43,11 +43,9 @@ def read_list(path: Path, *, strict: bool = False) -> Manifest:
         raise ApldaError(f"{table.where(given['path'].index(''))}: the path is empty; fill it in, or remove the row")
     is_nemo = "audio_filepath" in table.typed_names
     spans = read_spans(table, lone_duration_counts=is_nemo)
-    channels = parse_channels(given["channel"]) if "channel" in given else None
-    used = {"path", "id", *_TEXT_COLUMNS, *spans.columns, *([] if channels is None else ["channel"])}
+    channels = _channels(table, strict)
+    used = {"path", "id", "channel", *_TEXT_COLUMNS, *spans.columns}
     _check_unused_columns(table, [name for name in given if name not in used and any(given[name])], strict)
-    if channels is None:
-        channels = np.full(len(table.lines), ANY_CHANNEL)
     texts = {name: given[name] for name in _TEXT_COLUMNS if name in given}
     if "split" in texts:
         texts["split"] = [name.lower() for name in texts["split"]]
@@ -61,6 +59,21 @@ def read_list(path: Path, *, strict: bool = False) -> Manifest:
     )
     manifest.check_unique(str(path))
     return manifest
+
+
+def _channels(table: Table, strict: bool) -> Array:
+    """A column of that name may hold something else, such as kinds of microphone, but not a mixture of the two."""
+    cells = table.columns.get("channel", [""] * len(table.lines))
+    is_raven = "selection" in table.columns
+    if (channels := parse_channels(cells, counts_from_one=is_raven)) is not None:
+        return channels
+    row = next(row for row, cell in enumerate(cells) if cell.strip() and not names_a_channel(cell))
+    message = f"{table.where(row)}: {cells[row][:40]!r} is no channel"
+    remedy = "write A, B, left, right or a number, or rename the column"
+    if 2 * sum(map(names_a_channel, cells)) >= sum(map(bool, cells)):
+        raise ApldaError(f"{message}; {remedy}")
+    warn_or_refuse(f"{message}, so the column channel is not used", remedy=remedy, strict=strict)
+    return np.full(len(cells), ANY_CHANNEL)
 
 
 def _ids(table: Table, channels: Array) -> list[str]:

@@ -18,10 +18,10 @@ _OFFSETS = ["offset", "offsettime"]
 _SECONDS = re.compile(r"_?(in_)?(sec|secs|second|seconds)$|_s$")
 _LOOKS_LIKE_A_TIME = re.compile(
     r"start|begin|onset|offset|stop|(^|_)(t?end|from|to|t_?min|t_?max|st|et)(_|$)|^end(time|ms|sample|frame)|^t\d?$"
-    r"|^(time|timestamp|seconds?|secs?|position)(_ms)?$"
+    r"|^(time|timestamp|seconds?|secs?|position)(_ms)?$|^(in|out)(_?(point|time))?$"
 )
-_LOOKS_LIKE_A_DURATION = re.compile(r"dur|length|(^|_)len(_|$)")
-_TIME_CELL = re.compile(r"[-+]?[\d.,:]+(e[-+]?\d+)? ?[a-z]{0,3}", re.IGNORECASE)
+_LOOKS_LIKE_A_DURATION = re.compile(r"dur|length|(^|_)len(_|$)|samples|frames")
+_TIME_CELL = re.compile(r"[-+]?[.,]?\d[\d.,:]*(e[-+]?\d+)? ?[a-z]{0,3}", re.IGNORECASE)
 _ROUNDING = 0.02  # seconds by which two columns that say the same may differ
 
 
@@ -34,8 +34,8 @@ class Spans(NamedTuple):
 
 
 def _holds_times(table: Table, name: str) -> bool:
-    cells = [cell for cell in table.columns[name][:100] if cell]
-    return bool(cells) and all(_TIME_CELL.fullmatch(cell) for cell in cells)
+    """Whether any cell is a time. A stray word among times is then an error, and not a reason to drop them all."""
+    return any(map(_TIME_CELL.fullmatch, table.columns[name]))
 
 
 class _Reader:

@@ -36,8 +36,7 @@ def _channels(path: Path) -> dict[str, int]:
     if not path.is_file():
         return {}
     sides = {name: rest.split()[-1] for name, rest in read_text_table(path).items()}
-    counts_from_one = "0" not in sides.values()
-    channels = parse_channels(["A" if side == "1" and counts_from_one else side for side in sides.values()])
+    channels = parse_channels(list(sides.values()), counts_from_one=True)
     if channels is None:
         raise ApldaError(f"{path} has a line that does not end in a channel; write each as RECORDING FILE A, or B")
     return dict(zip(sides, channels.tolist(), strict=True))
