@@ -19,6 +19,7 @@ SEPARATORS = "\t;|,"  # the comma is last, since it may be a decimal mark
 MAX_TITLE_LINES = 50
 JSON_SUFFIXES = (".jsonl", ".ndjson")
 _SUMMARY_WORDS = "total totals grand_total subtotal sum mean average avg median std count min max".split()
+_IS_WORD = re.compile(r"(?!=).*[^\d\s.,eE+\N{MINUS SIGN}-]", re.DOTALL)  # neither a number nor a formula
 _HEAD_CHARACTERS = 2**22  # in which the header must lie
 # A spreadsheet runs text that starts so. Quotes already in front count, so that the escape can be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -54,11 +55,12 @@ class Table:
 
     def _summary_word(self, row: int) -> str | None:
         """A word such as Total, if it is the row's only text, and is no class that other rows have too."""
-        texts = [(cells, cells[row]) for cells in self.columns.values() if re.search(r"[^\d\s.,eE+-]", cells[row])]
-        if len(texts) != 1:
-            return None
-        ((cells, word),) = texts
-        return word if column_name(word) in _SUMMARY_WORDS and cells.count(word) == 1 else None
+        texts = [(cells, cells[row]) for cells in self.columns.values() if _IS_WORD.match(cells[row])]
+        is_summary = all(
+            column_name(re.sub(r"\(.*\)$", "", word)) in _SUMMARY_WORDS and cells.count(word) == 1
+            for cells, word in texts
+        )
+        return texts[0][1] if texts and is_summary else None
 
 
 def column_name(cell: str) -> str:

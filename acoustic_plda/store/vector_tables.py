@@ -1,6 +1,5 @@
 """Vectors in a table: columns of numbers beside some of text, or numbers alone."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +10,6 @@ from acoustic_plda.errors import ApldaError, some, warn_or_refuse
 from acoustic_plda.store.tables import Table, find_separator, read_table, split_rows, table_columns
 from acoustic_plda.store.text import parse_numbers, read_text
 from acoustic_plda.store.vector_files import COLUMNS, VectorFile
-
-log = logging.getLogger(__name__)
 
 # What tools call the columns that lists and tables of vectors share. An earlier name wins over a later one.
 PATH_NAMES = (
@@ -30,6 +27,7 @@ LABEL_ALIASES = {
 }
 # In a table of vectors, scikit-learn's word for the label counts too.
 ALIASES = dict.fromkeys(("labels", "class", "speaker", "target"), "label") | LABEL_ALIASES
+ALIASES |= dict.fromkeys(("class_id", "classid", "label_id"), "label")
 _ID_ALIASES = ALIASES | dict.fromkeys(("path", *PATH_NAMES, "utt", "utt_id", "utterance", "utterance_id"), "id")
 
 _ROW_NUMBERS = ("unnamed_0", "index")
@@ -39,8 +37,9 @@ _BOOKKEEPING = re.compile(
     r"|^(class|label|speaker|spk|target)(_|id$|idx$|num$)|^unnamed_\d+$"
 )
 # Numbers that may be measurements among other named ones, but are notes beside numbered dimensions.
-_NOTES = re.compile(r"(^|_)(start|end|duration|length|time|onset|offset|rate|sr|channel|y)(_|$)")
-_DIMENSION_STEMS = re.compile(r"(d|x|v|e|f|dim|emb|embedding|feat|feature|vec|vector|mfcc)?_?")
+_NOTES = re.compile(r"(^|_)(start|end|duration|length|time|onset|offset|sampl\w+_rate|sr|channel|y)(_|$)|^rate$")
+# A series of such a name is a whole vector. Another, such as MFCCs, may be one kind of measurement among several.
+_VECTOR_STEMS = re.compile(r"(d|x|v|e|f|dim|emb|embedding|feat|feature|vec|vector)?_?")
 
 
 def _stem(name: str) -> str | None:
@@ -69,14 +68,32 @@ def _numeric_columns(table: Table) -> list[str]:
     return [name for name, cells in table.columns.items() if name not in known and is_numeric(cells)]
 
 
+def _is_whole_vector(series: Sequence[str]) -> bool:
+    return any(_VECTOR_STEMS.fullmatch(_stem(name) or "") for name in series)
+
+
+def _repeats_labels(table: Table, name: str) -> bool:
+    """Whether a column is the label in another form, as a class's number is."""
+    labels, cells = table.columns.get("label", []), table.columns[name]
+    n_classes = len(set(labels))
+    if not 1 < n_classes <= len(labels) / 3:  # with fewer rows, it may be so by chance
+        return False
+    return len(set(cells)) == n_classes == len(set(zip(labels, cells, strict=True)))
+
+
 def looks_like_vectors(table: Table, *, files_exist: bool) -> bool:
     """For a table that has a column of file names, and so may as well be a list of audio with notes."""
     numeric = _numeric_columns(table)
     series = _numbered(numeric)
-    is_usual = bool(series) and all(_DIMENSION_STEMS.fullmatch(_stem(name) or "") for name in series)
+    is_usual = _is_whole_vector(series) or any(name.startswith("mfcc") for name in series)
     if files_exist:
-        return is_usual and len(series) > 3
-    return is_usual or len(series) > 2 or len(numeric) >= 8
+        return (is_usual and len(series) > 3) or {"d1", "d2"} <= set(series)
+    measurements = [
+        name
+        for name in numeric
+        if not _NOTES.search(name) and not all(cell.isdecimal() for cell in table.columns[name][:200])
+    ]
+    return is_usual or len(series) > 2 or len(numeric) >= 8 or len(measurements) > 3
 
 
 def _choose_dimensions(table: Table, wanted: Sequence[str], strict: bool) -> list[str]:
@@ -85,9 +102,11 @@ def _choose_dimensions(table: Table, wanted: Sequence[str], strict: bool) -> lis
         chosen = list(wanted)
     else:
         chosen = [name for name in _numeric_columns(table) if not _BOOKKEEPING.search(name)]
-        if series := _numbered(chosen):
+        series = _numbered(chosen)
+        chosen = [name for name in chosen if name in series or not _repeats_labels(table, name)]
+        if series:
             chosen = [name for name in chosen if name in series or not _NOTES.search(name)]
-            if 3 * len(series) >= 2 * len(chosen):
+            if _is_whole_vector(series) and 3 * len(series) >= 2 * len(chosen):
                 chosen = series
     used = {*chosen, *COLUMNS, *_ROW_NUMBERS}
     if unused := [name for name, cells in table.columns.items() if name not in used and any(cells)]:
@@ -145,7 +164,7 @@ def _parse(path: Path, cells: list[str], lines: Sequence[int], names: Sequence[s
 
 def read_vector_table(path: Path, *, wanted: Sequence[str] = (), strict: bool = False) -> VectorFile:
     """``wanted`` names the columns that a model was trained on. With ``strict``, nothing may be left out."""
-    for key in ("label", "id"):
+    for key in ("label", "id", "d1"):
         if table_columns(path, [key], _ID_ALIASES):
             return _read_named(read_table(path, [key], aliases=_ID_ALIASES), wanted, strict)
     return _read_bare(path)
