@@ -70,7 +70,7 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
         results: Iterable[tuple[Trials, Array]]
         if request.trials:
             known = {*scorer.model.classes, *data.rows.id, *(enrolment.rows.id if enrolment else ())}
-            trials = read_trials(request.trials, strict=job.options.strict).spelt_as(known)
+            trials = read_trials(request.trials, known=known, strict=job.options.strict)
             results = [(trials, _score_listed(job, scorer, request, trials, data, enrolment, summary))]
         else:
             scorer.require_classes()

@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from acoustic_plda.errors import ApldaError, some, warn_or_refuse
 from acoustic_plda.store.tables import (
     MAX_TITLE_LINES,
     SEPARATORS,
+    column_name,
     find_separator,
     read_table,
     split_rows,
@@ -25,14 +26,14 @@ from acoustic_plda.store.tables import (
 from acoustic_plda.store.text import read_text
 
 _TARGETS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "1e+00", "target", "tgt", "true", "yes", "same", "genuine"), 1),
+    **dict.fromkeys(("1", "1.0", "1,0", "1e+00", "target", "tgt", "true", "yes", "y", "same", "genuine"), 1),
     **dict.fromkeys(("0", "0.0", "0,0", "0e+00", "-1", "nontarget", "non-target", "non_target", "non target"), 0),
-    **dict.fromkeys(("imp", "impostor", "imposter", "false", "no", "different"), 0),
+    **dict.fromkeys(("imp", "impostor", "imposter", "false", "no", "n", "different"), 0),
     "": -1,
 }
 _ENROLL_NAMES = "enrol enrolment enrollment modelid model_id enroll_id enrol_id enrollment_id enrolment_id model"
 _TEST_NAMES = "segmentid segment segment_id test_id testid test_segment"
-_TARGET_NAMES = "label targettype target_type is_target istarget key same is_same same_speaker truth"
+_TARGET_NAMES = "targettype target_type is_target istarget label key same is_same same_speaker truth match"
 TARGET_ALIASES = dict.fromkeys(_TARGET_NAMES.split(), "target")
 _ALIASES = dict.fromkeys(_ENROLL_NAMES.split(), "enroll") | dict.fromkeys(_TEST_NAMES.split(), "test") | TARGET_ALIASES
 # Only scored trials whose scores are not log-likelihood ratios have this column.
@@ -137,7 +138,7 @@ def _split_columns(path: Path) -> list[list[str]]:
 
 def _named_columns(path: Path, columns: list[list[str]]) -> dict[str, list[str]]:
     """By the first line if that is a header, and otherwise by the order of Kaldi or of VoxCeleb."""
-    names = [_ALIASES.get(column[0].lower(), column[0].lower()) for column in columns]
+    names = [_ALIASES.get(name := column_name(column[0]), name) for column in columns]
     if {"enroll", "test"} <= set(names):
         return {name: column[1:] for name, column in zip(names, columns, strict=True)}
     if len(columns) == 2:
@@ -153,8 +154,25 @@ def _named_columns(path: Path, columns: list[list[str]]) -> dict[str, list[str]]
     )
 
 
-def read_trials(path: Path, *, strict: bool = False) -> Trials:
-    """Names are as they were typed; see ``spelt_as``. With ``strict``, a column that is not used is an error."""
+def _with_sides(path: Path, columns: dict[str, list[str]], known: Collection[str]) -> dict[str, list[str]]:
+    """NIST's lists give the side of a call. It becomes part of the test's name, where an input has such a name."""
+    others = {name: cells for name, cells in columns.items() if name != "side"}
+    pairs = list(zip(columns["test"], (side.strip().upper() for side in columns["side"]), strict=True))
+    names = {(test, side): f"{test.strip()}#{side}" for test, side in dict.fromkeys(pairs)}
+    plain = [pair for pair, name in names.items() if name not in known]
+    if both := [test for test, n_sides in Counter(test for test, _ in plain).items() if n_sides > 1 and test in known]:
+        raise ApldaError(
+            f"{path} tests both sides of {both[0]!r}, which is one input; "
+            "give the audio as a list with a row for each channel, A and B"
+        )
+    names |= {pair: pair[0] for pair in plain}
+    # The side is always a where the audio has been split by channel. Any other is reported as not used.
+    is_used = all(side in ("A", "") for _, side in plain)
+    return (others if is_used else columns) | {"test": [names[pair] for pair in pairs]}
+
+
+def read_trials(path: Path, *, known: Collection[str] = (), strict: bool = False) -> Trials:
+    """Names are spelt as the ``known`` ones are. With ``strict``, a column that is not used is an error."""
     if table_columns(path, ["enroll", "test"], _ALIASES):
         table = read_table(path, ["enroll", "test"], aliases=_ALIASES, strip=False)
         columns, where = table.columns, table.where
@@ -166,11 +184,12 @@ def read_trials(path: Path, *, strict: bool = False) -> Trials:
 
     if not columns["enroll"]:
         raise ApldaError(f"{path} lists no trials; add a row for each")
-    # NIST's lists have a side, which is always a where the audio has been split by channel.
-    idle = ["side"] if set(columns.get("side", ())) <= {"a", "A"} else []
-    if unused := [name for name, cells in columns.items() if name not in (*_OUR_COLUMNS, *idle) and any(cells)]:
+    if "side" in columns:
+        columns = _with_sides(path, columns, known)
+    if unused := [name for name, cells in columns.items() if name not in _OUR_COLUMNS and any(cells)]:
         message = f"{path}: the columns {some(unused, 10)} are not used; a trial list has enroll, test and target"
         warn_or_refuse(message, remedy="remove or rename them", strict=strict)
-    if "target" not in columns:
-        return Trials.of(columns["enroll"], columns["test"], np.full(len(columns["test"]), -1, np.int8))
-    return Trials.of(columns["enroll"], columns["test"], parse_targets(columns["target"], where))
+    target = np.full(len(columns["test"]), -1, np.int8)
+    if "target" in columns:
+        target = parse_targets(columns["target"], where)
+    return Trials.of(columns["enroll"], columns["test"], target).spelt_as(known)
