@@ -1,5 +1,6 @@
 """Write features or vectors in the format that the output's suffix stands for."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,7 +19,10 @@ from acoustic_plda.store.tables import first_line_names
 from acoustic_plda.store.vector_files import COLUMNS
 from acoustic_plda.store.vector_writers import WRITERS, Contents
 
+log = logging.getLogger(__name__)
+
 _FRAMES_AT_ONCE = 2**14
+_UNWRITTEN_SUFFIXES = ".gz .scp .txt .json .ndjson .h5 .hdf5 .pkl .pt .parquet .xlsx".split()
 
 
 def keeps_chain(output: Path) -> bool:
@@ -37,6 +41,10 @@ def is_extracted(path: Path) -> bool:
 def check_can_hold(output: Path, level: Level) -> None:
     if level is Level.FRAMES and not keeps_chain(output):
         raise UsageError(f"a {output.suffix} file cannot hold frames; name the output NAME.npz, or NAME.features")
+    if output.suffix.lower() in _UNWRITTEN_SUFFIXES:
+        log.warning(
+            f"{output} will be an aplda artifact, whatever its suffix says; for other tools, use {', '.join(WRITERS)}"
+        )
 
 
 def write_for_other_tools(output: Path, data: Dataset, artifact: Path | None = None) -> None:

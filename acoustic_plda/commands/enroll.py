@@ -15,6 +15,7 @@ from acoustic_plda.pipeline.chain.catalogue.embeddings import embedding_steps
 from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.storage import save_model
 from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.data.duplicates import warn_of_two_labels
 from acoustic_plda.pipeline.data.inputs import canonical, choose_split
 from acoustic_plda.pipeline.inference import enrolment
 from acoustic_plda.pipeline.inference.scoring import Scorer
@@ -89,6 +90,7 @@ def _with_data_enrolled(job: Job, scorer: Scorer, request: Request, summary: Sum
     if request.average_first:  # the projections wait for the means
         scorer = replace(scorer, model=replace(model, steps=embedding_steps(model.steps)))
     prepared = job.prepare(scorer, data, summary)
+    warn_of_two_labels(data)
     extended = sorted(set(model.classes) & set(prepared.rows.label))
     summary.facts["extended"] = len(extended)
     if not request.enrols_means:

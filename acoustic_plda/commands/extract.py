@@ -105,7 +105,7 @@ def extract(request: Request, subcommand: str) -> Summary:
         )
     with request.opened("all", is_extracted) as data:
         chain = _CHAINS[subcommand](request, data)
-        if not holds_chain:
+        if not job.incremental:
             check_can_hold(output, chain.steps[-1].gives)
         config = build_config(flatten(chain.config, "the chain's config"))
         options = replace(job.options, augmentation=augmentation_of(config) if holds_chain else None)

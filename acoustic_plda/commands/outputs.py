@@ -69,6 +69,14 @@ def never_ours(_: Path) -> bool:
     return False
 
 
+def refuse_added_columns(path: Path, names: Iterable[str], ours: Collection[str]) -> None:
+    if added := [name for name in names if name not in ours]:
+        raise ApldaError(
+            f"{path} has the added column {some(added)}, which writing it again would lose; "
+            "keep your columns in a copy, or pass --force to drop them"
+        )
+
+
 def is_table_of(columns: Sequence[str], optional: Collection[str] = ()) -> Callable[[Path], bool]:
     """Knows a table that we wrote. If a user has added columns to one, it raises an error that names them."""
 
@@ -76,11 +84,7 @@ def is_table_of(columns: Sequence[str], optional: Collection[str] = ()) -> Calla
         names = first_line_names(path)
         if not set(columns) <= set(names):
             return False
-        if added := [name for name in names if name not in (*columns, *optional)]:
-            raise ApldaError(
-                f"{path} has the added column {some(added)}, which writing it again would lose; "
-                "keep your columns in a copy, or pass --force to drop them"
-            )
+        refuse_added_columns(path, names, (*columns, *optional))
         return True
 
     return is_ours

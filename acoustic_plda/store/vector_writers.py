@@ -92,6 +92,7 @@ WRITERS: dict[str, Callable[[BinaryIO, Contents], None]] = {
     ".npy": _write_npy,
     ".csv": partial(_write_table, ".csv"),
     ".tsv": partial(_write_table, ".tsv"),
+    ".jsonl": partial(_write_table, ".jsonl"),
     ".mat": _write_mat,
     ".ark": _write_ark,
 }

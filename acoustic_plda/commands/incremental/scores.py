@@ -10,6 +10,7 @@ import numpy as np
 
 from acoustic_plda.commands.incremental.history import History
 from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.outputs import refuse_added_columns
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.pipeline.inference.scoring import Scorer, ScoreRow
@@ -22,10 +23,12 @@ from acoustic_plda.store.tables import first_line_names, read_table
 log = logging.getLogger(__name__)
 
 
-def _read_scores(path: Path) -> list[ScoreRow]:
+def _read_scores(path: Path, force: bool) -> list[ScoreRow]:
     if not path.exists() or not set(ScoreRow._fields) <= set(first_line_names(path)):
         return []
     table = read_table(path, ScoreRow._fields, strip=False)
+    if not force:  # in JSON Lines, any row may have gained a key
+        refuse_added_columns(path, table.columns, ScoreRow._fields)
     columns: dict[str, Sequence[object]] = dict(table.columns)
     columns |= {name: table.numbers(name).tolist() for name in ("start", "end", "score", "probability")}
     columns["rank"] = np.nan_to_num(table.numbers("rank"), nan=1).astype(int).tolist()
@@ -41,7 +44,7 @@ def _by_id(table: Iterable[ScoreRow]) -> dict[str, list[ScoreRow]]:
 
 def update_scores(job: Job, scorer: Scorer, data: Dataset, output: Path, summary: Summary, tally: Tally) -> None:
     data = with_a_row_for_each_channel(data, scorer.model.steps)
-    scores = _by_id(_read_scores(output))
+    scores = _by_id(_read_scores(output, job.force))
     # A spreadsheet may have taken a fingerprint for a number. Such a row is not counted, and so is made again.
     n_intact = {name: sum(len(row.model) == len(scorer.fingerprint) for row in rows) for name, rows in scores.items()}
     criteria = [criterion.name for criterion in scorer.criteria]
