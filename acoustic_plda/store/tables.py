@@ -20,6 +20,7 @@ MAX_TITLE_LINES = 50
 JSON_SUFFIXES = (".jsonl", ".ndjson")
 _SUMMARY_WORDS = "total totals grand_total subtotal sum mean average avg median std count min max".split()
 _IS_WORD = re.compile(r"(?!=).*[^\d\s.,eE+\N{MINUS SIGN}-]", re.DOTALL)  # neither a number nor a formula
+_REMARKS = ("# ", "```")  # a comment, or the fence around a pasted table
 _HEAD_CHARACTERS = 2**22  # in which the header must lie
 # A spreadsheet runs text that starts so. Quotes already in front count, so that the escape can be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -45,10 +46,14 @@ class Table:
 
     def without_totals(self, *, strict: bool) -> Self:
         """Without the last rows, if they are a spreadsheet's totals or means."""
-        n_rows = len(self.lines)
+        n_rows, words = len(self.lines), []
         while n_rows > 1 and (word := self._summary_word(n_rows - 1)):
             n_rows -= 1
-            message = f"{self.where(n_rows)}: the row {word!r} sums up the others, and is left out"
+            words.append(word)
+        if list(map(column_name, words)) in ([], ["max"], ["min"]):  # alone, these are likelier to be people
+            return self
+        for row, word in enumerate(reversed(words), n_rows):
+            message = f"{self.where(row)}: the row {word!r} sums up the others, and is left out"
             warn_or_refuse(message, remedy="remove it", strict=strict)
         columns = {name: cells[:n_rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[:n_rows])
@@ -83,7 +88,7 @@ def split_rows(path: Path, text: str, separator: str, *, skip: int = 0) -> Itera
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells) and not (cells[0].startswith("# ") and not any(cells[1:])):
+            if any(cell.strip() for cell in cells) and not (cells[0].startswith(_REMARKS) and not any(cells[1:])):
                 yield skip + reader.line_num, cells
     except csv.Error as error:
         raise ApldaError(f"{path}:{skip + reader.line_num}: {error}; check the quotation marks") from None
@@ -206,7 +211,7 @@ def read_table(
 def _split_plainly(body: str, separator: str, header: list[str]) -> list[list[str]] | None:
     """The columns, many times sooner, if the rows are even and nothing is quoted, padded, blank or a comment."""
     text = body.removesuffix("\n")
-    if not text.isascii() or any(mark in text for mark in "\"'# \t\v\f\x1c\x1d\x1e\x1f" if mark != separator):
+    if not text.isascii() or any(mark in text for mark in "\"'#` \t\v\f\x1c\x1d\x1e\x1f" if mark != separator):
         return None
     if set(map(str.count, text.split("\n"), itertools.repeat(separator))) != {len(header) - 1}:
         return None

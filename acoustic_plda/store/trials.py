@@ -175,6 +175,8 @@ def read_trials(path: Path, *, known: Collection[str] = (), strict: bool = False
     """Names are spelt as the ``known`` ones are. With ``strict``, a column that is not used is an error."""
     if table_columns(path, ["enroll", "test"], _ALIASES):
         table = read_table(path, ["enroll", "test"], aliases=_ALIASES, strip=False)
+        if table.lines and not table.columns["test"][-1].strip():  # a row that has a test is a trial, by any name
+            table = table.without_totals(strict=strict)
         columns, where = table.columns, table.where
     else:
         columns = _named_columns(path, _split_columns(path))

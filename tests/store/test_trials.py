@@ -26,3 +26,9 @@ def test_is_target_wins_over_a_label_which_is_then_named(caplog):
     Path("trials").write_text("enroll,test,label,is_target\nm,s,anna,1\n")
     assert read_trials(Path("trials")).target.tolist() == [1]
     assert "label are not used" in caplog.text
+
+
+@pytest.mark.parametrize("last_line", ["Total,,2", "```"])
+def test_a_last_line_that_is_no_trial_is_left_out(last_line):
+    Path("trials").write_text(f"enroll,test,target\nm,s,1\nm,t,1\n{last_line}\n")
+    assert read_trials(Path("trials")).test_names == ["s", "t"]

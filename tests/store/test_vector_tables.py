@@ -75,5 +75,6 @@ def test_a_last_row_of_totals_is_named_and_left_out(cells, caplog):
     assert "table.csv:32: the row" in caplog.text
 
 
-def test_a_class_called_max_is_no_total():
-    assert len(open_data([noise_table("label", lambda n: ["Max" if n % 2 else "Eva"])])) == 30
+def test_a_speaker_called_max_is_no_total():
+    data = open_data([noise_table("label", lambda n: ["Eva"], last_rows=[("Max", 1, 2, 3, 4)])])
+    assert data.rows.label[-1] == "Max"
