@@ -16,6 +16,10 @@ def as_on_disk(path: str) -> str:
     """The path with its accented names spelt as the disk has them: macOS stores them decomposed, and editors do not."""
     if path.isascii() or os.path.lexists(path):
         return path
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:  # the locale cannot spell it, and the disk's names are UTF-8 all the same
+        return os.fsdecode(path.encode(errors="surrogateescape"))
     folder, name = os.path.split(path.rstrip("/"))
     folder = as_on_disk(folder)
     try:

@@ -1,12 +1,13 @@
 """A list gives the segments, the channels and the labels that its writer meant."""
 
 import json
+import os
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import aplda, column, refused, summary, write_audio, write_list
+from helpers import aplda, column, refused, start, summary, write_audio, write_list
 
 from acoustic_plda.corpora.lists import read_list
 from acoustic_plda.corpora.synthetic import speak
@@ -113,3 +114,11 @@ def test_both_unicode_forms_are_one_file_and_one_class(model, on_disk, typed):
     assert column("scores.csv", "label") == column("scores.csv", "predicted") == ["José"] * 2
     Path("trials").write_text(unicodedata.normalize(on_disk, "José José/été0.wav target\n"))
     assert summary("verify", "enrolled", "list.csv", "--trials", "trials", "-o", "trials.csv")["trials"] == 1
+
+
+def test_an_accented_path_in_an_ascii_locale(model):
+    write_list("list.csv", "path", [[write_audio("été.wav")]])
+    locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    output = start("score", model, "list.csv", "-o", "scores.csv", env=os.environ | locale).communicate()
+    assert "1 inputs scored" in "".join(output)
+    assert column("scores.csv", "id") == ["été.wav"]
