@@ -1,6 +1,5 @@
 # For audio of either kind: i-vectors and pooled statistics, fused with weights from held-out data.
 extends: speaker
 embedding: [ivector, pooled]
-mfcc: {adapt_band: true, coefficients: 64}
-frames: {coefficients: 20}
+mfcc: {adapt_band: true}
 projections: [diagonal_wccn, wccn, length_norm]

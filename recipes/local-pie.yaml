@@ -4,7 +4,7 @@ notes:
   - "Chosen here: regions by k-means on the vectors; Jiang and Leung's PLDA with 3 iterations; fusion by
     WeightedSum; the values of S besides 0, 60, 100 and 120. The EER is over all pairs of class and test vector."
 config: paper
-set: {classifier: local-plda}
+set: {classifier: local-plda, local_plda.pooling: 0}
 protocol: {kind: random, per_class: 30, repeats: 10}
 systems:
   - name: Local PLDA

@@ -8,6 +8,7 @@ config: paper
 set:
   mfcc: {window_ms: 25, shift_ms: 10, coefficients: 13, mel_bands: 26, centred_frames: 11}
   classifier: local-plda
+  local_plda.pooling: 0
 merge: {ao: aa, ax: ah, cl: sil, el: l, en: n, epi: sil, ix: ih, vcl: sil, zh: sh}
 systems:
   - name: Local PLDA

@@ -22,6 +22,7 @@ from acoustic_plda.models.plda.criteria import CRITERIA, ORDIN_COND, PldaCriteri
 from acoustic_plda.models.plda.local import LocalPlda, train_local_plda
 from acoustic_plda.models.plda.mixture_training import train_mixture_plda
 from acoustic_plda.models.plda.model import Plda
+from acoustic_plda.models.plda.pooling import ShrunkToPooled, Trainer, shrunk_to_pooled
 from acoustic_plda.models.plda.training import train_plda
 from acoustic_plda.models.statistics import ClassStatistics, gather_statistics
 
@@ -78,6 +79,17 @@ class _Estimator(ClassifierMixin, BaseEstimator):
             shrinkage=0 if just_start else self.shrinkage,
             seed=seed,
         )
+
+    def _towards_pooled(
+        self, blocks: list[Block], statistics: ClassStatistics, seed: int, train_parts: Trainer, share: float | str
+    ) -> Classifier[Vectors]:
+        if share != "auto" and not (isinstance(share, Real) and 0 <= share <= 1):
+            raise UsageError(f"pooling is {share!r}; give 'auto', or a number from 0 to 1")
+        model = shrunk_to_pooled(
+            blocks, statistics, train_parts, lambda _, own: PldaClassifier.of(self._plda(own, seed)), share
+        )
+        self.pooling_ = model.share if isinstance(model, ShrunkToPooled) else 0.0
+        return model
 
     def _check_parameters(self) -> None:
         for name, value in self.get_params().items():
@@ -189,7 +201,10 @@ class LocalPLDA(_Estimator):
     """Yang and Sun's locally learned multiple PLDA.
 
     The parameters are the config's ``local_plda`` keys, and those of ``PLDA`` for each region's model.
+    Fitted, ``pooling_`` is the share that was used.
     """
+
+    pooling: float | str = 0.0  # that of an estimator pickled before there was this parameter
 
     def __init__(
         self,
@@ -198,6 +213,7 @@ class LocalPLDA(_Estimator):
         subspace_dim: int = 0,
         cluster_by: str = "vector",
         criterion: str = "WeightedSum",
+        pooling: float | str = "auto",
         rank: int | None = None,
         within_rank: int | None = None,
         iterations: int = 3,
@@ -208,6 +224,7 @@ class LocalPLDA(_Estimator):
         self.n_regions = n_regions
         self.subspace_dim = subspace_dim
         self.cluster_by = cluster_by
+        self.pooling = pooling
         self.criterion = criterion
         self.rank = rank
         self.within_rank = within_rank
@@ -220,28 +237,32 @@ class LocalPLDA(_Estimator):
         self, blocks: list[Block], statistics: ClassStatistics, seed: int
     ) -> tuple[Classifier[Vectors], Criterion]:
         criterion = _choose_criterion(self.criterion, LocalPlda.criteria)
-        model = train_local_plda(
-            blocks,
-            statistics,
-            partial(self._plda, seed=seed),
+        train = partial(
+            train_local_plda,
+            fit=partial(self._plda, seed=seed),
             n_regions=self.n_regions,
             subspace_dim=self.subspace_dim,
             by_class=_word("cluster_by", self.cluster_by, ("vector", "class")) == "class",
             seed=seed,
         )
-        return model, criterion
+        share = self.pooling if self.n_regions > 1 else 0
+        return self._towards_pooled(blocks, statistics, seed, train, share), criterion
 
 
 class MixturePLDA(_Estimator):
     """A mixture of ``n_components`` PLDA models that share the class variable, learned by variational EM.
 
     The other parameters are those of ``PLDA``. Fitted, ``lower_bounds_`` has the bound before each iteration.
+    ``pooling`` and ``pooling_`` are as in ``LocalPLDA``.
     """
+
+    pooling: float | str = 0.0
 
     def __init__(
         self,
         *,
         n_components: int = 2,
+        pooling: float | str = "auto",
         rank: int | None = None,
         within_rank: int | None = None,
         iterations: int = 3,
@@ -250,6 +271,7 @@ class MixturePLDA(_Estimator):
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
+        self.pooling = pooling
         self.rank = rank
         self.within_rank = within_rank
         self.iterations = iterations
@@ -260,13 +282,17 @@ class MixturePLDA(_Estimator):
     def _train(
         self, blocks: list[Block], statistics: ClassStatistics, seed: int
     ) -> tuple[Classifier[Vectors], Criterion]:
-        model, self.lower_bounds_ = train_mixture_plda(
-            blocks,
-            statistics,
-            partial(self._plda, seed=seed, just_start=True),
-            n_components=self.n_components,
-            iterations=self.iterations,
-            shrinkage=self.shrinkage,
-            seed=seed,
-        )
-        return model, ORDIN_COND
+        def train(own: Sequence[Block], own_statistics: ClassStatistics) -> Classifier[Vectors]:
+            model, self.lower_bounds_ = train_mixture_plda(  # the last call is on all the data
+                own,
+                own_statistics,
+                partial(self._plda, seed=seed, just_start=True),
+                n_components=self.n_components,
+                iterations=self.iterations,
+                shrinkage=self.shrinkage,
+                seed=seed,
+            )
+            return model
+
+        share = self.pooling if self.n_components > 1 else 0
+        return self._towards_pooled(blocks, statistics, seed, train, share), ORDIN_COND

@@ -119,7 +119,7 @@ class SavedModel:
             (result,), _ = read_segments(front_end, waveform, [WHOLE_FILE], first_steps=[()])
             if isinstance(result, SegmentError):
                 raise ApldaError(f"input {number}: {result}")
-            results.append(result)
+            results.append(result.batch)
         rows = Manifest.of([str(number) for number in range(len(signals))])
         return apply_to_part(self._model.steps[len(front_end) :], Part(rows, join_batches(results)))
 

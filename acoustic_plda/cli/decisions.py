@@ -100,6 +100,23 @@ def calibrate_command(
     )
 
 
+@command(app, "adapt")
+def adapt_command(
+    job: o.Job,
+    model: o.ModelFile,
+    data: o.Data,
+    output: o.Output,
+    method: Annotated[
+        str, typer.Option(help="classes, if DATA is mostly of the model's; domain, if not; kaldi; or auto.")
+    ] = "auto",
+    split: o.Split = None,
+) -> o.Summary:
+    """Adapt a model to unlabelled data from where it will be used."""
+    from acoustic_plda.commands.adapt import adapt
+
+    return adapt(job, model, data, output, method=method, split=split)
+
+
 @command(app, "verify")
 def verify_command(
     job: o.Job,
@@ -117,6 +134,9 @@ def verify_command(
     ] = None,
     cohort_top: Annotated[int, typer.Option(min=2, help="How many of the cohort's best scores to use.")] = 200,
     raw: Annotated[bool, typer.Option("--raw", help="Leave the model's calibration out.")] = False,
+    threshold: Annotated[
+        float | None, typer.Option(help="Accept a trial from this score up; by default, as calibrate has set.")
+    ] = None,
     criterion: Criterion = None,
     labels: o.Labels = "auto",
     enroll_labels: Annotated[str, typer.Option(help="As --labels, for --enroll.")] = "auto",
@@ -134,6 +154,7 @@ def verify_command(
         cohort=cohort or (),
         cohort_top=cohort_top,
         raw=raw,
+        threshold=threshold,
         labels=labels,
         enroll_labels=enroll_labels,
         split=split,

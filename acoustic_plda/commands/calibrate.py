@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.errors import DataError, UsageError
 from acoustic_plda.pipeline.chain.storage import save_model
@@ -43,14 +45,24 @@ def calibrate(
                 raise DataError(f"{strangers[0]} holds the known class {max(not_strangers)}; remove it")
         result = calibration.calibrate(scorer.model, scorer.name, scorer.criteria[0], known, outsiders, false_accepts)
         model = replace(result.model, inputs=result.model.inputs | {"model": scorer.fingerprint})
-        summary.facts |= {"output": str(output), "model": save_model(output, model), "threshold": result.threshold}
-    best_scores, description = result.strangers
-    n_passed = int((best_scores >= result.threshold).sum())
-    summary.lines.append(
-        f"{output}: threshold {result.threshold:.4g}, passed by {n_passed} of {len(best_scores)} {description}"
-    )
-    if not result.seen:
-        rejected = result.rejected
-        summary.facts["rejected"] = 100 * float(rejected.mean())
-        summary.lines.append(f"it rejects {rejected.mean():.1%} of the {len(rejected)} inputs of known classes")
+        summary.facts |= {"output": str(output), "model": save_model(output, model)}
+    _describe(result, false_accepts, output, summary)
     return summary
+
+
+def _describe(result: calibration.Calibrated, false_accepts: float, output: Path, summary: Summary) -> None:
+    fitted, strangers, rejected = result.calibration, result.strangers, 100 * float(result.rejected.mean())
+    assert fitted.threshold is not None and fitted.trial_threshold is not None
+    trial_threshold = float(fitted.log_likelihood_ratios(np.array(fitted.trial_threshold)))
+    low, high = strangers.range_to_expect(false_accepts)
+    summary.facts |= {"threshold": fitted.threshold, "trial_threshold": trial_threshold, "rejected": rejected}
+    summary.facts |= {"false_accepts_low": low, "false_accepts_high": high}
+    n_passed = int((strangers.best_scores >= fitted.threshold).sum())
+    summary.lines += [
+        f"{output}: threshold {fitted.threshold:.4g}, "
+        f"passed by {n_passed} of {len(strangers.best_scores)} {strangers.description}",
+        f"these come from {strangers.n_sources} sources, so expect from {low:.1f}% to {high:.1f}% "
+        "of other such strangers to be accepted",
+        f"it rejects {rejected:.1f}% of the {len(result.rejected)} {result.rejected_among}",
+        f"verify accepts a single trial from the score {trial_threshold:.4g}",
+    ]

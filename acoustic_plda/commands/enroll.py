@@ -59,7 +59,7 @@ def enroll(job: Job, path: Path, request: Request) -> Summary:
             model = _with_data_enrolled(job, replace(scorer, model=model), request, summary)
         if not model.classes:
             raise UsageError("that would leave no class; keep one, or give DATA to enrol")
-        model = replace(enrolment.after_change_of_classes(model), inputs=model.inputs | {"model": scorer.fingerprint})
+        model = replace(enrolment.with_stale_findings(model), inputs=model.inputs | {"model": scorer.fingerprint})
         summary.facts |= {"output": str(output), "model": save_model(output, model), "classes": len(model.classes)}
     after = set(model.classes)
     summary.lines.append(

@@ -11,15 +11,27 @@ from acoustic_plda.commands.outputs import is_table_of, never_ours, writing
 from acoustic_plda.corpora.manifest import OK, UNKNOWN
 from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.frontend.decode import UNREADABLE
+from acoustic_plda.pipeline.chain.profile import WARNINGS, Measure
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.pipeline.data.inputs import choose_split
-from acoustic_plda.pipeline.inference.scoring import Scorer, ScoreRow
+from acoustic_plda.pipeline.inference.scoring import FIRST_COLUMNS, OTHER_BAND, STALE_THRESHOLD, Scorer, ScoreRow
 from acoustic_plda.pipeline.inference.tally import Tally
 from acoustic_plda.store.audacity import Span, audacity_labels
 from acoustic_plda.store.table_writer import TableWriter
 
 log = logging.getLogger(__name__)
+
+_MANY_WARNINGS = 0.1  # of the inputs
+_REMEDIES = {
+    WARNINGS[Measure.SHORT]: "give longer clips, or a longer --window",
+    WARNINGS[Measure.NARROW]: "train or enrol on audio from the same kind of line",
+    WARNINGS[Measure.CLIPPED]: "record at a lower level",
+    WARNINGS[Measure.NOISY]: "check that the clips hold the sound that is sought, or record closer to it",
+    WARNINGS[Measure.NOVEL]: "train on data from where these come from, or give some of it to 'aplda adapt'",
+    STALE_THRESHOLD: "run 'aplda calibrate' again",
+    OTHER_BAND: "run 'aplda calibrate' with --strangers from the same kind of line",
+}
 
 
 def score(
@@ -40,7 +52,10 @@ def score(
     summary = Summary(facts={"output": output and str(output), "model": scorer.fingerprint})
     tally = Tally(frozenset(scorer.model.classes))
     inputs = [*data, scorer.name, labels]
-    with job.claim(output, inputs, is_table_of(ScoreRow._fields)), job.claim(audacity, inputs, never_ours):
+    with (
+        job.claim(output, inputs, is_table_of(FIRST_COLUMNS, ScoreRow._fields)),
+        job.claim(audacity, inputs, never_ours),
+    ):
         dataset = job.open_data(data, labels=labels, model=scorer.model, class_names=scorer.model.classes)
         dataset = choose_split(dataset, split, "test")
         if audacity and not _is_one_signal(with_a_row_for_each_channel(dataset, scorer.model.steps)):
@@ -101,10 +116,22 @@ def _write_all(
             file.write(audacity_labels(spans))
 
 
+def _summarise_warnings(summary: Summary, tally: Tally) -> None:
+    summary.facts |= {"warned": tally.n_warned, "warned_of": dict(tally.warnings.most_common())}
+    if tally.n_warned > _MANY_WARNINGS * tally.n_inputs:
+        commonest, count = tally.warnings.most_common(1)[0]
+        message = (
+            f"{tally.n_warned} of {tally.n_inputs} rows have a warning, and deserve less trust; "
+            f"the commonest is '{commonest}' ({count}): {_REMEDIES[commonest]}"
+        )
+        log.warning("%s", message)
+
+
 def _summarise(summary: Summary, tally: Tally, output: Path | None) -> None:
     facts = summary.facts
     facts |= {"scored": summary.inputs - summary.failed, "unknown": tally.n_unknown}
-    others = [f"{facts[name]} {name}" for name in ("unknown", "unchanged") if facts.get(name)]
+    _summarise_warnings(summary, tally)
+    others = [f"{facts[name]} {name}" for name in ("unknown", "warned", "unchanged") if facts.get(name)]
     summary.lines.append(", ".join([f"{output or 'stdout'}: {facts['scored']} inputs scored", *others]))
     if tally.n_strangers:
         summary.lines.append(

@@ -1,17 +1,20 @@
 """aplda verify: a log-likelihood ratio for each pair of an enrolled class, or recording, and a test input."""
 
 import logging
+import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, slices, thinning
+from acoustic_plda.arrays import slices, thinning
 from acoustic_plda.commands.job import MAX_NAMED, Job, Summary
 from acoustic_plda.commands.outputs import is_table_of, writing
 from acoustic_plda.corpora.manifest import Manifest, indices_in
 from acoustic_plda.errors import DataError, UsageError
+from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.levels import Extracted
 from acoustic_plda.models.classifier import Classifier, ScoreKind
 from acoustic_plda.pipeline.data.dataset import Dataset
@@ -20,7 +23,14 @@ from acoustic_plda.pipeline.data.inputs import choose_split
 from acoustic_plda.pipeline.inference.enrolment import with_enrolled
 from acoustic_plda.pipeline.inference.prepared import Prepared, prepare
 from acoustic_plda.pipeline.inference.scoring import Scorer
-from acoustic_plda.pipeline.inference.verification import Cohort, PairScorer, every_pair, with_recordings_enrolled
+from acoustic_plda.pipeline.inference.thresholds import with_thresholds_raised
+from acoustic_plda.pipeline.inference.verification import (
+    Cohort,
+    PairScorer,
+    Scored,
+    every_pair,
+    with_recordings_enrolled,
+)
 from acoustic_plda.store.table_writer import TableWriter
 from acoustic_plda.store.trials import KIND_COLUMN, Trials, read_trials
 
@@ -42,6 +52,7 @@ class Request:
     cohort: Sequence[str] = ()
     cohort_top: int = 200
     raw: bool = False
+    threshold: float | None = None
     labels: str = "auto"
     enroll_labels: str = "auto"
     split: str | None = None
@@ -54,9 +65,11 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
             f"{names} of {scorer.model.get_classifier().name} is not one likelihood ratio, which verification needs; "
             "use a PLDA model, with --criterion OrdinCond"
         )
+    if request.threshold is not None and not math.isfinite(request.threshold):
+        raise UsageError(f"--threshold is {request.threshold}; give a score, such as 0")
     summary, output = Summary(facts={"model": scorer.fingerprint}), request.output
     inputs = [scorer.name, *request.data, *request.enroll, *request.cohort, request.trials]
-    with job.claim(output, inputs, is_table_of(COLUMNS, optional=[KIND_COLUMN])):
+    with job.claim(output, inputs, is_table_of(COLUMNS, optional=["accept", KIND_COLUMN])):
         enrolment = None
         if request.enroll:
             data = choose_split(
@@ -64,10 +77,13 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
             )
             enrolment = job.prepare(scorer, _with_distinct_ids(data, scorer), summary)
             labels = np.where(enrolment.rows.label == "", enrolment.rows.id, enrolment.rows.label)
-            scorer = replace(scorer, model=with_enrolled(scorer.model.with_only(()), enrolment.batch, labels))
+            model = with_enrolled(scorer.model.with_only(()), enrolment.batch, labels)
+            if (enrolment.rows.label != "").all():  # or two of them may be of one class
+                model = with_thresholds_raised(model, enrolment.batch, labels)
+            scorer = replace(scorer, model=model)
         data = job.open_data(request.data, labels=request.labels, model=scorer.model, class_names=scorer.model.classes)
         data = _with_distinct_ids(choose_split(data, request.split, "all" if request.trials else "test"), scorer)
-        results: Iterable[tuple[Trials, Array]]
+        results: Iterable[tuple[Trials, Scored]]
         if request.trials:
             known = {*scorer.model.classes, *data.rows.id, *(enrolment.rows.id if enrolment else ())}
             trials = read_trials(request.trials, known=known, strict=job.options.strict)
@@ -77,12 +93,33 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
             tests = job.prepare(scorer, data, summary)
             pairs = _pair_scorer(job, scorer, request, scorer.model.get_classifier(), tests)
             results = every_pair(pairs, scorer.model.classes, tests.rows)
-        summary.facts["trials"] = _write(output, results, score_kind="normalised" if request.cohort else None)
+        summary.facts |= _write(output, results, score_kind="normalised" if request.cohort else None)
     summary.lines.append(f"{output or 'stdout'}: {summary.facts['trials']} trials scored")
+    _describe_decisions(scorer, request, summary)
     summary.facts["log_likelihood_ratios"] = not request.cohort
     if request.cohort:
         summary.lines.append("The scores are normalised against the cohort, and are not log-likelihood ratios.")
     return summary
+
+
+def _describe_decisions(scorer: Scorer, request: Request, summary: Summary) -> None:
+    calibration, facts = scorer.model.calibration_of(scorer.criteria[0]), summary.facts
+    has_threshold = calibration and calibration.trial_threshold is not None and not request.cohort
+    facts["calibrated"] = bool(has_threshold or request.threshold is not None)
+    if not facts["calibrated"]:
+        remedy = "give --threshold" if request.cohort else "run 'aplda calibrate', or give --threshold"
+        summary.lines.append(f"The decisions are uncalibrated, so accept is empty; {remedy}.")
+        return
+    summary.lines[-1] += f", {facts['accepted']} accepted"
+    if request.threshold is not None:
+        return
+    if calibration and calibration.stale:
+        log.warning("the threshold for trials is stale, since the model has changed; run 'aplda calibrate' again")
+    if facts["undecided"]:
+        log.warning(
+            f"accept is empty in {facts['undecided']} trials, whose audio has another bandwidth than that which set "
+            "the threshold; run 'aplda calibrate' with --strangers from the same kind of line"
+        )
 
 
 def _with_distinct_ids(data: Dataset, scorer: Scorer) -> Dataset:
@@ -111,7 +148,10 @@ def _pair_scorer(
         criterion=criterion,
         tests=tests.batch,
         engine=job.workers.local,
-        calibration=None if request.raw else scorer.model.calibration_of(criterion),
+        calibration=scorer.model.calibration_of(criterion),
+        raw=request.raw,
+        threshold=request.threshold,
+        test_is_narrow=tests.rows.quality["bandwidth_hz"] < NARROW_HZ,
         cohort=_read_cohort(job, scorer, request) if request.cohort else None,
     )
 
@@ -124,8 +164,8 @@ def _score_listed(
     data: Dataset,
     enrolment: Prepared | None,
     summary: Summary,
-) -> Array:
-    """(trials,), with NaN for those that name something missing or unusable.
+) -> Scored:
+    """With a score of NaN for the trials that name something missing or unusable.
 
     An enrolment name is a class if there is one, and otherwise the id of a recording in --enroll or in DATA.
     """
@@ -153,30 +193,35 @@ def _score_listed(
     summary.inputs, summary.failed = summary.inputs + len(usable), n_failed
     job.stop_if_strict(summary)
 
-    scores = np.full(len(usable), np.nan)
+    scored = Scored(np.full(len(usable), np.nan), np.full(len(usable), -1, np.int8))
     pairs = _pair_scorer(job, scorer, request, classifier, tests)
-    scores[usable] = pairs.score(class_ids[usable], test_indices[usable])
-    return scores
+    scored.scores[usable], scored.accept[usable] = pairs.score(class_ids[usable], test_indices[usable])
+    return scored
 
 
-def _write(output: Path | None, results: Iterable[tuple[Trials, Array]], score_kind: str | None) -> int:
-    """Returns the number of trials that have a score. Scores that are not ratios get a column that says so."""
-    writer = TableWriter(output.suffix if output else ".csv", (*COLUMNS, KIND_COLUMN) if score_kind else COLUMNS)
-    n_scored = 0
+def _write(output: Path | None, results: Iterable[tuple[Trials, Scored]], score_kind: str | None) -> Counter[str]:
+    """Returns the counts of the summary. Scores that are not ratios get a column that says so."""
+    writer = TableWriter(
+        output.suffix if output else ".csv", (*COLUMNS, "accept", *([KIND_COLUMN] if score_kind else []))
+    )
+    counts: Counter[str] = Counter()
     with writing(output) as file:
         file.write(writer.header())
-        for trials, scores in results:
+        for trials, (scores, accept) in results:
             enroll_names, test_names = writer.formatted(trials.enroll_names), writer.formatted(trials.test_names)
-            targets = writer.formatted([0, 1, None])  # a target of -1 takes the last
+            targets = writer.formatted([0, 1, None])  # a value of -1 takes the last
             for run in slices(len(scores), _LINES_AT_ONCE):
                 cells = {
                     "enroll": enroll_names[trials.enroll[run]],
                     "test": test_names[trials.test[run]],
                     "score": writer.decimals(scores[run], places=6),
                     "target": targets[trials.target[run]],
+                    "accept": targets[accept[run]],
                 }
                 if score_kind:
                     cells[KIND_COLUMN] = np.repeat(writer.formatted([score_kind]), len(scores[run]))
                 file.write(writer.lines(cells))
-            n_scored += int(np.isfinite(scores).sum())
-    return n_scored
+            is_scored = np.isfinite(scores)
+            masks = {"trials": is_scored, "accepted": accept == 1, "undecided": is_scored & (accept < 0)}
+            counts.update({name: int(mask.sum()) for name, mask in masks.items()})
+    return counts

@@ -63,6 +63,10 @@ class MfccSettings(Section):
     low_hz: float = key(0.0, "Lower edge of the mel bank.", ge=0)
     high_hz: float | None = key(None, "Upper edge of the mel bank; null is half the sample rate.", gt=0)
     preemphasis: Share = key(0.97, "Share of the previous sample that is subtracted.")
+    remove_offset: bool = key(False, "Subtract each frame's mean, which a DC offset would otherwise dominate.")
+    measure_quality: bool = key(
+        False, "Measure each input's usable seconds, bandwidth, noise and clipping, for the warnings and calibration."
+    )
     channels: Annotated[str, one_of("mix", "first", "right", "each", "binaural")] = key(
         "mix",
         "`mix` averages the channels; `first` takes the first and `right` the second; `each` makes an input of "
@@ -113,6 +117,11 @@ class AugmentSettings(Section):
     equaliser_db: float = key(4.0, "Deviation of the random equaliser's gains.", ge=0, le=20)
     min_snr_db: float = key(15.0, "The loudest noise, as a signal-to-noise ratio.", ge=-20, le=100)
     max_snr_db: float = key(45.0, "The quietest.", ge=-20, le=100)
+    spectra: bool = key(False, "Corrupt the mel spectra in place of the waveform, which is many times faster.")
+    telephone_copies: int = key(
+        0, "With `spectra`: how many of the copies, short of all, also pass through a telephone line.", ge=0, le=20
+    )
+    min_seconds: float | None = key(None, "With `spectra`: cut every second copy to a random length above this.", gt=0)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -131,6 +140,14 @@ class FrameSettings(Section):
     concatenate: int = key(1, "Join this many neighbouring frames (L), moving on by half as many.", ge=1, le=256)
 
 
+class SpeechSettings(Section):
+    detect: bool = key(False, "Keep only the frames of speech, and remove their level. The keys below need this.")
+    noise_subtraction: float = key(1.5, "Times each band's noise is subtracted from its power.", ge=0, le=10)
+    compression: Share = key(0.12, "The power is raised to this exponent; 0 takes its log.")
+    equalisation: Share = key(0.5, "Share of a recording's average spectrum that is removed, and of its microphone's.")
+    telephone_band: bool = key(False, "Use only what a telephone line carries. Training on such audio implies it.")
+
+
 class MixtureSettings(Section):
     mixtures: Size | Auto = key(16, "Gaussians; `auto` follows the number of frames.")
     iterations: Iterations = key(10, "EM iterations after the last split.")
@@ -139,11 +156,13 @@ class MixtureSettings(Section):
 
 class IvectorSettings(Section):
     rank: Size | Auto | None = key(None, "Dimensions; null is mixtures x frame size, and `auto` follows the data.")
-    solver: Annotated[str, one_of("exact", "fast")] = key(
-        "exact", "`exact` inverts a matrix for each recording; `fast` extracts the same vectors, and trains roughly."
+    solver: Annotated[str, one_of("exact", "fast", "pca")] = key(
+        "exact",
+        "`exact` inverts a matrix for each recording; `fast` extracts the same vectors, and trains roughly; "
+        "`pca` stands in for i-vectors with the principal components of supervectors, and is the fastest.",
     )
-    iterations: Iterations = key(5, "EM iterations.")
-    minimum_divergence: bool = key(False, "Rescale after each iteration, so that the i-vectors stay white.")
+    iterations: Iterations = key(5, "EM iterations, or power iterations under `pca`.")
+    minimum_divergence: bool = key(False, "Rescale after each EM iteration, so that the i-vectors stay white.")
 
 
 class LdaSettings(Section):
@@ -200,15 +219,19 @@ class LocalPldaSettings(Section):
     n_regions: int = key(2, "Regions (C), each with a PLDA under the `plda` keys.", ge=1, le=1000)
     subspace_dim: Rank = key(0, "Dimensions of each region's own PCA (S); 0 is no projection.")
     cluster_by: Annotated[str, one_of("vector", "class")] = key("vector", "Cluster each `vector`, or `class` means.")
+    pooling: Share | Auto = key(
+        "auto", "Share of the score that comes from one PLDA of all the data; `auto` is chosen on held-out vectors."
+    )
 
 
 class MixturePldaSettings(Section):
     n_components: int = key(2, "Components, trained under the `plda` keys.", ge=1, le=1000)
+    pooling: Share | Auto = key("auto", "As `local_plda.pooling`.")
 
 
 class ValidationSettings(Section):
     estimate: bool = key(False, "End training with an estimate of accuracy, from held-out sessions or folds.")
-    calibrate: bool = key(False, "Calibrate `probability` on the held-out scores.")
+    calibrate: bool = key(False, "Calibrate `probability` on the held-out scores, and fill `warning`.")
     rescale: bool = key(
         False,
         "For outside vectors whose columns differ in scale: try `diagonal_wccn` before the projections, and keep it "
@@ -225,6 +248,12 @@ class Config(Section):
         "own back end. With `none`, frames are classified.",
         max_length=3,
     )
+    companions: Annotated[tuple[Annotated[str, one_of("telephone", "device")], ...], LISTED] = key(
+        (),
+        "More i-vectors to fuse with those of the speech: of the `telephone` band, for narrow-band inputs; and of all "
+        "frames as they are, for classes that keep to one `device`. They need `speech.detect` and the classifier plda.",
+        max_length=2,
+    )
     projections: Annotated[tuple[str, ...], LISTED] = key(
         (),
         "Steps on vectors, in order, from standardise, pca, lda, wccn, diagonal_wccn, nap, length_norm, latent.",
@@ -238,6 +267,7 @@ class Config(Section):
     mfcc: MfccSettings = section(MfccSettings)
     augment: AugmentSettings = section(AugmentSettings)
     frames: FrameSettings = section(FrameSettings)
+    speech: SpeechSettings = section(SpeechSettings)
     latent: LatentSettings = section(LatentSettings)
     ubm: MixtureSettings = section(MixtureSettings)
     ivector: IvectorSettings = section(IvectorSettings)

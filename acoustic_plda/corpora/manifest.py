@@ -12,6 +12,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError, DataError, some
+from acoustic_plda.frontend.quality import QUALITY, UNMEASURED
 from acoustic_plda.frontend.waveform import ANY_CHANNEL
 
 OK, UNKNOWN = "ok", "unknown"
@@ -23,8 +24,15 @@ _DEFAULTS = dict.fromkeys(("id", "path", *NAMED_COLUMNS), "") | {
     "end": math.nan,
     "copy": 0,
     "channel": ANY_CHANNEL,
+    "quality": UNMEASURED,
 }
-_NUMBER_TYPES: dict[str, type] = {"start": float, "end": float, "copy": np.int32, "channel": np.int32}
+_NUMBER_TYPES: dict[str, Any] = {
+    "start": float,
+    "end": float,
+    "copy": np.int32,
+    "channel": np.int32,
+    "quality": QUALITY,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +41,7 @@ class Manifest:
 
     ``split`` is the part of a corpus that a row belongs to, such as ``train`` or ``test``.
     ``status`` is ``ok`` or the reason that a row has no data. ``copy`` numbers a row's augmented copies from 1.
-    ``channel`` counts from 0, and is negative where a row names none.
+    ``channel`` counts from 0, and is negative where a row names none. ``quality`` has the measures of its audio.
     """
 
     id: Array
@@ -47,6 +55,7 @@ class Manifest:
     end: Array
     copy: Array
     channel: Array
+    quality: Array
 
     @classmethod
     def of(cls, id: Sequence[str] | Array, **given: Any) -> "Manifest":
@@ -70,7 +79,7 @@ class Manifest:
 
     @classmethod
     def join(cls, parts: Sequence["Manifest"]) -> "Manifest":
-        return cls(**{f.name: np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(cls)})
+        return cls(**{f.name: _joined([getattr(part, f.name) for part in parts]) for f in fields(cls)})
 
     def __len__(self) -> int:
         return len(self.id)
@@ -87,6 +96,11 @@ class Manifest:
     def originals(self) -> Array:
         """A mask of the rows that are not augmented copies."""
         return self.copy == 0
+
+    @property
+    def original_of_each(self) -> Array:
+        """(rows,): the index of the original that each row is, or follows as a copy."""
+        return np.maximum.accumulate(np.where(self.originals, np.arange(len(self)), 0))
 
     @property
     def ok(self) -> Array:
@@ -142,6 +156,15 @@ class Manifest:
 def _is_one_value(column: Array) -> bool:
     """Whether a column is a single value that is broadcast to every row."""
     return len(column) > 0 and column.strides[0] == 0
+
+
+def _joined(columns: Sequence[Array]) -> Array:
+    """End to end. Numbers that are one value throughout stay so, and take no memory."""
+    filled = [column for column in columns if len(column)]
+    are_constants = all(_is_one_value(column) and not column.dtype.hasobject for column in filled)
+    if are_constants and len({column[:1].tobytes() for column in filled}) == 1:
+        return np.broadcast_to(filled[0][:1], (sum(map(len, filled)),))
+    return np.concatenate(columns)
 
 
 def _composed(texts: Iterable[str]) -> list[str]:

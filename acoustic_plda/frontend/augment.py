@@ -10,9 +10,9 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.levels import Level, Waveform, Waveforms
 
-_EQUALISER_POINTS = 8
-_DECAY_SECONDS = (0.05, 0.5)  # the range of the reverberation's time to fall by 60 dB
-_TAIL_DB = (-25, -3)  # the range of its level against the direct sound
+EQUALISER_POINTS = 8
+DECAY_SECONDS = (0.05, 0.5)  # the range of the reverberation's time to fall by 60 dB
+TAIL_DB = (-25, -3)  # the range of its level against the direct sound
 
 
 def _fft_length(n_samples: int) -> int:
@@ -58,13 +58,13 @@ class Corruption:
     def _blocks(self, waveform: Waveform) -> Iterator[Array]:
         settings, rate = self.settings, waveform.rate
         random = np.random.default_rng([settings.seed, zlib.crc32(self.copy_name.encode())])
-        gains_db = random.normal(0, settings.equaliser_db, _EQUALISER_POINTS)
-        decay_seconds = random.uniform(*_DECAY_SECONDS)
-        tail_db = random.uniform(*_TAIL_DB)
+        gains_db = random.normal(0, settings.equaliser_db, EQUALISER_POINTS)
+        decay_seconds = random.uniform(*DECAY_SECONDS)
+        tail_db = random.uniform(*TAIL_DB)
         snr_db = random.uniform(settings.min_snr_db, settings.max_snr_db)
         colour = random.uniform(0, 1)  # from white noise to brown
         room = _room_response(round(decay_seconds * rate), tail_db, seed=int(random.integers(2**32)))
-        mel_spaced_hz = 700 * np.expm1(np.linspace(0, np.log1p(rate / 2 / 700), _EQUALISER_POINTS))
+        mel_spaced_hz = 700 * np.expm1(np.linspace(0, np.log1p(rate / 2 / 700), EQUALISER_POINTS))
         for block in waveform.blocks:
             n_channels, n_samples = block.shape
             size = _fft_length(n_samples + len(room))

@@ -49,6 +49,7 @@ class Mfcc:
 
     ``sample_rate``, ``channels`` and ``raw_rate`` make up its AudioFormat. ``window`` and ``shift`` are in samples,
     and ``bank`` is the mel bank. If ``centred_frames`` is not 0, it gives each segment one vector instead.
+    With ``remove_offset``, each frame loses its mean. With ``measured``, each row gets the measures of its quality.
     """
 
     sample_rate: int
@@ -60,6 +61,8 @@ class Mfcc:
     raw_rate: int | None
     bank: Array
     centred_frames: int
+    remove_offset: bool = False
+    measured: bool = False
 
     name = "mfcc"
     takes = Level.WAVEFORM
@@ -101,6 +104,9 @@ class Mfcc:
         for rows in slices(count, _FRAMES_AT_ONCE):
             # Only with a norm does NumPy keep the FFT in float32.
             spectrum = np.fft.rfft(frames[rows] * self._hamming, norm="ortho").view(np.float32)
+            if self.remove_offset:  # under a periodic Hamming window, a constant lies in the first two bins alone
+                spectrum[:, 2] += np.float32(0.23 / 0.54) * spectrum[:, 0]
+                spectrum[:, 0] = 0
             np.matmul(np.square(spectrum, out=spectrum), self._interleaved_bank, out=power[rows])
         np.maximum(power, LOG_FLOOR, out=power)
         return np.log(power, out=power) @ self._dct
@@ -142,7 +148,7 @@ class MfccStream:
 
     def __init__(self, mfcc: Mfcc) -> None:
         self._mfcc = mfcc
-        self._last_sample = np.float32(0)
+        self._last_sample = None if mfcc.remove_offset else np.float32(0)  # or an offset would start with a step
         self._leftover = np.empty(0, np.float32)  # emphasised samples that the next frame starts with
 
     def feed(self, samples: Array) -> Array:
@@ -152,7 +158,7 @@ class MfccStream:
         emphasised[: len(self._leftover)] = self._leftover
         # x[t] - factor x[t - 1], written straight into its place.
         fresh = emphasised[len(self._leftover) :]
-        fresh[0] = -factor * self._last_sample
+        fresh[0] = -factor * (samples[0] if self._last_sample is None else self._last_sample)
         np.multiply(samples[:-1], -factor, out=fresh[1:])
         fresh += samples
         frames = self._mfcc.cepstra(emphasised)

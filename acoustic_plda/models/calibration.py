@@ -12,6 +12,8 @@ import numpy as np
 from acoustic_plda.arrays import Array, log_softmax
 
 _MAX_NONTARGETS = 200_000
+_MIN_BAND_SHARE = 0.2
+_PENALTY_DEVIATION = 0.3  # of its prior, relative to that prior's mean
 _MIN_SLOPE = 1e-6  # so that scores that say nothing still keep their order
 
 
@@ -22,6 +24,7 @@ class Calibration:
     The classes' probabilities are softmax(``sharpness`` x scores), and a pair's log-likelihood ratio is
     ``slope`` x score + ``offset``. An input whose best score is under ``threshold`` is unknown. The threshold was
     set to accept the share ``false_accepts`` of strangers, and is ``stale`` once the classes have changed.
+    ``trial_threshold`` is the same for the score of one class. ``narrow_share`` of those strangers were narrow-band.
     """
 
     criterion: str
@@ -31,10 +34,18 @@ class Calibration:
     threshold: float | None = None
     false_accepts: float | None = None
     stale: bool = False
+    trial_threshold: float | None = None
+    narrow_share: float | None = None
 
-    def probabilities(self, scores: Array) -> Array:
-        """(inputs, classes), with rows that sum to 1."""
-        return np.exp(log_softmax(self.sharpness * scores))
+    def probabilities(self, scores: Array, trust: Array | None = None) -> Array:
+        """(inputs, classes), with rows that sum to 1. ``trust`` (inputs,) scales the sharpness."""
+        return np.exp(log_softmax(self.sharpness * (scores if trust is None else scores * trust[:, None])))
+
+    def suits_band(self, is_narrow: Array) -> Array:
+        """A mask of the inputs whose band enough of the thresholds' strangers shared."""
+        if self.narrow_share is None:
+            return np.ones(len(is_narrow), bool)
+        return np.where(is_narrow, self.narrow_share, 1 - self.narrow_share) >= _MIN_BAND_SHARE
 
     def log_likelihood_ratios(self, scores: Array) -> Array:
         return self.slope * scores + self.offset
@@ -80,18 +91,48 @@ def _is_target(scores: Array, class_ids: Array) -> Array:
     return class_ids[:, None] == np.arange(scores.shape[1])
 
 
+def _soft_targets(scores: Array, class_ids: Array) -> Array:
+    """Laplace's rule: n right answers justify a confidence of (n + 1) / (n + 2), not 1. The best rival has the rest."""
+    n_inputs = len(scores)
+    rivals = np.where(_is_target(scores, class_ids), -np.inf, scores).argmax(axis=1)
+    targets = np.zeros(scores.shape)
+    targets[np.arange(n_inputs), class_ids] = (n_inputs + 1) / (n_inputs + 2)
+    targets[np.arange(n_inputs), rivals] = 1 / (n_inputs + 2)
+    return targets
+
+
 def fit_weights(scores: Array, class_ids: Array) -> LogisticFit:
     """A weight for each system, none negative, such that the softmax of the weighted sum gives honest probabilities.
 
     Here ``scores`` is (inputs, classes, systems), and there are no strangers.
     """
-    n_inputs, n_classes, _ = scores.shape
-    # Laplace's rule: n right answers justify a confidence of (n + 1) / (n + 2), not 1. The best rival gets the rest.
-    rivals = np.where(_is_target(scores, class_ids), -np.inf, scores.sum(axis=2)).argmax(axis=1)
-    targets = np.zeros((n_inputs, n_classes))
-    targets[np.arange(n_inputs), class_ids] = (n_inputs + 1) / (n_inputs + 2)
-    targets[np.arange(n_inputs), rivals] = 1 / (n_inputs + 2)
-    return _logistic_regression(scores, targets, np.full(n_inputs, 1 / n_inputs), min_weight=0)
+    targets = _soft_targets(scores.sum(axis=2), class_ids)
+    return _logistic_regression(scores, targets, np.full(len(scores), 1 / len(scores)), min_weight=0)
+
+
+def fit_penalties(scores: Array, class_ids: Array, excesses: Array, prior: Array) -> tuple[float, Array]:
+    """The sharpness s and the penalties p, (P,), for which softmax(s exp(-``excesses`` @ p) scores) is honest.
+
+    ``excesses`` is (inputs, P). A penalty stays near its ``prior`` unless the inputs say otherwise.
+    """
+    from scipy.optimize import minimize
+
+    scores = scores - scores.max(axis=1, keepdims=True)
+    targets = _soft_targets(scores, class_ids)
+    (start,) = fit_weights(scores[:, :, None], class_ids).weights
+    deviations = _PENALTY_DEVIATION * np.maximum(prior, 0.1)
+
+    def loss_and_gradient(parameters: Array) -> tuple[float, Array]:
+        logits = start * np.exp(parameters[0] - excesses @ parameters[1:])[:, None] * scores
+        log_probabilities = log_softmax(logits)
+        by_log_sharpness = np.vecdot(np.exp(log_probabilities) - targets, logits)
+        surprise = (parameters[1:] - prior) / deviations
+        loss = 0.5 * surprise @ surprise - np.vdot(targets, log_probabilities)
+        return float(loss), np.append(by_log_sharpness.sum(), surprise / deviations - by_log_sharpness @ excesses)
+
+    bounds = [(-3, 3), *[(0, None)] * len(prior)]
+    best = minimize(loss_and_gradient, np.append(0, prior), jac=True, method="L-BFGS-B", bounds=bounds).x
+    return float(start * np.exp(best[0])), best[1:]
 
 
 def _fit_ratio(target_scores: Array, nontarget_scores: Array) -> tuple[float, float]:

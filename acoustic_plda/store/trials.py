@@ -38,7 +38,7 @@ TARGET_ALIASES = dict.fromkeys(_TARGET_NAMES.split(), "target")
 _ALIASES = dict.fromkeys(_ENROLL_NAMES.split(), "enroll") | dict.fromkeys(_TEST_NAMES.split(), "test") | TARGET_ALIASES
 # Only scored trials whose scores are not log-likelihood ratios have this column.
 KIND_COLUMN = "score_kind"
-_OUR_COLUMNS = ("enroll", "test", "target", "score", KIND_COLUMN)
+_OUR_COLUMNS = ("enroll", "test", "target", "score", "accept", KIND_COLUMN)
 _SAMPLE_CHARACTERS = 8192
 
 

@@ -65,7 +65,19 @@ def test_the_advice_for_dense_plda():
 
 
 def test_the_fast_solver_is_advised_only_where_it_is_not_in_use(voices, monkeypatch):
-    command = "train", "system", voices / "test", "-c", "paper", "--set", "ubm.mixtures=8", "--set", "plda.rank=3", "-o", "model"
+    command = (
+        "train",
+        "system",
+        voices / "test",
+        "-c",
+        "paper",
+        "--set",
+        "ubm.mixtures=8",
+        "--set",
+        "plda.rank=3",
+        "-o",
+        "model",
+    )
     monkeypatch.setattr(memory, "usable_memory", lambda: 5e6)
     advised = advice(refused(*command))
     aplda(*command, *advised)

@@ -13,7 +13,7 @@ from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import refuse_added_columns
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
-from acoustic_plda.pipeline.inference.scoring import Scorer, ScoreRow
+from acoustic_plda.pipeline.inference.scoring import FIRST_COLUMNS, Scorer, ScoreRow
 from acoustic_plda.pipeline.inference.tally import Tally
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import digest
@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 
 
 def _read_scores(path: Path, force: bool) -> list[ScoreRow]:
-    if not path.exists() or not set(ScoreRow._fields) <= set(first_line_names(path)):
+    if not path.exists() or not set(FIRST_COLUMNS) <= set(first_line_names(path)):
         return []
-    table = read_table(path, ScoreRow._fields, strip=False)
+    table = read_table(path, FIRST_COLUMNS, strip=False)
     if not force:  # in JSON Lines, any row may have gained a key
         refuse_added_columns(path, table.columns, ScoreRow._fields)
-    columns: dict[str, Sequence[object]] = dict(table.columns)
+    columns: dict[str, Sequence[object]] = {"warning": [""] * len(table.lines), **table.columns}
     columns |= {name: table.numbers(name).tolist() for name in ("start", "end", "score", "probability")}
     columns["rank"] = np.nan_to_num(table.numbers("rank"), nan=1).astype(int).tolist()
     return list(map(ScoreRow._make, zip(*(columns[name] for name in ScoreRow._fields), strict=True)))

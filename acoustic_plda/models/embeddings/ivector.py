@@ -17,10 +17,20 @@ from acoustic_plda.models.linalg import conjugate_gradients, invert_in_place, so
 
 TOLERANCE = 1e-5  # of conjugate gradients
 _TYPICAL_STEPS = 14  # that they take to reach it
+_RELEVANCE = 4  # frames that the UBM's own mean counts as, under the solver pca
 _STACK_VALUES = 2**21  # in one stack of precision matrices
 _CACHED_VALUES = 2**20  # of a stack that stay in the CPU's cache from step to step
 # Inverting in float32 loses about this factor on its 7 digits. Beyond it, float64 is used.
 _MAX_FLOAT32_CONDITION = 5000
+
+
+def adapted_offsets(statistics: Array, mixtures: int) -> Array:
+    """(N, M D): how far each recording's MAP-adapted means lie from the UBM's, in its standard deviations."""
+    counts, first_order = (
+        statistics[:, :mixtures, None],
+        statistics[:, mixtures:].reshape(len(statistics), mixtures, -1),
+    )
+    return (first_order / (counts + _RELEVANCE)).reshape(len(statistics), -1)
 
 
 class Posteriors(NamedTuple):
@@ -39,6 +49,8 @@ class IvectorExtractor:
     ``loadings`` (M, D, R) is T @ ``rotation`` (R, R). In those axes, T_c' T_c, averaged over the mixtures by their
     share of the training frames, is diag(``spectrum``). The i-vectors are rotated back, since the paper's PLDA, with
     its diagonal noise, depends on their axes. ``solver`` is ``exact``, or ``fast`` for conjugate gradients.
+
+    Under the solver ``pca``, the loadings are principal axes, onto which ``adapted_offsets`` are simply projected.
     """
 
     loadings: Array
@@ -67,6 +79,8 @@ class IvectorExtractor:
 
     def apply(self, statistics: Vectors) -> Vectors:
         """The i-vectors, (N, R)."""
+        if self.solver == "pca":
+            return adapted_offsets(statistics, len(self.loadings)) @ self._stacked_loadings
         return self.solve(statistics, TOLERANCE) @ self.rotation.T
 
     def solve(self, statistics: Array, tolerance: float) -> Array:

@@ -8,11 +8,12 @@ from typing import Self
 import numpy as np
 
 from acoustic_plda.arrays import Array
+from acoustic_plda.frontend.quality import Bandwidth
 from acoustic_plda.frontend.spool import replayable
 from acoustic_plda.frontend.waveform import AudioFormat
 from acoustic_plda.levels import Batch, Level, Vectors, Waveforms
 from acoustic_plda.models.blocks import Block, map_vectors
-from acoustic_plda.models.classifier import Classifier, Criterion
+from acoustic_plda.models.classifier import Classifier, Criterion, ScoreKind
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.pipeline.chain.step import Chain, apply_steps, as_vectors, audio_format_of, front_end_of
 from acoustic_plda.store.records import equal
@@ -64,19 +65,29 @@ class Branches:
 
 def columns_of(steps: Chain, width: int) -> list[slice]:
     """Where each embedding lies in the vectors, of this ``width``, that a chain gives."""
-    widths = steps[-1].widths if isinstance(steps[-1], Branches) else (width,)
+    last, widths = steps[-1], [width]
+    if isinstance(last, Branches):  # the bandwidth, which comes last, is no embedding
+        widths = list(last.widths[:-1] if isinstance(last.branches[-1][-1], Bandwidth) else last.widths)
     return [slice(start, stop) for start, stop in itertools.pairwise([0, *itertools.accumulate(widths)])]
+
+
+def above_floor(scores: Array, floor: float | None) -> Array:
+    return scores if floor is None else np.maximum(scores - floor, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class FusedPart:
-    """The back end for the columns from ``start`` to ``stop``, and the ``weight`` of its scores."""
+    """The back end for the columns from ``start`` to ``stop``, and the ``weight`` of its scores.
+
+    With a ``floor``, its likelihood ratios count only by how far they are above that.
+    """
 
     start: int
     stop: int
     steps: Chain
     classifier: Classifier[Vectors]
     weight: float
+    floor: float | None = None
 
     def prepare(self, vectors: Vectors) -> Vectors:
         """What this part's classifier takes, from the joined vectors."""
@@ -104,7 +115,17 @@ class Fusion(Classifier[Vectors]):
         return self.parts[0].classifier.why_not_enrol
 
     def score(self, vectors: Vectors, criterion: Criterion) -> Array:
-        weighted = [part.weight * part.classifier.score(part.prepare(vectors), criterion) for part in self.parts]
+        return self.combine(self.scores_by_part(vectors, criterion), criterion)
+
+    def scores_by_part(self, vectors: Vectors, criterion: Criterion) -> list[Array]:
+        return [part.classifier.score(part.prepare(vectors), criterion) for part in self.parts]
+
+    def combine(self, scores_by_part: Sequence[Array], criterion: Criterion) -> Array:
+        are_ratios = criterion.kind is ScoreKind.RATIO
+        weighted = [
+            part.weight * above_floor(scores, part.floor if are_ratios else None)
+            for part, scores in zip(self.parts, scores_by_part, strict=True)
+        ]
         return np.sum(weighted, axis=0)
 
     def _with_classifiers(self, classifier_for: Callable[[FusedPart], Classifier[Vectors]]) -> Self:

@@ -12,6 +12,7 @@ from acoustic_plda.levels import Extracted, Level, Vectors
 from acoustic_plda.models.calibration import Calibration
 from acoustic_plda.models.classifier import Classifier, Criterion
 from acoustic_plda.pipeline.chain.fusion import Branches
+from acoustic_plda.pipeline.chain.profile import Profile
 from acoustic_plda.pipeline.chain.step import Chain
 
 Json: TypeAlias = dict[str, Any]
@@ -42,7 +43,8 @@ class Model:
     its ``classes`` in the classifier's order, and the name of the ``criterion`` that it scores by unless told.
 
     Data held out in training gives the ``calibration``, the ``estimate`` of accuracy, and the best score of each of
-    some ``strangers``. ``seen`` holds sketches of inputs that the model has learned from.
+    some ``strangers`` and some ``known`` inputs, and the ``profile``. ``seen``
+    holds sketches of inputs that the model has learned from.
     """
 
     steps: Chain
@@ -55,6 +57,8 @@ class Model:
     estimate: Json | None = None
     strangers: Array | None = None
     seen: Array | None = None
+    known: Array | None = None
+    profile: Profile | None = None
 
     @property
     def dimension_names(self) -> tuple[str, ...]:

@@ -3,17 +3,23 @@
 from pathlib import Path
 
 from acoustic_plda.errors import ApldaError
+from acoustic_plda.frontend.bands import MelBands
 from acoustic_plda.frontend.frames import Concatenation, Conditioning
 from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.frontend.quality import Bandwidth
+from acoustic_plda.frontend.speech import Speech
 from acoustic_plda.models.calibration import Calibration
 from acoustic_plda.models.gmm import Gmm
+from acoustic_plda.models.novelty import Novelty
 from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
+from acoustic_plda.pipeline.chain.band_switch import BandSwitch
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
 from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS
 from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
 from acoustic_plda.pipeline.chain.frame_level import FrameClassifier, PerFrame
 from acoustic_plda.pipeline.chain.fusion import Branches, FusedPart, Fusion
 from acoustic_plda.pipeline.chain.model import Model, OutsideVectors
+from acoustic_plda.pipeline.chain.profile import Profile
 from acoustic_plda.store import records
 from acoustic_plda.store.container import Container, damaged, read_container
 
@@ -23,14 +29,20 @@ _OTHER_TYPES: records.Types = {
     "outside_vectors": OutsideVectors,
     "mfcc": Mfcc,
     "conditioning": Conditioning,
+    "mel_bands": MelBands,
+    "speech": Speech,
+    "bandwidth": Bandwidth,
     "concatenation": Concatenation,
     "gmm": Gmm,
     "branches": Branches,
     "per_frame": PerFrame,
     "kaldi_plda": LengthNormalisedPlda,
     "fusion": Fusion,
+    "band_switch": BandSwitch,
     "fused_part": FusedPart,
     "calibration": Calibration,
+    "profile": Profile,
+    "novelty": Novelty,
     "frame_classifier": FrameClassifier,
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.corpora.manifest import NAMED_COLUMNS, Manifest, index_names
 from acoustic_plda.errors import ApldaError
+from acoustic_plda.frontend.quality import QUALITY
 from acoustic_plda.levels import Extracted, Frames, Level
 from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.storage import model_in, stored_types
@@ -35,6 +36,8 @@ def _columns_as_arrays(rows: Manifest, count: Array) -> dict[str, Array]:
     for name in NAMED_COLUMNS:
         distinct, indices = index_names(getattr(rows, name))
         arrays |= {f"{name}_names": _pack_text(distinct), name: indices.astype(np.int32)}
+    if not np.isnan(rows.quality["seconds"]).all():
+        arrays |= {f"quality_{name}": rows.quality[name] for name in QUALITY.names or ()}
     return arrays
 
 
@@ -80,6 +83,8 @@ def dataset_in(container: Container) -> Dataset:
     try:
         named = {name: _unpack_text(arrays[f"{name}_names"])[arrays[name]] for name in NAMED_COLUMNS}
         numbers = {name: arrays[name] for name in _NUMBER_COLUMNS}
+        if "quality_seconds" in arrays:
+            numbers["quality"] = np.rec.fromarrays([arrays[f"quality_{name}"] for name in QUALITY.names or ()], QUALITY)
         rows = Manifest.of(_unpack_text(arrays["id"]), **named, **numbers)
         count, data = arrays["count"], arrays["data"]
         if len(count) != len(rows) or count.min() < 0 or count.sum() != len(data):

@@ -11,12 +11,15 @@ from acoustic_plda.arrays import Array, column, pack, part_of
 from acoustic_plda.corpora.manifest import OK, SILENT_WINDOW, Manifest, group_rows
 from acoustic_plda.errors import AudioError, SegmentError
 from acoustic_plda.frontend.augment import Augmentation, Corruption
+from acoustic_plda.frontend.bands import MelBands
 from acoustic_plda.frontend.decode import open_audio
 from acoustic_plda.frontend.mfcc import Mfcc, silence_level
+from acoustic_plda.frontend.quality import ClipCounter, measure_quality
 from acoustic_plda.frontend.segments import WHOLE_FILE, Segment, map_segments
+from acoustic_plda.frontend.spectral_augment import SpectralAugmentation, SpectralCorruption
 from acoustic_plda.frontend.waveform import ANY_CHANNEL
 from acoustic_plda.frontend.windows import Windows
-from acoustic_plda.levels import Extracted, Frames, Waveform, Waveforms
+from acoustic_plda.levels import Extracted, Frames, Level, Waveform, Waveforms, join_batches
 from acoustic_plda.pipeline.chain.step import Chain, apply_steps, audio_format_of
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import signature
@@ -32,6 +35,19 @@ class Decoded(NamedTuple):
     rows: Manifest
     results: list[Extracted]
     file_rates: list[int]
+
+
+class Heard(NamedTuple):
+    """A segment after the front end, as a ``batch`` of one; and the share of its samples that are ``clipped``."""
+
+    batch: Extracted
+    clipped: float = math.nan
+
+
+def framing_mfcc(front_end: Chain) -> Mfcc | None:
+    """The last step of a front end that gives MFCC frames."""
+    last = front_end[-1] if front_end else None
+    return last if isinstance(last, Mfcc) and last.gives is Level.FRAMES else None
 
 
 def audio_parts(dataset: Dataset, only: Array | None) -> list[Dataset]:
@@ -57,30 +73,33 @@ def read_segments(
     segments: Sequence[Segment],
     first_steps: Sequence[Chain],
     channel: int = ANY_CHANNEL,
-) -> tuple[list[Extracted | SegmentError], float]:
+) -> tuple[list[Heard | SegmentError], float]:
     """Pass each segment of a decoded recording through its own ``first_steps``, and then through the front end.
 
-    Returns a batch of one for each segment, or the reason that it has none; and the recording's length in seconds.
+    Returns each segment's result, or the reason that it has none; and the recording's length in seconds.
     """
     recording = audio_format_of(front_end).conform(recording, channel)
     last = front_end[-1]
     if isinstance(last, Mfcc) and last.centred_frames:
         return _read_centred(last, recording, segments)
 
-    def extract(index: int, waveform: Waveform) -> Extracted:
-        return apply_steps((*first_steps[index], *front_end), Waveforms([waveform]))
+    def extract(index: int, waveform: Waveform) -> Heard:
+        counter = ClipCounter()
+        if isinstance(last, Mfcc) and last.measured:
+            waveform = counter.watching(waveform)
+        return Heard(apply_steps((*first_steps[index], *front_end), Waveforms([waveform])), counter.share)
 
     return map_segments(recording, segments, extract)
 
 
 def _read_centred(
     mfcc: Mfcc, recording: Waveform, segments: Sequence[Segment]
-) -> tuple[list[Extracted | SegmentError], float]:
+) -> tuple[list[Heard | SegmentError], float]:
     """A centred vector's frames may reach past its segment, so they are taken from those of the whole recording."""
     (frames,), seconds = map_segments(recording, [WHOLE_FILE], lambda _, waveform: mfcc.frames_of(waveform)[0])
     if isinstance(frames, SegmentError):
         return [frames] * len(segments), seconds
-    results: list[Extracted | SegmentError] = []
+    results: list[Heard | SegmentError] = []
     for segment in segments:
         try:
             segment.check_within(seconds)
@@ -88,7 +107,7 @@ def _read_centred(
             results.append(error)
         else:
             end = seconds if math.isnan(segment.end) else segment.end
-            results.append(mfcc.centred_vector(frames, segment.start, end)[None])
+            results.append(Heard(mfcc.centred_vector(frames, segment.start, end)[None]))
     return results, seconds
 
 
@@ -107,14 +126,51 @@ def _rows_by_signal(rows: Manifest) -> dict[tuple[str, int], list[int]]:
     return groups
 
 
+def _copy_name(rows: Manifest, row: int) -> str:
+    return f"{rows.id[row]} {np.nan_to_num(rows.start[row])} {rows.copy[row]}"
+
+
+def spectral_corruption(front_end: Chain, augmentation: Augmentation | None) -> SpectralCorruption | None:
+    """What makes the copies from the frames of their originals, if that is wanted and can be done."""
+    mfcc = framing_mfcc(front_end)
+    if mfcc and isinstance(augmentation, SpectralAugmentation):
+        return SpectralCorruption(augmentation, MelBands.of(mfcc))
+    return None
+
+
+def with_spectral_copies(decoded: Decoded, corruption: SpectralCorruption) -> Decoded:
+    rows, originals = _with_copies(decoded.rows, corruption.settings.copies), iter(decoded.results)
+    results: list[Extracted] = []
+    for row in np.flatnonzero(rows.ok).tolist():
+        if number := int(rows.copy[row]):
+            (original,) = results[-number]
+            results.append(Frames([corruption.copy_of(original, number, _copy_name(rows, row))]))
+        else:
+            results.append(next(originals))
+    return Decoded(rows, results, decoded.file_rates)
+
+
+def with_quality(decoded: Decoded, front_end: Chain) -> Decoded:
+    """With the rest of the measures, for a chain that takes them. Only the clipping needs the waveform."""
+    mfcc, rows = framing_mfcc(front_end), decoded.rows
+    if not mfcc or not mfcc.measured or not decoded.results:
+        return decoded
+    quality, frames = rows.quality.copy(), join_batches(decoded.results)
+    assert isinstance(frames, Frames)
+    quality[rows.ok] = measure_quality(MelBands.of(mfcc), frames, quality["clipped"][rows.ok])
+    return decoded._replace(rows=replace(rows, quality=quality))
+
+
 def decode_rows(rows: Manifest, front_end: Chain, augmentation: Augmentation | None) -> Decoded:
+    """With ``augmentation``, the copies are made from the waveform."""
     rows = _with_copies(rows, augmentation.copies) if augmentation else rows
     start, end, status = np.nan_to_num(rows.start), rows.end.copy(), rows.status.copy()
+    quality = rows.quality.copy()
     raw_rate = audio_format_of(front_end).raw_rate
 
     def corruption(row: int) -> Chain:
         if augmentation and rows.copy[row]:
-            return (Corruption(augmentation, copy_name=f"{rows.id[row]} {start[row]} {rows.copy[row]}"),)
+            return (Corruption(augmentation, _copy_name(rows, row)),)
         return ()
 
     results: dict[int, Extracted] = {}
@@ -134,9 +190,9 @@ def decode_rows(rows: Manifest, front_end: Chain, augmentation: Augmentation | N
             if isinstance(outcome, SegmentError):
                 status[row] = str(outcome)
             else:
-                results[row] = outcome
+                results[row], quality["clipped"][row] = outcome
                 end[row] = seconds if np.isnan(end[row]) else end[row]
-    rows = replace(rows, start=start, end=end, status=status)
+    rows = replace(rows, start=start, end=end, status=status, quality=quality)
     return Decoded(rows, [results[row] for row in sorted(results)], file_rates)
 
 

@@ -17,12 +17,21 @@ from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.frontend.augment import Augmentation
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.windows import Windows
-from acoustic_plda.levels import Extracted, Frames, Level, join_batches
+from acoustic_plda.levels import Extracted, Frames, join_batches
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.step import Chain, NoFramesLeft, apply_steps, audio_format_of, front_end_of
 from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
-from acoustic_plda.pipeline.data.audio import Decoded, audio_parts, cut_into_windows, decode_rows
+from acoustic_plda.pipeline.data.audio import (
+    Decoded,
+    audio_parts,
+    cut_into_windows,
+    decode_rows,
+    framing_mfcc,
+    spectral_corruption,
+    with_quality,
+    with_spectral_copies,
+)
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.store.atomic import beside
@@ -80,8 +89,8 @@ def _apply_to_decoded(steps: Chain, decoded: Decoded) -> Part:
 
 
 def _mfcc_for_windows(front_end: Chain, windows: Windows, dataset: Dataset) -> Mfcc:
-    mfcc = front_end[-1] if front_end else None
-    if not isinstance(mfcc, Mfcc) or mfcc.gives is not Level.FRAMES:
+    mfcc = framing_mfcc(front_end)
+    if not mfcc:
         raise UsageError(f"--window needs audio, and a model that takes frames; {dataset.source} is {dataset.level}")
     windows.check(mfcc)
     return mfcc
@@ -104,6 +113,7 @@ def process(
     front_end = front_end_of(steps)
     augmentation, windows = options.augmentation, options.windows
     windowed_mfcc = _mfcc_for_windows(front_end, windows, dataset) if windows else None
+    corruption = spectral_corruption(front_end, augmentation)
     if options.only is None:  # or the caller has done this, to make its mask
         dataset = with_a_row_for_each_channel(dataset, steps)
     tasks = audio_parts(dataset, options.only) if front_end else dataset.parts(max_rows)
@@ -112,10 +122,12 @@ def process(
         if not front_end:
             part = apply_to_part(steps, Part(task.rows, task.load()))
             return part.rows, finish(part), []
-        decoded = decode_rows(task.rows, front_end, augmentation)
+        decoded = decode_rows(task.rows, front_end, None if corruption else augmentation)
+        if corruption:
+            decoded = with_spectral_copies(decoded, corruption)
         if windows and windowed_mfcc:
             decoded = cut_into_windows(decoded, windowed_mfcc, windows)
-        part = _apply_to_decoded(steps[len(front_end) :], decoded)
+        part = _apply_to_decoded(steps[len(front_end) :], with_quality(decoded, front_end))
         return part.rows, finish(part), decoded.file_rates
 
     def results() -> Iterator[tuple[Manifest, Output]]:  # apart, so that the checks above are made at once

@@ -15,9 +15,11 @@ from acoustic_plda.models.blocks import Block, Labelled, blocks_of
 from acoustic_plda.models.statistics import sum_by_class
 from acoustic_plda.pipeline.chain.catalogue.embeddings import embedding_steps
 from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.profile_fitting import widened
 from acoustic_plda.pipeline.chain.seen import SAMPLE_SIZE, has_seen, remember
 from acoustic_plda.pipeline.chain.step import apply_steps, as_vectors
 from acoustic_plda.pipeline.inference.prepared import Prepared
+from acoustic_plda.pipeline.inference.thresholds import with_thresholds_raised
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,9 @@ def with_enrolled(model: Model, batch: Extracted, labels: Array) -> Model:
 def enroll(model: Model, prepared: Prepared) -> Model:
     """Enrol labelled data for good: the model also remembers having seen it."""
     labels, batch = prepared.rows.label, prepared.batch
-    return with_enrolled(_remembering(model, batch, labels), batch, labels)
+    profile = model.profile and widened(model.profile, prepared.measures)
+    model = with_enrolled(_remembering(replace(model, profile=profile), batch, labels), batch, labels)
+    return with_thresholds_raised(model, batch, labels)
 
 
 def as_means(prepared: Prepared) -> Means:
@@ -102,10 +106,10 @@ def _remembering(model: Model, batch: Extracted, labels: Array) -> Model:
     return replace(model, seen=remember(model.seen, batch[thinning(len(batch), SAMPLE_SIZE)], len(batch)))
 
 
-def after_change_of_classes(model: Model) -> Model:
-    """Without what held-out data showed of the old classes, and with any threshold marked as stale."""
+def with_stale_findings(model: Model) -> Model:
+    """After its classes or its PLDA have changed: without what held-out data showed, and with its thresholds stale."""
     calibration = model.calibration
     if calibration and calibration.threshold is not None:
         calibration = replace(calibration, stale=True)
         log.warning("the threshold for unknown inputs is now stale; run 'aplda calibrate' again")
-    return replace(model, calibration=calibration, estimate=None, strangers=None)
+    return replace(model, calibration=calibration, estimate=None, strangers=None, known=None)

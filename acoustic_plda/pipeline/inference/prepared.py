@@ -3,23 +3,29 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
+from acoustic_plda.arrays import Array
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.levels import Extracted, Level, join_batches
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.chain.profile import Measure
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.extraction import Options, process
+from acoustic_plda.pipeline.data.extraction import Options
+from acoustic_plda.pipeline.inference.assessed import process_assessed
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """``batch`` has an item for each of the usable ``rows``. The other inputs of ``source`` have ``failed``."""
+    """``batch`` and ``measures`` have an item for each usable row. The other inputs of ``source`` have ``failed``."""
 
     rows: Manifest
     batch: Extracted
     failed: Manifest
     source: str
+    measures: Array
 
     def require_usable(self) -> Self:
         if not len(self.rows):
@@ -29,10 +35,13 @@ class Prepared:
 
 def prepare(model: Model, model_name: str, data: Dataset, engine: Engine, options: Options) -> Prepared:
     """Augmented copies are left out."""
-    steps, data = data.remaining(model.steps, model_name), data.originals()
     if model.steps[-1].gives is Level.FRAMES:  # they may be views of a local file, which a cluster's worker cannot send
         engine = engine.local
-    parts = [part for _, part in process(data, steps, lambda part: part, engine, options, label="extract")]
+    parts = [
+        part
+        for _, part in process_assessed(model, model_name, data, lambda part: part, engine, options, label="extract")
+    ]
     rows = Manifest.join([data.rows[:0], *(part.rows for part in parts)])
     batch = join_batches(part.batch for part in parts)
-    return Prepared(rows=rows[rows.ok], batch=batch, failed=rows[~rows.ok], source=data.source)
+    measures = np.vstack([np.empty((0, len(Measure))), *(part.measures for part in parts)])
+    return Prepared(rows=rows[rows.ok], batch=batch, failed=rows[~rows.ok], source=data.source, measures=measures)

@@ -11,6 +11,7 @@ import numpy as np
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.corpora.manifest import OK, UNKNOWN, Manifest
 from acoustic_plda.errors import ApldaError, DataError, some
+from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.levels import Extracted
 from acoustic_plda.models.classifier import Criterion
 from acoustic_plda.models.engine import Engine
@@ -19,12 +20,16 @@ from acoustic_plda.pipeline.chain.seen import Recogniser
 from acoustic_plda.pipeline.chain.storage import load_model
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import Options, Part, process
+from acoustic_plda.pipeline.inference.assessed import Assessed, process_assessed
 
 log = logging.getLogger(__name__)
 
 _SCORES_AT_ONCE = 2**21
 _TABLE_ROWS_AT_ONCE = 2**16
 _MAX_INPUTS_AT_ONCE = 2048
+
+STALE_THRESHOLD, OTHER_BAND = "stale threshold", "threshold set for another bandwidth"
+WARNING_SEPARATOR = "; "
 
 
 class ScoreRow(NamedTuple):
@@ -41,15 +46,21 @@ class ScoreRow(NamedTuple):
     label: str
     status: str
     model: str
+    warning: str
+
+
+# A table that has these is ours. Later releases add columns after them.
+FIRST_COLUMNS = ScoreRow._fields[: ScoreRow._fields.index("model") + 1]
 
 
 class _Ranking(NamedTuple):
-    """One input's best classes, best first, with their scores and probabilities; and the status of its rows."""
+    """One input's best classes, best first, with their scores and probabilities; and its rows' status and warning."""
 
     class_names: Sequence[str]
     scores: Sequence[float | None]
     probabilities: Sequence[float | None]
     status: str
+    warning: str = ""
 
 
 def score_blocks(model: Model, batch: Extracted, criterion: Criterion) -> Iterator[Array]:
@@ -117,24 +128,37 @@ class Scorer:
 
     def run(self, data: Dataset, engine: Engine, options: Options) -> Iterator[tuple[Manifest, list[ScoreRow]]]:
         """A part at a time: the inputs with their statuses, and their rows of the table."""
-        steps = data.remaining(self.model.steps, self.name)
         rows_per_input = len(self.criteria) * min(self.top, len(self.model.classes))
         max_inputs = min(_MAX_INPUTS_AT_ONCE, max(1, _TABLE_ROWS_AT_ONCE // rows_per_input))
         has_labels = (data.rows.label != "").any()  # without them, no accuracy can be flattered
         recogniser = Recogniser(self.model.seen) if has_labels and self.model.seen is not None else None
 
-        def finish(part: Part) -> tuple[list[ScoreRow], list[str]]:
+        def finish(part: Assessed) -> tuple[list[ScoreRow], list[str]]:
             seen = recogniser.recognise(part.batch) if recogniser and len(part.batch) else np.empty(0, int)
             return self._table(part), part.rows.id[part.rows.ok][seen].tolist()
 
         return _warning_of_seen(
-            process(data.originals(), steps, finish, engine, options, label="score", max_rows=max_inputs)
+            process_assessed(self.model, self.name, data, finish, engine, options, label="score", max_rows=max_inputs)
         )
 
-    def _rankings(self, batch: Extracted, criterion: Criterion) -> Iterator[_Ranking]:
+    def _warnings(self, part: Assessed, criterion: Criterion) -> list[str]:
+        """One for each item of the batch."""
+        profile, calibration = self.model.profile, self.model.calibration_of(criterion)
+        found = profile.warnings(part.measures) if profile else [[] for _ in part.measures]
+        if calibration and calibration.threshold is not None:
+            suits_band = calibration.suits_band(part.rows.quality["bandwidth_hz"][part.rows.ok] < NARROW_HZ)
+            for own, suits in zip(found, suits_band.tolist(), strict=True):
+                if calibration.stale or not suits:
+                    own.append(STALE_THRESHOLD if calibration.stale else OTHER_BAND)
+        return [WARNING_SEPARATOR.join(own) for own in found]
+
+    def _rankings(self, part: Assessed, criterion: Criterion) -> Iterator[_Ranking]:
         """One for each item of the batch. Classes with equal scores are in order of name."""
         calibration, threshold = self.model.calibration_of(criterion), self.model.threshold(criterion)
-        for scores in score_blocks(self.model, batch, criterion):
+        warnings, profile, n_done = self._warnings(part, criterion), self.model.profile, 0
+        for scores in score_blocks(self.model, part.batch, criterion):
+            items = slice(n_done, n_done + len(scores))
+            n_done = items.stop
             if self.top == 1:
                 best = scores.argmax(axis=1)[:, None]
             else:
@@ -142,16 +166,18 @@ class Scorer:
             best_scores = np.take_along_axis(scores, best, axis=1)
             probabilities = np.full(best.shape, np.nan)
             if calibration:
-                probabilities = np.take_along_axis(calibration.probabilities(scores), best, axis=1)
-            for class_ids, own_scores, own_probabilities in zip(
-                best.tolist(), best_scores.tolist(), probabilities.tolist(), strict=True
+                trust = profile.trust(part.measures[items]) if profile else None
+                probabilities = np.take_along_axis(calibration.probabilities(scores, trust), best, axis=1)
+            for class_ids, own_scores, own_probabilities, warning in zip(
+                best.tolist(), best_scores.tolist(), probabilities.tolist(), warnings[items], strict=True
             ):
                 class_names = [self.model.classes[class_id] for class_id in class_ids]
-                yield _Ranking(class_names, own_scores, own_probabilities, UNKNOWN if own_scores[0] < threshold else OK)
+                status = UNKNOWN if own_scores[0] < threshold else OK
+                yield _Ranking(class_names, own_scores, own_probabilities, status, warning)
 
-    def _table(self, part: Part) -> list[ScoreRow]:
+    def _table(self, part: Assessed) -> list[ScoreRow]:
         rows = part.rows
-        rankings = {criterion.name: self._rankings(part.batch, criterion) for criterion in self.criteria}
+        rankings = {criterion.name: self._rankings(part, criterion) for criterion in self.criteria}
         table = []
         for name, start, end, label, status in zip(
             rows.id, rows.start.tolist(), rows.end.tolist(), rows.label, rows.status, strict=True
@@ -171,6 +197,7 @@ class Scorer:
                         label=label,
                         status=ranking.status,
                         model=self.fingerprint,
+                        warning=ranking.warning,
                     )
                     for place, predicted in enumerate(ranking.class_names)
                 ]

@@ -29,6 +29,13 @@ class Cohort(NamedTuple):
     top: int
 
 
+class Scored(NamedTuple):
+    """Both are (trials,). ``accept`` is 1, 0, or -1 where no threshold applies."""
+
+    scores: Array
+    accept: Array
+
+
 class _Moments(NamedTuple):
     """The mean and the deviation of the best cohort scores, for each class or for each test."""
 
@@ -43,23 +50,34 @@ class _Moments(NamedTuple):
 class PairScorer:
     """Scores pairs of one of the classifier's classes and one of the ``tests``.
 
-    With a ``cohort`` the scores are normalised adaptively (AS-norm). Otherwise a ``calibration`` is applied, if given.
+    With a ``cohort`` the scores are normalised adaptively (AS-norm). Otherwise any ``calibration`` is applied, unless
+    they are to be ``raw``. A ``threshold`` on the resulting scores takes the place of the calibration's own.
     """
 
     classifier: Classifier[Extracted]
     criterion: Criterion
     tests: Extracted
+    test_is_narrow: Array
     engine: Engine
     calibration: Calibration | None = None
+    raw: bool = False
+    threshold: float | None = None
     cohort: Cohort | None = None
 
-    def score(self, class_ids: Array, test_indices: Array) -> Array:
-        """(trials,), for two arrays of that shape."""
-        scores = self._raw_scores(class_ids, test_indices)
+    def score(self, class_ids: Array, test_indices: Array) -> Scored:
+        """For two arrays of shape (trials,)."""
+        scores = raw_scores = self._raw_scores(class_ids, test_indices)
         if self.cohort:
             of_classes, of_tests = self._cohort_moments
-            return 0.5 * (of_classes.standardise(scores, class_ids) + of_tests.standardise(scores, test_indices))
-        return self.calibration.log_likelihood_ratios(scores) if self.calibration else scores
+            scores = 0.5 * (of_classes.standardise(scores, class_ids) + of_tests.standardise(scores, test_indices))
+        elif self.calibration and not self.raw:
+            scores = self.calibration.log_likelihood_ratios(scores)
+        if self.threshold is not None:
+            return Scored(scores, (scores >= self.threshold).astype(np.int8))
+        if self.cohort or not self.calibration or self.calibration.trial_threshold is None:
+            return Scored(scores, np.full(len(scores), -1, np.int8))
+        suits = self.calibration.suits_band(self.test_is_narrow)[test_indices]
+        return Scored(scores, np.where(suits, raw_scores >= self.calibration.trial_threshold, -1).astype(np.int8))
 
     def _raw_scores(self, class_ids: Array, test_indices: Array) -> Array:
         """The trials are grouped by blocks of neighbouring tests, and each block is scored as a matrix."""
@@ -107,7 +125,7 @@ class PairScorer:
         return moments(class_scores, self.classifier.n_classes), moments(test_scores, len(self.tests))
 
 
-def every_pair(pairs: PairScorer, class_names: Sequence[str], tests: Manifest) -> Iterator[tuple[Trials, Array]]:
+def every_pair(pairs: PairScorer, class_names: Sequence[str], tests: Manifest) -> Iterator[tuple[Trials, Scored]]:
     """Each test against each class, as trials and their scores, a bounded number at a time."""
     n_classes, true_class_ids = len(class_names), indices_in(class_names, tests.label)
     for run in slices(len(tests), max(1, _TRIALS_AT_ONCE // n_classes)):

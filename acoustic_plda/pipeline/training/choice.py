@@ -23,8 +23,8 @@ def _finished_sections(steps: Chain, *, from_audio: bool) -> set[str]:
         kind.step_type: name for name, kind in EMBEDDINGS.items()
     }
     sections = {section_of[type(step)] for step in steps if type(step) in section_of}
-    if len(steps) > 1:  # the steps of ``frames`` come second, if there are any
-        sections.add("frames")
+    if len(steps) > 1:  # the steps of these come second, if there are any
+        sections |= {"frames", "speech"}
     if "mfcc" in sections and not from_audio:
         sections.add("augment")
     return sections

@@ -7,19 +7,22 @@ from contextlib import suppress
 
 import numpy as np
 
-from acoustic_plda.config.schema import Config, FrameSettings, MfccSettings
+from acoustic_plda.config.schema import Config, MfccSettings
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.errors import ApldaError, AudioError
+from acoustic_plda.errors import ApldaError, AudioError, UsageError
 from acoustic_plda.frontend.augment import Augmentation
+from acoustic_plda.frontend.bands import MelBands
 from acoustic_plda.frontend.decode import open_audio
 from acoustic_plda.frontend.frames import Concatenation, Conditioning
 from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.frontend.spectral_augment import SpectralAugmentation
+from acoustic_plda.frontend.speech import DEFAULT_DROP_DB, TELEPHONE_HZ, Speech
 from acoustic_plda.levels import Level
 from acoustic_plda.pipeline.chain.catalogue.embeddings import Source
 from acoustic_plda.pipeline.chain.step import AnyStep, Chain
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.training.band import matters_above
-from acoustic_plda.pipeline.training.settings import embeds_from
+from acoustic_plda.pipeline.training.settings import embeds_from, has_companions
 
 log = logging.getLogger(__name__)
 
@@ -87,12 +90,38 @@ def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
         raw_rate=settings.raw_rate,
         bank=settings.bank(rate),
         centred_frames=settings.centred_frames,
+        remove_offset=settings.remove_offset,
+        measured=settings.measure_quality,
     )
 
 
-def _frame_steps(settings: FrameSettings, mfcc: Mfcc) -> list[AnyStep]:
+def _speech_step(config: Config, mfcc: Mfcc) -> Speech:
+    settings, bands = config.speech, MelBands.of(mfcc)
+    low_hz, high_hz = TELEPHONE_HZ if settings.telephone_band else (0, mfcc.sample_rate / 2)
+    n_bands = len(bands.hz[bands.between(low_hz, high_hz)])
+    if not n_bands:
+        raise UsageError(f"no mel band lies from {low_hz} to {high_hz} Hz; lower mfcc.low_hz, or --set companions=none")
+    coefficients = min(config.frames.coefficients or mfcc.coefficients, n_bands)
+    return Speech(
+        bands=bands,
+        drop_db=config.frames.silence_db or DEFAULT_DROP_DB,
+        low_hz=low_hz,
+        high_hz=high_hz,
+        noise_subtraction=settings.noise_subtraction,
+        compression=settings.compression,
+        equalisation=settings.equalisation,
+        coefficients=coefficients,
+        deltas=config.frames.deltas,
+        centred=coefficients if config.frames.mean_norm == "all" else 0,  # c0 has no mean by then
+    )
+
+
+def _frame_steps(config: Config, mfcc: Mfcc) -> list[AnyStep]:
+    settings = config.frames
     steps: list[AnyStep] = []
-    if settings.deltas or settings.silence_db or settings.coefficients or settings.mean_norm != "none":
+    if config.speech.detect:
+        steps.append(_speech_step(config, mfcc))
+    elif settings.deltas or settings.silence_db or settings.coefficients or settings.mean_norm != "none":
         # c0 is sqrt(bands) times the mean of the bands' natural log powers.
         silence_drop = settings.silence_db and settings.silence_db * math.log(10) / 10 * math.sqrt(mfcc.n_bands)
         n_centred = {"none": 0, "c0": 1, "all": settings.coefficients or mfcc.coefficients}[settings.mean_norm]
@@ -117,14 +146,24 @@ def feature_steps(data: Dataset, config: Config) -> Chain:
     """The same, followed by the steps of the config's ``frames`` section if the data has yet to pass them."""
     steps = mfcc_steps(data, config)
     if len(steps) == 1 and isinstance(steps[0], Mfcc):
-        return (*steps, *_frame_steps(config.frames, steps[0]))
+        return (*steps, *_frame_steps(config, steps[0]))
     return steps
 
 
 def shared_steps(data: Dataset, config: Config) -> Chain:
     """As much of that chain as all of the config's embeddings take."""
-    return mfcc_steps(data, config) if embeds_from(Source.CEPSTRA, config) else feature_steps(data, config)
+    needs_cepstra = embeds_from(Source.CEPSTRA, config) or has_companions(config)
+    return mfcc_steps(data, config) if needs_cepstra else feature_steps(data, config)
 
 
 def augmentation_of(config: Config) -> Augmentation | None:
-    return Augmentation(**config.augment.model_dump(), seed=config.seed) if config.augment.copies else None
+    settings = config.augment
+    if not settings.copies:
+        return None
+    common = settings.model_dump(include={"copies", "equaliser_db", "min_snr_db", "max_snr_db"})
+    if not settings.spectra:
+        return Augmentation(**common, seed=config.seed)
+    telephone_copies = min(settings.telephone_copies, settings.copies - 1)
+    return SpectralAugmentation(
+        **common, seed=config.seed, telephone_copies=telephone_copies, min_seconds=settings.min_seconds
+    )

@@ -1,7 +1,7 @@
 """Score training vectors with back ends that were trained without them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,12 +11,16 @@ from acoustic_plda.arrays import CHUNK, Array, slices
 from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import index_names
 from acoustic_plda.errors import DataError
+from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.models.blocks import Block, blocks_of, map_vectors
 from acoustic_plda.models.engine import SERIAL, Engine
+from acoustic_plda.models.novelty import Novelty
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS, known_criteria
 from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
+from acoustic_plda.pipeline.chain.profile import measures_of
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.training.back_end import BackEnd, train_back_end
+from acoustic_plda.pipeline.training.companions import Role
 from acoustic_plda.pipeline.training.folds import training_folds
 from acoustic_plda.pipeline.training.leakage import Reembed
 from acoustic_plda.pipeline.training.settings import with_shrinkage
@@ -24,20 +28,22 @@ from acoustic_plda.pipeline.training.settings import with_shrinkage
 MAX_CLASSES, MAX_ROWS = 1000, 20_000  # limits on the sample that is cross-validated
 _MAX_SCORES = 2**20
 _MAX_STRANGERS = 3000
-_ROWS_FOR_SPREAD = 500
+_ROWS_FOR_SPREAD, _ROWS_FOR_NOVELTY = 500, 4000
 
 
 class Tuning(NamedTuple):
     """The choices for the embedding in these ``columns``.
 
     ``shrinkage`` is the value of every one that is ``auto``. With ``rescale``, each column is first scaled by its
-    deviation within classes. ``weight`` is that of the embedding's scores in a fusion.
+    deviation within classes. ``weight`` and ``floor`` are those of the embedding's scores in a fusion.
     """
 
     columns: slice
     shrinkage: float
     rescale: bool = False
     weight: float = 1.0
+    floor: float | None = None
+    role: Role = Role.MAIN
 
     def applied_to(self, config: Config) -> Config:
         if self.rescale:
@@ -68,7 +74,7 @@ def sample_for_holding_out(data: Dataset, class_ids: Array) -> Dataset:
     kept = np.zeros(len(data), bool)
     for members in np.split(candidates, np.flatnonzero(np.diff(class_ids[candidates])) + 1):
         kept[_evenly(members, MAX_ROWS // len(chosen_classes))] = True
-    original_of_row = np.maximum.accumulate(np.where(originals, np.arange(len(data)), 0))  # copies follow it
+    original_of_row = data.rows.original_of_each
     # A copy may have outlived an original that failed, and must not be taken for one of the class before.
     return data[kept[original_of_row] & (class_ids[original_of_row] == class_ids)]
 
@@ -76,7 +82,8 @@ def sample_for_holding_out(data: Dataset, class_ids: Array) -> Dataset:
 class HeldOut:
     """Cross-validation of the back end on a dataset of usable vectors.
 
-    ``tests`` are the indices of the rows that get a held-out score, and ``test_class_ids`` their true classes.
+    ``tests`` are the indices of the rows that get a held-out score, and ``test_class_ids`` their true classes. If
+    the rows' quality is known, some corrupted copies are among them, to show how the scores behave on worse audio.
 
     With few vectors, the scale of a back end's scores depends much on how many it was trained on. So each fold's scores
     are divided by its back end's *spread*: the standard deviation of a training row's scores over the classes, on
@@ -91,7 +98,16 @@ class HeldOut:
         self.folds = training_folds(data.rows, config.validation.folds)
         testable = np.flatnonzero(self._originals & self.folds.testable)
         self.tests = _evenly(testable, _MAX_SCORES // len(self.class_names))
-        self.test_class_ids = self._class_ids[self.tests]
+        self.rows = rows = data.rows
+        self.n_steps = len(data.steps)
+        copies = np.flatnonzero(~self._originals & self.folds.testable & np.isfinite(rows.quality["seconds"]))
+        self.tests = np.union1d(self.tests, np.random.default_rng(config.seed).permutation(copies)[: len(self.tests)])
+        self.test_class_ids, self.test_is_original = self._class_ids[self.tests], self._originals[self.tests]
+        self._is_narrow = rows.quality["bandwidth_hz"] < NARROW_HZ
+        self.test_is_narrow = self._is_narrow[self.tests]
+        enrolled = self._class_ids[self._originals]
+        n_narrow = np.bincount(enrolled, self._is_narrow[self._originals], len(self.class_names))
+        self.narrow_shares = n_narrow / np.maximum(np.bincount(enrolled, minlength=len(self.class_names)), 1)
         default = CLASSIFIERS[config.classifier].criteria[0]
         self.criterion = known_criteria()[config.criterion] if config.criterion else default
 
@@ -108,7 +124,7 @@ class HeldOut:
 
     def _train(self, tuning: Tuning, split: _Split) -> BackEnd:
         """It knows only the classes that it is trained on, in their order."""
-        indices, columns = np.flatnonzero(split.training), tuning.columns
+        indices, columns = np.flatnonzero(split.training & tuning.role.learns_from(self.rows)), tuning.columns
         present, class_ids = np.unique(self._class_ids[indices], return_inverse=True)
 
         def blocks(chosen: Array | slice) -> list[Block]:
@@ -157,7 +173,23 @@ class HeldOut:
             scores[fold_of_test == fold] = fold_scores
         return scores
 
-    def stranger_scores(self, tunings: Sequence[Tuning], spreads: Sequence[float]) -> Array | None:
+    def novelty(self, columns: slice, split: _Split | None = None) -> Novelty:
+        """Of the originals that a split trains on, or of all."""
+        chosen = self._originals & split.training if split else self._originals
+        indices = _evenly(np.flatnonzero(chosen), _ROWS_FOR_NOVELTY)
+        return Novelty.fit((split.data if split else self._data).vectors(indices)[:, columns])
+
+    def measures(self, columns: slice) -> Array:
+        """(tests, measures). Each row's novelty is against the other folds."""
+        novelties, fold_of_test = np.empty(len(self.tests)), self.folds.of_row[self.tests]
+        for fold, split in self._split_of_fold.items():
+            vectors = split.data.vectors(self.tests[fold_of_test == fold])
+            novelties[fold_of_test == fold] = self.novelty(columns, split).of(vectors[:, columns])
+        return measures_of(self.rows.quality[self.tests], novelties)
+
+    def stranger_scores(
+        self, tunings: Sequence[Tuning], spreads: Sequence[float], combine: Callable[[Array, Array, Array], Array]
+    ) -> Array | None:
         """(strangers,): the best fused score of rows whose whole class was held out. None with too few classes."""
         n_classes = len(self.class_names)
         n_groups = min(self.config.validation.folds, n_classes)
@@ -166,11 +198,9 @@ class HeldOut:
 
         def score_strangers(split: _Split) -> Array:
             tests = _evenly(np.flatnonzero(~split.training & self._originals), _MAX_STRANGERS // n_groups)
-            weighted = [
-                tuning.weight * spread * self._train_and_score(tuning, split, tests)
-                for tuning, spread in zip(tunings, spreads, strict=True)
-            ]
-            return np.sum(weighted, axis=0).max(axis=1)
+            scores = np.stack([self._train_and_score(tuning, split, tests) for tuning in tunings], axis=2) * spreads
+            narrow_shares = self.narrow_shares[np.unique(self._class_ids[split.training])]
+            return combine(scores, self._is_narrow[tests], narrow_shares).max(axis=1)
 
         splits = [self._split(self._class_ids % n_groups == group) for group in range(n_groups)]
         return np.concatenate(list(self._engine.map(score_strangers, splits, "held-out classes")))

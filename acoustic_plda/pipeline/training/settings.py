@@ -5,6 +5,7 @@ from collections.abc import Collection
 from acoustic_plda.config.loading import Settings, validate_settings
 from acoustic_plda.config.schema import Config, FrameSettings
 from acoustic_plda.errors import UsageError, match_word
+from acoustic_plda.models.classifier import ScoreKind
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS, known_criteria
 from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS, Source
 from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
@@ -63,6 +64,14 @@ def embeds_from(source: Source, config: Config) -> bool:
     return any(EMBEDDINGS[name].source is source for name in config.embedding)
 
 
+def has_companions(config: Config) -> bool:
+    """Whether the config names some, and its other settings leave room for them."""
+    has_plain_frames = config.speech.detect and config.frames.concatenate == 1 and not config.latent.frames
+    gives_ratios = config.criterion is None or known_criteria()[config.criterion].kind is ScoreKind.RATIO
+    suits = "ivector" in config.embedding and CLASSIFIERS[config.classifier].takes_companions
+    return bool(config.companions) and has_plain_frames and gives_ratios and suits
+
+
 def _auto_shrinkage_sections(config: Config) -> set[str]:
     """The sections that are in use, and whose shrinkage is ``auto``."""
     sections = {name for name in config.projections if PROJECTIONS[name].has_shrinkage}
@@ -85,5 +94,5 @@ def with_shrinkage(config: Config, shrinkage: float) -> Config:
 
 def holds_out(config: Config) -> bool:
     """Whether training needs scores on held-out data."""
-    wanted, is_fused = config.validation, len(config.embedding) > 1
+    wanted, is_fused = config.validation, len(config.embedding) > 1 or has_companions(config)
     return wanted.estimate or wanted.calibrate or wanted.rescale or has_auto_shrinkage(config) or is_fused

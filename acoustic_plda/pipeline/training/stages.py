@@ -11,10 +11,13 @@ from acoustic_plda.arrays import slices
 from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import index_names
 from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.frontend.bands import MelBands
+from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.frontend.quality import Bandwidth
 from acoustic_plda.levels import Level
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS, Source
-from acoustic_plda.pipeline.chain.catalogue.fitting import fit_gmm
+from acoustic_plda.pipeline.chain.catalogue.fitting import AUTO_FRAMES_PER_MIXTURE, MAX_AUTO_MIXTURES, fit_gmm
 from acoustic_plda.pipeline.chain.catalogue.projections import train_latent
 from acoustic_plda.pipeline.chain.frame_level import PerFrame
 from acoustic_plda.pipeline.chain.fusion import Branches
@@ -25,23 +28,28 @@ from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import Options, Part, extracted_parts
 from acoustic_plda.pipeline.engines.workspace import Workspace
+from acoustic_plda.pipeline.training.companions import Role, View, views_of
 from acoustic_plda.pipeline.training.front_end import augmentation_of, feature_steps, mfcc_steps
-from acoustic_plda.pipeline.training.settings import embeds_from
+from acoustic_plda.pipeline.training.settings import embeds_from, has_companions
 
 _ROWS_AT_ONCE = 1024
+_SAMPLE_SURPLUS = 1.5  # since pauses are yet to be dropped
 
 
 @dataclass(frozen=True)
 class Stages:
     """The stages under one config. The workspace keeps each result by the fingerprints of its input and settings.
 
-    No stage learns from the labels of the rows whose keys are ``held_out``.
+    No stage learns from the labels of the rows whose keys are ``held_out``. The ``role`` says which rows a UBM and
+    an extractor learn from. One that ``is_branch`` among companions stores no features but those for its UBM.
     """
 
     config: Config
     workspace: Workspace
     options: Options
     held_out: frozenset[tuple[str, float]] = frozenset()
+    role: Role = Role.MAIN
+    is_branch: bool = False
 
     def _cached_dataset(self, data: Dataset, steps: Chain, make_parts: Callable[[Path], Iterator[Part]]) -> Dataset:
         """The dataset that the chain ``steps`` makes of ``data``, from the workspace or else from ``make_parts``."""
@@ -97,16 +105,29 @@ class Stages:
         if kind.train or kind.source is Source.UBM_STATISTICS:
             data = self.advance(data, before)
         if kind.train:
-            key = data.fingerprint, config.model_dump(include={name, "seed"})
-            return data, (*before, self.workspace.trained(name, key, partial(kind.train, data, config)))
+            own = data.subset(self.role.learns_from(data.rows))
+            key = own.fingerprint, config.model_dump(include={name, "seed"})
+            return data, (*before, self.workspace.trained(name, key, partial(kind.train, own, config)))
         assert kind.build is not None
         return data, (*before, kind.build(before, config))
+
+    def _sample_for_ubm(self, cepstra: Dataset) -> Dataset:
+        """Random rows with about as many frames as EM will see, so that the others' features need not be stored."""
+        settings = self.config.ubm
+        mixtures = MAX_AUTO_MIXTURES if settings.mixtures == "auto" else settings.mixtures
+        candidates = np.flatnonzero(self.role.learns_from(cepstra.rows) & cepstra.rows.ok)
+        shuffled = np.random.default_rng(self.config.seed).permutation(candidates)
+        frames_before = np.cumsum(cepstra.count[shuffled]) - cepstra.count[shuffled]
+        n_wanted = _SAMPLE_SURPLUS * mixtures * max(settings.frames_per_mixture, AUTO_FRAMES_PER_MIXTURE)
+        return cepstra.subset(np.isin(np.arange(len(cepstra)), shuffled[frames_before < n_wanted]))
 
     def _embedded(self, name: str, data: Dataset) -> Dataset:
         """Audio or frames, after one embedding and all that it needs."""
         takes = EMBEDDINGS[name].source
         before: Chain = ()
-        if takes is Source.UBM_STATISTICS:
+        if takes is Source.UBM_STATISTICS and self.is_branch and _holds_cepstra(data):
+            before = self.chain_with_ubm(self.features(self._sample_for_ubm(data)))
+        elif takes is Source.UBM_STATISTICS:
             data = self.features(data)
             before = self.chain_with_ubm(data)
         elif takes is Source.CEPSTRA:
@@ -125,16 +146,29 @@ class Stages:
             return self.features(data)
         if data.is_audio:
             _check_sizes(config)
-        if len(config.embedding) == 1:
+        if len(config.embedding) == 1 and not has_companions(config):
             return self._embedded(config.embedding[0], data)
         shared = data if embeds_from(Source.WAVEFORM, config) else self.advance(data, mfcc_steps(data, config))
-        embedded = [self._embedded(name, shared) for name in config.embedding]
+        views = views_of(config, shared.rows) if _holds_cepstra(shared) else [View(n, config) for n in config.embedding]
+        for_branches = replace(self, is_branch=has_companions(config))
+        embedded = [
+            replace(for_branches, config=view.config, role=view.role)._embedded(view.embedding, shared)
+            for view in views
+        ]
+        if len(views) == 1:
+            return embedded[0]
+        if views[-1].role is Role.TELEPHONE and isinstance(mfcc := shared.steps[0], Mfcc):
+            embedded.append(self.advance(shared, (mfcc, Bandwidth(MelBands.of(mfcc)))))
         branches = tuple(one.steps[len(shared.steps) :] for one in embedded)
         if shared.is_audio and len({audio_format_of(branch) for branch in branches}) > 1:
             names = " and ".join(config.embedding)
             raise UsageError(f"{names} take audio at different rates or with different channels; make mfcc agree")
         steps = (*shared.steps, Branches(branches, widths=tuple(one.width for one in embedded)))
         return self._cached_dataset(shared, steps, lambda _: _side_by_side(embedded))
+
+
+def _holds_cepstra(data: Dataset) -> bool:
+    return len(data.steps) == 1 and isinstance(data.steps[0], Mfcc)
 
 
 def _side_by_side(datasets: Sequence[Dataset]) -> Iterator[Part]:

@@ -12,6 +12,7 @@ from acoustic_plda.corpora.manifest import Manifest, index_names
 from acoustic_plda.levels import Extracted, Frames, Level, Vectors
 from acoustic_plda.models.classifier import Classifier
 from acoustic_plda.models.engine import Engine
+from acoustic_plda.pipeline.chain.band_switch import BandSwitch
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
 from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
 from acoustic_plda.pipeline.chain.frame_level import FrameClassifier
@@ -23,6 +24,7 @@ from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import stop_at_failure
 from acoustic_plda.pipeline.training.back_end import train_back_end
 from acoustic_plda.pipeline.training.checks import count_classes, note_degeneracy, warn_of_odd_classes
+from acoustic_plda.pipeline.training.companions import Role
 from acoustic_plda.pipeline.training.held_out import Tuning
 from acoustic_plda.pipeline.training.leakage import chain_has_seen_labels, learns_from_labels, reembedder
 from acoustic_plda.pipeline.training.settings import holds_out, on_frames
@@ -32,24 +34,39 @@ from acoustic_plda.pipeline.training.validation import Findings, default_finding
 log = logging.getLogger(__name__)
 
 
-def _fused_part(data: TrainingSet, config: Config, tuning: Tuning) -> FusedPart:
+def _training_set(data: Dataset, role: Role, engine: Engine) -> TrainingSet:
+    class_names, class_ids = index_names(data.rows.label)
+    own = role.learns_from(data.rows)
+    if not own.all():
+        data, class_ids = data[own], class_ids[own]
+    return data.training_set(class_names, class_ids, engine)
+
+
+def _fused_part(data: Dataset, config: Config, tuning: Tuning, engine: Engine) -> FusedPart:
     columns = tuning.columns
-    own = data.after(lambda vectors: vectors[:, columns])
+    own = _training_set(data, tuning.role, engine).after(lambda vectors: vectors[:, columns])
     steps, classifier = train_back_end(own, tuning.applied_to(config))
-    return FusedPart(start=columns.start, stop=columns.stop, steps=steps, classifier=classifier, weight=tuning.weight)
+    return FusedPart(columns.start, columns.stop, steps, classifier, weight=tuning.weight, floor=tuning.floor)
+
+
+def _fusion(data: Dataset, config: Config, findings: Findings, engine: Engine) -> Classifier[Vectors]:
+    fusion = Fusion(tuple(_fused_part(data, config, tuning, engine) for tuning in findings.tunings))
+    if not findings.switch:
+        return fusion
+    switch = BandSwitch(fusion=fusion, counts=np.empty((0, 2)), **findings.switch._asdict())
+    return switch.counting(_training_set(data, Role.MAIN, engine).originals, fusion.n_classes)
 
 
 def fit_classifier(data: Dataset, config: Config, findings: Findings, engine: Engine) -> Model:
     """The projections and the classifier for vectors or frames that are all usable. The chain starts at that data."""
-    class_names, class_ids = index_names(data.rows.label)
-    training_set = data.training_set(class_names, class_ids, engine)
+    training_set = _training_set(data, Role.MAIN, engine)
     kind, tuned = CLASSIFIERS[config.classifier], findings.tunings[0].applied_to(config)
     steps: Chain = ()
     classifier: Classifier[Frames] | Classifier[Vectors]
     if data.level is Level.FRAMES:
         classifier = FrameClassifier(kind.train(training_set, tuned))
     elif len(findings.tunings) > 1:
-        classifier = Fusion(tuple(_fused_part(training_set, config, tuning) for tuning in findings.tunings))
+        classifier = _fusion(data, config, findings, engine)
     else:
         if findings.tunings[0].rescale:
             log.info("the columns differ in scale, so each is divided by its deviation within classes")
@@ -62,10 +79,12 @@ def fit_classifier(data: Dataset, config: Config, findings: Findings, engine: En
         steps=steps,
         config={},
         classifier=cast(Classifier[Extracted], classifier),  # the chain gives it the level that it takes
-        classes=class_names,
+        classes=tuple(training_set.class_names),
         calibration=findings.calibration,
         estimate=findings.estimate,
         strangers=findings.strangers,
+        known=findings.known,
+        profile=findings.profile,
         seen=remember(None, apply_steps(steps, sample), len(originals)),
     )
 

@@ -11,6 +11,7 @@ from acoustic_plda.models.calibration import fit_weights
 from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
 from acoustic_plda.pipeline.chain.model import OutsideVectors
 from acoustic_plda.pipeline.data.dataset import Dataset
+from acoustic_plda.pipeline.training.companions import Branch
 from acoustic_plda.pipeline.training.held_out import HeldOut, Tuning
 from acoustic_plda.pipeline.training.settings import has_auto_shrinkage
 
@@ -37,16 +38,18 @@ def scale_ratio(data: Dataset, config: Config) -> float:
     return 1 if have_one_length or not len(deviations) else float(deviations.max() / deviations.min())
 
 
-def tune(held_out: HeldOut, columns: slice, ratio_of_scales: float) -> tuple[Tuning, Array]:
+def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float) -> tuple[Tuning, Array]:
     """The choices for one embedding, and the held-out scores that they give."""
-    scores = cache(lambda shrinkage, rescale: held_out.scores(Tuning(columns, shrinkage, rescale)))
-    n_tests = len(held_out.tests)
+    columns, role = branch
+    scores = cache(lambda shrinkage, rescale: held_out.scores(Tuning(columns, shrinkage, rescale, role=role)))
+    own = role.learns_from(held_out.rows)[held_out.tests]
+    n_tests = int(own.sum())
     loss_of_guessing = n_tests * np.log(len(held_out.class_names))
 
     @cache
     def loss(shrinkage: float, rescale: bool) -> float:
         """The cross-entropy of the calibrated scores, summed over the tests."""
-        return n_tests * fit_weights(scores(shrinkage, rescale)[:, :, None], held_out.test_class_ids).loss
+        return n_tests * fit_weights(scores(shrinkage, rescale)[own, :, None], held_out.test_class_ids[own]).loss
 
     def best_shrinkage(rescale: bool) -> float:
         if not has_auto_shrinkage(held_out.config):
@@ -62,7 +65,7 @@ def tune(held_out: HeldOut, columns: slice, ratio_of_scales: float) -> tuple[Tun
     if has_auto_shrinkage(held_out.config) and held_out.folds.held_out in ("files", "segments"):
         # New sessions differ more than these do, and need more.
         shrinkage = SHRINKAGES[min(SHRINKAGES.index(shrinkage) + 1, len(SHRINKAGES) - 1)]
-    return Tuning(columns, shrinkage, rescale), scores(shrinkage, rescale)
+    return Tuning(columns, shrinkage, rescale, role=role), scores(shrinkage, rescale)
 
 
 def _search(loss: Callable[[float], float], loss_of_guessing: float) -> float:

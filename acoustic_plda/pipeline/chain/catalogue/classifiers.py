@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.errors import DataError, UsageError
 from acoustic_plda.levels import Vectors
+from acoustic_plda.models.blocks import Block
 from acoustic_plda.models.class_gmms import ClassGmms
 from acoustic_plda.models.classifier import Classifier, Criterion
-from acoustic_plda.models.engine import SERIAL
+from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.plda import dense
 from acoustic_plda.models.plda.classifier import PldaClassifier
@@ -20,6 +21,8 @@ from acoustic_plda.models.plda.criteria import CRITERIA
 from acoustic_plda.models.plda.local import LocalPlda, Region, train_local_plda
 from acoustic_plda.models.plda.mixture import MixturePlda
 from acoustic_plda.models.plda.mixture_training import train_mixture_plda
+from acoustic_plda.models.plda.pooling import ShrunkToPooled, Trainer, shrunk_to_pooled
+from acoustic_plda.models.statistics import ClassStatistics
 from acoustic_plda.models.svm import Svm, train_svm
 from acoustic_plda.pipeline.chain.catalogue.fitting import fit_gmm, fit_plda
 from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
@@ -37,6 +40,7 @@ class ClassifierKind:
 
     One that ``is_plda`` is trained under the config's ``plda`` keys, and needs a class with two or more inputs.
     One that is ``frames_only`` is trained on frames whatever the config's embedding.
+    One that ``takes_companions`` gives likelihood ratios, and enrols vectors that it was not trained on.
     ``slow_imports`` are modules that it loads on first use, which a run that times it loads beforehand.
     """
 
@@ -45,6 +49,7 @@ class ClassifierKind:
     stored_types: Types
     is_plda: bool = False
     frames_only: bool = False
+    takes_companions: bool = False
     slow_imports: tuple[str, ...] = ()
 
 
@@ -77,36 +82,59 @@ def _check_memory_for_models(count: int, data: TrainingSet) -> None:
     check_memory(needed, f"{count} PLDA models of {data.width} dimensions", "use fewer")
 
 
-def _local_plda(data: TrainingSet, config: Config) -> LocalPlda:
-    settings = config.local_plda
-    _check_memory_for_models(settings.n_regions, data)
-    empty = train_local_plda(
-        data.blocks,
-        data.statistics,
-        partial(fit_plda, config=config, engine=data.engine),
-        n_regions=settings.n_regions,
-        subspace_dim=settings.subspace_dim,
-        by_class=settings.cluster_by == "class",
-        smoothing=config.plda.smoothing,
-        seed=config.seed,
-        engine=data.engine,
-    )
+def _towards_pooled(data: TrainingSet, config: Config, train_parts: Trainer, share: float | str) -> Classifier[Vectors]:
+    def train_pooled(_: Sequence[Block], statistics: ClassStatistics) -> PldaClassifier:
+        return PldaClassifier.of(fit_plda(statistics, config, SERIAL), smoothing=config.plda.smoothing)
+
+    empty = shrunk_to_pooled(data.blocks, data.statistics, train_parts, train_pooled, share)
     return empty.enroll(data.originals, data.n_classes, data.engine)
 
 
-def _mixture_plda(data: TrainingSet, config: Config) -> MixturePlda:
-    _check_memory_for_models(config.mixture_plda.n_components, data)
-    empty, _ = train_mixture_plda(
-        data.blocks,
-        data.statistics,
-        partial(fit_plda, config=config, engine=data.engine, iterations=0, shrinkage=0),
-        n_components=config.mixture_plda.n_components,
-        iterations=config.plda.iterations,
-        shrinkage=float(config.plda.shrinkage),
-        seed=config.seed,
-        engine=data.engine,
-    )
-    return empty.smoothed(config.plda.smoothing).enroll(data.originals, data.n_classes, data.engine)
+def _engine_for(blocks: Sequence[Block], data: TrainingSet) -> Engine:
+    """A model that is only tried, on a sample in memory, is not worth sending away or resuming."""
+    return data.engine if blocks is data.blocks else SERIAL
+
+
+def _local_plda(data: TrainingSet, config: Config) -> Classifier[Vectors]:
+    settings = config.local_plda
+    _check_memory_for_models(settings.n_regions, data)
+
+    def train(blocks: Sequence[Block], statistics: ClassStatistics) -> LocalPlda:
+        engine = _engine_for(blocks, data)
+        return train_local_plda(
+            blocks,
+            statistics,
+            partial(fit_plda, config=config, engine=engine),
+            n_regions=settings.n_regions,
+            subspace_dim=settings.subspace_dim,
+            by_class=settings.cluster_by == "class",
+            smoothing=config.plda.smoothing,
+            seed=config.seed,
+            engine=engine,
+        )
+
+    return _towards_pooled(data, config, train, settings.pooling if settings.n_regions > 1 else 0)
+
+
+def _mixture_plda(data: TrainingSet, config: Config) -> Classifier[Vectors]:
+    settings = config.mixture_plda
+    _check_memory_for_models(settings.n_components, data)
+
+    def train(blocks: Sequence[Block], statistics: ClassStatistics) -> MixturePlda:
+        engine = _engine_for(blocks, data)
+        empty, _ = train_mixture_plda(
+            blocks,
+            statistics,
+            partial(fit_plda, config=config, engine=engine, iterations=0, shrinkage=0),
+            n_components=settings.n_components,
+            iterations=config.plda.iterations,
+            shrinkage=float(config.plda.shrinkage),
+            seed=config.seed,
+            engine=engine,
+        )
+        return empty.smoothed(config.plda.smoothing)
+
+    return _towards_pooled(data, config, train, settings.pooling if settings.n_components > 1 else 0)
 
 
 def _svm(data: TrainingSet, config: Config) -> Svm:
@@ -137,20 +165,22 @@ def _class_gmms(data: TrainingSet, config: Config) -> ClassGmms:
 
 
 CLASSIFIERS: dict[str, ClassifierKind] = {
-    "plda": ClassifierKind(train=_plda, criteria=CRITERIA, stored_types={"plda": PldaClassifier}, is_plda=True),
+    "plda": ClassifierKind(
+        train=_plda, criteria=CRITERIA, stored_types={"plda": PldaClassifier}, is_plda=True, takes_companions=True
+    ),
     "local-plda": ClassifierKind(
         train=_local_plda,
         criteria=LocalPlda.criteria,
-        stored_types={"local_plda": LocalPlda, "region": Region},
+        stored_types={"local_plda": LocalPlda, "region": Region, "shrunk_to_pooled": ShrunkToPooled},
         is_plda=True,
-        slow_imports=("sklearn.cluster",),
+        slow_imports=("sklearn.cluster", "scipy.optimize"),
     ),
     "mixture-plda": ClassifierKind(
         train=_mixture_plda,
         criteria=MixturePlda.criteria,
         stored_types={"mixture_plda": MixturePlda},
         is_plda=True,
-        slow_imports=("sklearn.cluster",),
+        slow_imports=("sklearn.cluster", "scipy.optimize"),
     ),
     "dense-plda": ClassifierKind(
         train=_dense_plda, criteria=CRITERIA, stored_types={"dense_plda": dense.DensePlda}, is_plda=True

@@ -15,6 +15,7 @@ from acoustic_plda.frontend.pooled import Pooled
 from acoustic_plda.levels import Frames, Level
 from acoustic_plda.models.embeddings.ivector import IvectorExtractor
 from acoustic_plda.models.embeddings.ivector_training import train_ivector
+from acoustic_plda.models.embeddings.principal_axes import train_principal_axes
 from acoustic_plda.models.embeddings.supervector import Supervector
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.models.gmm import Gmm
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from acoustic_plda.config.schema import Config
 
 _MIN_AUTO_RANK, _MAX_AUTO_RANK = 10, 200
+_MAX_AUTO_AXES = 300  # which cost far less
 _RECORDINGS_PER_RANK = 4
 _IVECTOR_BLOCK_ROWS = 512
 _BLANK_FRAMES = 256  # as many as frames.concatenate may join
@@ -88,10 +90,15 @@ def _train_ivector(statistics: Recordings, config: Config, engine: Engine) -> Iv
     rank = settings.rank or mixtures * frame_size
     if rank == "auto":
         supported = max(_MIN_AUTO_RANK, statistics.n_items // _RECORDINGS_PER_RANK)
-        rank = min(_MAX_AUTO_RANK, mixtures * frame_size, supported)
+        rank = min(_MAX_AUTO_AXES if settings.solver == "pca" else _MAX_AUTO_RANK, mixtures * frame_size, supported)
         _check_rank(int(rank), settings.solver, mixtures, frame_size)
+    blocks = statistics.blocks(max_rows=_IVECTOR_BLOCK_ROWS)
+    if settings.solver == "pca":
+        return train_principal_axes(
+            blocks, mixtures=mixtures, rank=int(rank), iterations=settings.iterations, seed=config.seed, engine=engine
+        )
     return train_ivector(
-        statistics.blocks(max_rows=_IVECTOR_BLOCK_ROWS),
+        blocks,
         mixtures=mixtures,
         rank=int(rank),
         iterations=settings.iterations,

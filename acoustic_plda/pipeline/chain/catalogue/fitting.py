@@ -17,14 +17,14 @@ from acoustic_plda.pipeline.engines.memory import check_memory
 if TYPE_CHECKING:
     from acoustic_plda.config.schema import Config, MixtureSettings
 
-_MAX_AUTO_MIXTURES = 64
-_AUTO_FRAMES_PER_MIXTURE = 500
+MAX_AUTO_MIXTURES = 64
+AUTO_FRAMES_PER_MIXTURE = 500
 
 
 def fit_gmm(frames: Recordings, settings: MixtureSettings, engine: Engine) -> Gmm:
     if settings.mixtures == "auto":  # the largest power of two that the frames can fill
-        affordable = max(1, frames.n_items // _AUTO_FRAMES_PER_MIXTURE)
-        mixtures = min(_MAX_AUTO_MIXTURES, 2 ** int(math.log2(affordable)))
+        affordable = max(1, frames.n_items // AUTO_FRAMES_PER_MIXTURE)
+        mixtures = min(MAX_AUTO_MIXTURES, 2 ** int(math.log2(affordable)))
     else:
         mixtures = settings.mixtures
     check_memory(mixtures * (16 * CHUNK + 100 * frames.width), f"a GMM of {mixtures} mixtures", "use fewer")

@@ -1,0 +1,37 @@
+"""aplda adapt: move a model to a new domain, from data without labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.errors import UsageError, match_word
+from acoustic_plda.pipeline.chain.storage import save_model
+from acoustic_plda.pipeline.data.inputs import canonical, choose_split
+from acoustic_plda.pipeline.inference import adaptation
+from acoustic_plda.pipeline.inference.adaptation import Method
+from acoustic_plda.pipeline.inference.enrolment import with_stale_findings
+from acoustic_plda.pipeline.inference.scoring import Scorer
+
+_DESCRIPTIONS = {
+    Method.CLASSES: "taking them to be mostly of the model's classes",
+    Method.DOMAIN: "taking them to be of other classes",
+    Method.KALDI: "as Kaldi's ivector-adapt-plda does",
+}
+
+
+def adapt(job: Job, path: Path, data: Sequence[str], output: Path, *, method: str, split: str | None) -> Summary:
+    try:
+        asked = Method(match_word(method, list(Method)))
+    except ValueError as error:
+        raise UsageError(f"--method is {method!r}; {error}") from None
+    summary = Summary()
+    with job.claim(output, [path, *data]):
+        scorer = Scorer.open(path, criteria=())
+        dataset = canonical(choose_split(job.open_data(data, labels="none", model=scorer.model), split, "all"))
+        prepared = job.prepare(scorer, dataset, summary)
+        model, used = adaptation.adapt(scorer.model, prepared, asked)
+        model = replace(with_stale_findings(model), inputs=model.inputs | {"model": scorer.fingerprint})
+        summary.facts |= {"output": str(output), "model": save_model(output, model), "method": str(used)}
+    summary.lines.append(f"{output}: adapted to {len(prepared.rows)} inputs, {_DESCRIPTIONS[used]}")
+    return summary

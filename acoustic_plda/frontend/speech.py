@@ -1,0 +1,143 @@
+"""Frames of speech that change little with pauses, noise and the microphone (docs/mathematics.md)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from acoustic_plda.arrays import MAX_EAGER_ROWS, Array, Matrix, slices
+from acoustic_plda.frontend.bands import MelBands
+from acoustic_plda.frontend.frames import delta
+from acoustic_plda.frontend.mfcc import LOG_FLOOR, dct_basis
+from acoustic_plda.frontend.spool import Spool
+from acoustic_plda.levels import Frames, Level
+
+SPEECH_HZ = (150, 3800)  # where its level is measured
+TELEPHONE_HZ = (100, 3800)  # a line weakens the lowest of this, but much can still be heard
+DEFAULT_DROP_DB = 25.0
+_SHARE_OF_RANGE = 0.45  # speech lies at least this far from the quiet frames towards the loud ones
+_MAX_GAP_SECONDS = 0.2  # a shorter pause is a stop or a weak consonant, and is kept
+_SPAN = 3000  # frames that share one estimate of the noise
+_QUIET_SHARE = 0.2  # of a band's frames, whose mean is its noise
+_MIN_KEPT_SHARE = 0.1  # of a band's power, after its noise is subtracted
+
+
+class Activity(NamedTuple):
+    """A mask of the frames that ``is_speech``, and the dB from the recording's quiet frames to its loud ones."""
+
+    is_speech: Array
+    range_db: float
+
+
+def level_weights(bands: MelBands) -> Array:
+    """(bands,), whose product with a frame's power is its power where speech is, without the pre-emphasis."""
+    inside = (bands.hz > SPEECH_HZ[0]) & (bands.hz < SPEECH_HZ[1])
+    return (inside if inside.any() else ~inside) / bands.emphasis
+
+
+def find_activity(powers: Array, frames_per_second: float, drop_db: float = DEFAULT_DROP_DB) -> Activity:
+    """From the (frames,) ``powers``. No frame more than ``drop_db`` under the loud ones is speech, but in a gap."""
+    levels = 10 * np.log10(powers + LOG_FLOOR)
+    ordered = np.sort(levels)
+    quiet, loud = ordered[len(levels) // 10], ordered[-1 - len(levels) // 50]  # the loudest frame may be a click
+    is_speech = levels >= max(quiet + _SHARE_OF_RANGE * (loud - quiet), loud - drop_db)
+    found = np.flatnonzero(is_speech)
+    steps = np.diff(found)
+    is_speech[found[0] : found[-1]] |= np.repeat(steps <= _MAX_GAP_SECONDS * frames_per_second, steps)
+    return Activity(is_speech, float(loud - quiet))
+
+
+@dataclass(frozen=True, eq=False)
+class Speech:
+    """The step from MFCCs to the cepstra of the speech alone.
+
+    It subtracts ``noise_subtraction`` times each band's noise, and raises the power to ``compression``, or takes its
+    log if that is 0. It then removes the recording's level, and the share ``equalisation`` of its average spectrum.
+    A frame has ``coefficients`` cepstra of the bands from ``low_hz`` to ``high_hz``, and ``deltas`` orders of deltas.
+    The first ``centred`` values have their mean subtracted.
+    """
+
+    bands: MelBands
+    drop_db: float
+    low_hz: float
+    high_hz: float
+    noise_subtraction: float
+    compression: float
+    equalisation: float
+    coefficients: int
+    deltas: int
+    centred: int
+
+    name = "speech"
+    takes = gives = Level.FRAMES
+
+    @cached_property
+    def _level_weights(self) -> Array:
+        return level_weights(self.bands)
+
+    @cached_property
+    def _used(self) -> slice:
+        return self.bands.between(self.low_hz, self.high_hz)
+
+    @cached_property
+    def _dct(self) -> Array:
+        return dct_basis(self._used.stop - self._used.start, self.coefficients)
+
+    def apply(self, batch: Frames) -> Frames:
+        return Frames(
+            [self._of_short(frames[:]) if len(frames) <= _SPAN else self._of_long(frames) for frames in batch]
+        )
+
+    def _is_speech(self, powers: Array) -> Array:
+        return find_activity(powers, self.bands.frames_per_second, self.drop_db).is_speech
+
+    def _of_short(self, frames: Array) -> Array:
+        power = self.bands.power(frames)
+        return self._features(power, self._is_speech(power @ self._level_weights))
+
+    def _of_long(self, frames: Matrix) -> Matrix:
+        """What is speech is judged against the whole recording. The noise and the level may change along it."""
+        runs = slices(len(frames), MAX_EAGER_ROWS)
+        is_speech = self._is_speech(
+            np.concatenate([self.bands.power(frames[run]) @ self._level_weights for run in runs])
+        )
+        spool = Spool(self.coefficients * (1 + self.deltas))
+        for span in _even_spans(len(frames)):
+            if is_speech[span].any():
+                spool.append(self._features(self.bands.power(frames[span]), is_speech[span]))
+        return spool.matrix()
+
+    def _features(self, power: Array, is_speech: Array) -> Array:
+        power = power[:, self._used]
+        if self.noise_subtraction:
+            n_quiet = math.ceil(_QUIET_SHARE * len(power))
+            noise = np.sort(power.T, axis=1)[:, :n_quiet].mean(axis=1)
+            power = np.maximum(power - np.float32(self.noise_subtraction) * noise, np.float32(_MIN_KEPT_SHARE) * power)
+        parts = [self._normalised(np.log(power), is_speech) @ self._dct]
+        for _ in range(self.deltas):
+            parts.append(delta(parts[-1]))
+        features = np.concatenate(parts, axis=1)[is_speech]
+        if self.centred:
+            features[:, : self.centred] -= features[:, : self.centred].mean(axis=0)
+        return features
+
+    def _normalised(self, log_power: Array, is_speech: Array) -> Array:
+        """The compressed power, (frames, bands), with a mean of zero over the speech."""
+        averager = is_speech.astype(np.float32) / np.float32(is_speech.sum())
+        share = np.float32(self.equalisation)
+        if not self.compression:
+            spectrum = averager @ log_power
+            return log_power - (share * spectrum + (1 - share) * spectrum.mean())
+        exponent = np.float32(self.compression)
+        compressed = np.exp(exponent * log_power)
+        spectrum = averager @ compressed
+        gains = spectrum**-share
+        gains /= (gains * spectrum).mean()
+        return compressed * (gains / exponent) - 1 / exponent  # which tends to the log as the exponent falls
+
+
+def _even_spans(n_frames: int) -> Iterator[slice]:
+    return slices(n_frames, math.ceil(n_frames / math.ceil(n_frames / _SPAN)))

@@ -1,0 +1,50 @@
+"""How unlike the training vectors a vector is."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.levels import Vectors
+from acoustic_plda.models.linalg import whitener
+
+_MIN_SHRINKAGE = 0.05
+_MIN_VARIANCE = 1e-3  # of the median dimension's, for one that is constant in training
+_MAX_FULL_SIZE = 1024  # with more dimensions, their correlations are left out
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """One Gaussian. (x - ``mean``) * ``scale`` has unit variances, and ``whitening`` (D, D) decorrelates that."""
+
+    mean: Array
+    scale: Array
+    whitening: Array | None
+
+    @classmethod
+    def fit(cls, vectors: Vectors) -> Self:
+        (n_vectors, size), mean, variances = (
+            vectors.shape,
+            vectors.mean(axis=0, dtype=float),
+            vectors.var(axis=0, dtype=float),
+        )
+        varying = variances > 1e-14 * mean**2 + 1e-300
+        typical = np.median(variances[varying]) if varying.any() else 1
+        n_changes = np.count_nonzero(vectors != np.median(vectors, axis=0), axis=0)
+        is_sparse = ~varying | (n_changes < n_vectors / 2)  # as after a rectifier; its variance says little
+        scale = (
+            np.where(is_sparse, np.maximum(variances, typical * np.where(varying, 1, _MIN_VARIANCE)), variances) ** -0.5
+        )
+        if size > _MAX_FULL_SIZE:
+            return cls(mean, scale, None)
+        standardised = (vectors - mean) * scale
+        shrinkage = max(size / (size + n_vectors), _MIN_SHRINKAGE)
+        correlations = (1 - shrinkage) * standardised.T @ standardised / n_vectors + shrinkage * np.eye(size)
+        return cls(mean, scale, whitener(correlations).astype(np.float32))
+
+    def of(self, vectors: Vectors) -> Array:
+        """(N,): the log of the squared Mahalanobis distance, for each dimension."""
+        standardised = (vectors - self.mean) * self.scale
+        whitened = standardised if self.whitening is None else standardised @ self.whitening
+        return np.log(np.vecdot(whitened, whitened) / len(self.mean) + 1e-12)
