@@ -5,4 +5,4 @@ mfcc: {sample_rate: 32000, adapt_rate: true, adapt_band: true, window_ms: 32, sh
   remove_offset: true, measure_quality: true}
 projections: [diagonal_wccn, wccn, length_norm]
 wccn: {shrinkage: auto}
-plda: {shrinkage: 0.99}
+plda: {shrinkage: 0.99, smoothing: 0.1}

@@ -17,3 +17,4 @@ ivector: {rank: auto, solver: pca, iterations: 3, minimum_divergence: true}
 companions: [telephone, device]
 projections: [wccn, length_norm]
 wccn: {shrinkage: auto}
+plda: {smoothing: 0.1}

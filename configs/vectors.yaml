@@ -4,5 +4,5 @@ plda:
   init: data  # at full rank this start is an unbiased estimate of both covariances, and needs no EM
   iterations: 0
   shrinkage: auto
-  smoothing: 0.1
+  smoothing: auto
 validation: {estimate: true, calibrate: true, rescale: true}

@@ -94,7 +94,7 @@ def _as_kaldi_chain(steps: Chain, plda_size: int, path: Path) -> _KaldiChain:
 
 
 def _export_model(job: Job, path: Path, folder: Path, text: bool) -> Summary:
-    model, _ = load_model(path)
+    model = load_model(path)[0].main_branch()
     classifier: object = model.classifier
     normalises_inside = isinstance(classifier, LengthNormalisedPlda)
     plda = classifier.plda if isinstance(classifier, LengthNormalisedPlda) else classifier

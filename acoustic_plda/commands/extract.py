@@ -72,7 +72,7 @@ def _supervectors(request: Request, data: Dataset) -> Model:
 
 
 def _latent(request: Request, data: Dataset) -> Model:
-    model = request.earlier_model(data)
+    model = request.earlier_model(data).main_branch()
     classifier: object = model.classifier
     plda = classifier.classifier if isinstance(classifier, FrameClassifier) else classifier
     if not isinstance(plda, PldaClassifier) or not plda.latent.size:
@@ -113,7 +113,7 @@ def extract(request: Request, subcommand: str) -> Summary:
             chain = replace(chain, inputs=chain.inputs | {"data": data.fingerprint})
         if job.incremental:
             require_audio(data)
-            update_extracted(job, data, chain, output, options, summary)
+            update_extracted(job, data, chain, output, request.choice.named_settings(), summary)
             result = load_dataset(output)
         else:
             result = save_extracted(output, chain, extracted_parts(data, chain.steps, output, job.workers, options))

@@ -170,6 +170,8 @@ def _score_listed(
     An enrolment name is a class if there is one, and otherwise the id of a recording in --enroll or in DATA.
     """
     needed_ids = (set(trials.enroll_names) - set(scorer.model.classes)) | set(trials.test_names)
+    if set(scorer.model.classes).isdisjoint(trials.enroll_names):  # all trials are of pairs of recordings
+        scorer = replace(scorer, model=scorer.model.with_only(()))
     needed = data[np.array([name in needed_ids for name in data.rows.id])]
     tests = prepare(scorer.model, scorer.name, needed, job.workers, job.options)
     sources = [tests] if enrolment is None else [enrolment, tests]

@@ -54,8 +54,12 @@ def flatten(tree: Any, source: str, prefix: str = "") -> Settings:
 
 
 def overlaid(base: Settings, changes: Settings) -> Settings:
-    """``base`` with the ``changes``. Where they lower the sample rate under the base's top band edge, that follows."""
+    """``base`` with the ``changes``. A size or an edge that a change leaves no room for follows it down."""
     settings = base | changes
+    for limit, size in (("mfcc.mel_bands", "mfcc.coefficients"), ("mfcc.coefficients", "frames.coefficients")):
+        with suppress(TypeError, ValueError, ArithmeticError):
+            if size not in changes and int(base.get(size, "")) > int(settings.get(limit, "")):
+                settings[size] = settings[limit]
     if "mfcc.sample_rate" in changes and "mfcc.high_hz" not in changes:
         with suppress(TypeError, ValueError, ArithmeticError):  # there is no edge, or the schema will name the fault
             edge, rate = float(base.get("mfcc.high_hz", "")), float(changes["mfcc.sample_rate"])

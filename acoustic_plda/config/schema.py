@@ -181,7 +181,11 @@ class PldaSettings(Section):
         "Share of the within-class covariance replaced by a multiple of the identity; "
         "`auto` is chosen on held-out training data.",
     )
-    smoothing: Share = key(0.0, "The same for the between-class covariance, which makes room for new classes.")
+    smoothing: Share | Auto = key(
+        0.0,
+        "The same for the between-class covariance, which makes room for new classes; "
+        "`auto` is chosen on classes that are held out. Where both are near 1, PLDA scores as the cosine does.",
+    )
     cmax: Size = key(10, "Pairs that vote under CmaxCond and CmaxJoint (C).")
     keep_vectors: bool = key(True, "Store the enrolled vectors, which the Arith and Cmax criteria need.")
 

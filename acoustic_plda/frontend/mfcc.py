@@ -17,7 +17,8 @@ from acoustic_plda.frontend.waveform import AudioFormat
 from acoustic_plda.levels import Extracted, Frames, Level, Waveform, Waveforms
 
 LOG_FLOOR = 1e-8  # about the power that 16-bit rounding leaves in a band
-_FRAMES_AT_ONCE = 160  # whose spectra stay in cache
+_FRAMES_AT_ONCE = 320  # whose spectra stay in cache
+_BANDS_AT_ONCE = 16
 
 
 def mel_bank(*, sample_rate: int, window: int, bands: int, low_hz: float, high_hz: float) -> Array:
@@ -84,9 +85,18 @@ class Mfcc:
         return (0.54 - 0.46 * np.cos(2 * np.pi * np.arange(self.window) / self.window)).astype(np.float32)
 
     @cached_property
-    def _interleaved_bank(self) -> Array:
-        """(2 x bins, bands). Each bin's row is there twice, so one product also adds the real and imaginary powers."""
-        return np.repeat(self.bank.T, 2, axis=0) * np.float32(self.window)  # the factor undoes the FFT's norm
+    def _bank_pieces(self) -> list[tuple[slice, slice, Array]]:
+        """Groups of bands, the values of a spectrum that they cover, and their weights: the rest of the bank is zero.
+
+        Each bin's row is there twice, so that one product also adds the real and the imaginary powers.
+        """
+        weights = np.repeat(self.bank.T, 2, axis=0) * np.float32(self.window)  # the factor undoes the FFT's norm
+        pieces = []
+        for bands in slices(self.n_bands, _BANDS_AT_ONCE):
+            used = np.flatnonzero(weights[:, bands].any(axis=1))
+            values = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
+            pieces.append((bands, values, weights[values, bands].copy()))
+        return pieces
 
     @cached_property
     def _dct(self) -> Array:
@@ -107,7 +117,9 @@ class Mfcc:
             if self.remove_offset:  # under a periodic Hamming window, a constant lies in the first two bins alone
                 spectrum[:, 2] += np.float32(0.23 / 0.54) * spectrum[:, 0]
                 spectrum[:, 0] = 0
-            np.matmul(np.square(spectrum, out=spectrum), self._interleaved_bank, out=power[rows])
+            np.square(spectrum, out=spectrum)
+            for bands, values, weights in self._bank_pieces:
+                np.matmul(spectrum[:, values], weights, out=power[rows, bands])
         np.maximum(power, LOG_FLOOR, out=power)
         return np.log(power, out=power) @ self._dct
 

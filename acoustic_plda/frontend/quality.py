@@ -45,7 +45,7 @@ def measure_quality(bands: MelBands, recordings: Frames, clipped: Array) -> Arra
 
 @dataclass(frozen=True, eq=False)
 class Bandwidth:
-    """The step that gives each recording one value, its bandwidth in Hz, for a classifier that depends on it."""
+    """The step that gives each recording one value, 1 if it is narrow-band and 0 if not,"""
 
     bands: MelBands
 
@@ -55,7 +55,7 @@ class Bandwidth:
 
     def apply(self, batch: Frames) -> Vectors:
         totals = (np.sum([p.sum(axis=0) for p in _thinned_power(self.bands, frames)], axis=0) for frames in batch)
-        return np.array([[_bandwidth_hz(self.bands, total)] for total in totals], np.float32)
+        return np.array([[_bandwidth_hz(self.bands, total) < NARROW_HZ] for total in totals], np.float32)
 
 
 class ClipCounter:

@@ -20,7 +20,8 @@ TELEPHONE_HZ = (100, 3800)  # a line weakens the lowest of this, but much can st
 DEFAULT_DROP_DB = 25.0
 _SHARE_OF_RANGE = 0.45  # speech lies at least this far from the quiet frames towards the loud ones
 _MAX_GAP_SECONDS = 0.2  # a shorter pause is a stop or a weak consonant, and is kept
-_SPAN = 3000  # frames that share one estimate of the noise
+_SPAN = 3000  # frames that share one estimate of the noise, or of the average spectrum
+_NOISE_STRIDE = 2  # neighbouring frames overlap
 _QUIET_SHARE = 0.2  # of a band's frames, whose mean is its noise
 _MIN_KEPT_SHARE = 0.1  # of a band's power, after its noise is subtracted
 
@@ -52,24 +53,17 @@ def find_activity(powers: Array, frames_per_second: float, drop_db: float = DEFA
 
 @dataclass(frozen=True, eq=False)
 class Speech:
-    """The step from MFCCs to the cepstra of the speech alone.
+    """The step from MFCCs to the mel bands of the speech alone, with ``deltas`` orders of deltas beside them.
 
     It subtracts ``noise_subtraction`` times each band's noise, and raises the power to ``compression``, or takes its
-    log if that is 0. It then removes the recording's level, and the share ``equalisation`` of its average spectrum.
-    A frame has ``coefficients`` cepstra of the bands from ``low_hz`` to ``high_hz``, and ``deltas`` orders of deltas.
-    The first ``centred`` values have their mean subtracted.
+    log if that is 0.
     """
 
     bands: MelBands
     drop_db: float
-    low_hz: float
-    high_hz: float
     noise_subtraction: float
     compression: float
-    equalisation: float
-    coefficients: int
     deltas: int
-    centred: int
 
     name = "speech"
     takes = gives = Level.FRAMES
@@ -78,65 +72,88 @@ class Speech:
     def _level_weights(self) -> Array:
         return level_weights(self.bands)
 
-    @cached_property
-    def _used(self) -> slice:
-        return self.bands.between(self.low_hz, self.high_hz)
-
-    @cached_property
-    def _dct(self) -> Array:
-        return dct_basis(self._used.stop - self._used.start, self.coefficients)
-
     def apply(self, batch: Frames) -> Frames:
-        return Frames(
-            [self._of_short(frames[:]) if len(frames) <= _SPAN else self._of_long(frames) for frames in batch]
-        )
+        return Frames([self._of_short(own[:]) if len(own) <= _SPAN else self._of_long(own) for own in batch])
 
     def _is_speech(self, powers: Array) -> Array:
         return find_activity(powers, self.bands.frames_per_second, self.drop_db).is_speech
 
     def _of_short(self, frames: Array) -> Array:
         power = self.bands.power(frames)
-        return self._features(power, self._is_speech(power @ self._level_weights))
+        return self._compressed(power, self._is_speech(power @ self._level_weights))
 
     def _of_long(self, frames: Matrix) -> Matrix:
-        """What is speech is judged against the whole recording. The noise and the level may change along it."""
-        runs = slices(len(frames), MAX_EAGER_ROWS)
-        is_speech = self._is_speech(
-            np.concatenate([self.bands.power(frames[run]) @ self._level_weights for run in runs])
-        )
-        spool = Spool(self.coefficients * (1 + self.deltas))
+        """What is speech is judged against the whole recording. The noise may change along it."""
+        powers = [self.bands.power(frames[run]) @ self._level_weights for run in slices(len(frames), MAX_EAGER_ROWS)]
+        is_speech = self._is_speech(np.concatenate(powers))
+        spool = Spool(len(self.bands) * (1 + self.deltas))
         for span in _even_spans(len(frames)):
             if is_speech[span].any():
-                spool.append(self._features(self.bands.power(frames[span]), is_speech[span]))
+                spool.append(self._compressed(self.bands.power(frames[span]), is_speech[span]))
         return spool.matrix()
 
-    def _features(self, power: Array, is_speech: Array) -> Array:
-        power = power[:, self._used]
+    def _compressed(self, power: Array, is_speech: Array) -> Array:
         if self.noise_subtraction:
-            n_quiet = math.ceil(_QUIET_SHARE * len(power))
-            noise = np.sort(power.T, axis=1)[:, :n_quiet].mean(axis=1)
+            thinned = power[::_NOISE_STRIDE].T.copy()
+            thinned.sort(axis=1)
+            noise = thinned[:, : math.ceil(_QUIET_SHARE * thinned.shape[1])].mean(axis=1)
             power = np.maximum(power - np.float32(self.noise_subtraction) * noise, np.float32(_MIN_KEPT_SHARE) * power)
-        parts = [self._normalised(np.log(power), is_speech) @ self._dct]
+        parts = [np.log(power, out=power)]
+        if self.compression:
+            power *= np.float32(self.compression)
+            np.exp(power, out=power)
         for _ in range(self.deltas):
             parts.append(delta(parts[-1]))
-        features = np.concatenate(parts, axis=1)[is_speech]
-        if self.centred:
-            features[:, : self.centred] -= features[:, : self.centred].mean(axis=0)
-        return features
+        return np.concatenate(parts, axis=1)[is_speech]
 
-    def _normalised(self, log_power: Array, is_speech: Array) -> Array:
-        """The compressed power, (frames, bands), with a mean of zero over the speech."""
-        averager = is_speech.astype(np.float32) / np.float32(is_speech.sum())
-        share = np.float32(self.equalisation)
-        if not self.compression:
-            spectrum = averager @ log_power
-            return log_power - (share * spectrum + (1 - share) * spectrum.mean())
-        exponent = np.float32(self.compression)
-        compressed = np.exp(exponent * log_power)
-        spectrum = averager @ compressed
-        gains = spectrum**-share
-        gains /= (gains * spectrum).mean()
-        return compressed * (gains / exponent) - 1 / exponent  # which tends to the log as the exponent falls
+
+@dataclass(frozen=True, eq=False)
+class SpeechCepstra:
+    """The step from the frames of Speech, with so many bands, to the ``coefficients`` cepstra of some of those bands.
+
+    It removes the recording's level, and the share ``equalisation`` of its average spectrum. With ``centred``, it also
+    subtracts the cepstra's mean. The deltas stay beside them.
+    """
+
+    n_bands: int
+    first_band: int
+    stop_band: int
+    compression: float
+    equalisation: float
+    coefficients: int
+    centred: bool
+
+    name = "cepstra"
+    takes = gives = Level.FRAMES
+
+    @cached_property
+    def _dct(self) -> Array:
+        return dct_basis(self.stop_band - self.first_band, self.coefficients)
+
+    def apply(self, batch: Frames) -> Frames:
+        return Frames([self._of_recording(frames) for frames in batch])
+
+    def _of_recording(self, frames: Matrix) -> Matrix:
+        if len(frames) <= _SPAN:
+            return self._cepstra(frames[:])
+        spool = Spool(frames.shape[1] // self.n_bands * self.coefficients)
+        for span in _even_spans(len(frames)):
+            spool.append(self._cepstra(frames[span]))
+        return spool.matrix()
+
+    def _cepstra(self, frames: Array) -> Array:
+        used, share = slice(self.first_band, self.stop_band), np.float32(self.equalisation)
+        spectrum = np.full(len(frames), 1 / len(frames), np.float32) @ frames[:, used]
+        if self.compression:  # (gain x - 1) / exponent, which tends to the log as the exponent falls
+            gains = spectrum**-share
+            gains /= gains @ spectrum / len(gains) * np.float32(self.compression)
+            basis, offset = gains[:, None] * self._dct, self._dct.sum(axis=0) / np.float32(self.compression)
+        else:
+            basis, offset = self._dct, (share * spectrum + (1 - share) * spectrum.mean()) @ self._dct
+        by_order = frames.reshape(-1, self.n_bands)[:, used] @ basis
+        cepstra = by_order.reshape(len(frames), -1)
+        cepstra[:, : self.coefficients] -= spectrum @ basis if self.centred else offset
+        return cepstra
 
 
 def _even_spans(n_frames: int) -> Iterator[slice]:

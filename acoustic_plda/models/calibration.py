@@ -4,7 +4,7 @@
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,11 @@ class Calibration:
     stale: bool = False
     trial_threshold: float | None = None
     narrow_share: float | None = None
+    pair_line: tuple[float, float] | None = None
+
+    def for_new_classes(self) -> "Calibration":
+        """With the slope and offset of ``pair_line``, which was fitted on classes that the PLDA had not seen."""
+        return replace(self, slope=self.pair_line[0], offset=self.pair_line[1]) if self.pair_line else self
 
     def probabilities(self, scores: Array, trust: Array | None = None) -> Array:
         """(inputs, classes), with rows that sum to 1. ``trust`` (inputs,) scales the sharpness."""
@@ -135,7 +140,7 @@ def fit_penalties(scores: Array, class_ids: Array, excesses: Array, prior: Array
     return float(start * np.exp(best[0])), best[1:]
 
 
-def _fit_ratio(target_scores: Array, nontarget_scores: Array) -> tuple[float, float]:
+def fit_ratio(target_scores: Array, nontarget_scores: Array) -> tuple[float, float]:
     """The slope and offset that make scores log-likelihood ratios: Platt's scaling, with both sides weighed alike."""
     counts = np.array([len(target_scores), len(nontarget_scores)])
     side_count = np.repeat(counts, counts)
@@ -154,7 +159,7 @@ def calibrate(criterion: str, scores: Array, class_ids: Array) -> Calibration:
     """A calibration with no threshold."""
     is_target = _is_target(scores, class_ids)
     stride = 1 + scores.size // _MAX_NONTARGETS
-    slope, offset = _fit_ratio(scores[is_target], scores[~is_target][::stride])
+    slope, offset = fit_ratio(scores[is_target], scores[~is_target][::stride])
     known = class_ids >= 0
     (sharpness,) = fit_weights(scores[known, :, None], class_ids[known]).weights
     return Calibration(criterion, sharpness=float(sharpness), slope=slope, offset=offset)

@@ -10,7 +10,7 @@ from acoustic_plda.levels import Vectors
 from acoustic_plda.models.linalg import whitener
 
 _MIN_SHRINKAGE = 0.05
-_MIN_VARIANCE = 1e-3  # of the median dimension's, for one that is constant in training
+_MAX_DEVIATIONS = 4  # or one dimension that is nearly always zero, as after a rectifier, would outweigh the rest
 _MAX_FULL_SIZE = 1024  # with more dimensions, their correlations are left out
 
 
@@ -24,18 +24,10 @@ class Novelty:
 
     @classmethod
     def fit(cls, vectors: Vectors) -> Self:
-        (n_vectors, size), mean, variances = (
-            vectors.shape,
-            vectors.mean(axis=0, dtype=float),
-            vectors.var(axis=0, dtype=float),
-        )
+        n_vectors, size = vectors.shape
+        mean, variances = vectors.mean(axis=0, dtype=float), vectors.var(axis=0, dtype=float)
         varying = variances > 1e-14 * mean**2 + 1e-300
-        typical = np.median(variances[varying]) if varying.any() else 1
-        n_changes = np.count_nonzero(vectors != np.median(vectors, axis=0), axis=0)
-        is_sparse = ~varying | (n_changes < n_vectors / 2)  # as after a rectifier; its variance says little
-        scale = (
-            np.where(is_sparse, np.maximum(variances, typical * np.where(varying, 1, _MIN_VARIANCE)), variances) ** -0.5
-        )
+        scale = np.where(varying, variances, np.median(variances[varying]) if varying.any() else 1) ** -0.5
         if size > _MAX_FULL_SIZE:
             return cls(mean, scale, None)
         standardised = (vectors - mean) * scale
@@ -45,6 +37,6 @@ class Novelty:
 
     def of(self, vectors: Vectors) -> Array:
         """(N,): the log of the squared Mahalanobis distance, for each dimension."""
-        standardised = (vectors - self.mean) * self.scale
+        standardised = np.clip((vectors - self.mean) * self.scale, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
         whitened = standardised if self.whitening is None else standardised @ self.whitening
         return np.log(np.vecdot(whitened, whitened) / len(self.mean) + 1e-12)

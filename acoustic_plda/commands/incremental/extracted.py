@@ -1,5 +1,6 @@
 """Bring an artifact of features or vectors up to date."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,36 +12,63 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.commands.data_outputs import keeps_chain, save_extracted
 from acoustic_plda.commands.incremental.history import History
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.config.loading import flatten
+from acoustic_plda.config.loading import Settings, flatten, settings_of
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.pipeline.chain.model import Json, Model
 from acoustic_plda.pipeline.chain.storage import fingerprint
 from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.extraction import Options, Part, extracted_parts
+from acoustic_plda.pipeline.data.extraction import Part, extracted_parts
 from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
+from acoustic_plda.pipeline.training.front_end import augmentation_of
+from acoustic_plda.pipeline.training.settings import build_config
 from acoustic_plda.store.atomic import beside
 from acoustic_plda.store.container import digest
 
+log = logging.getLogger(__name__)
 
-def _same_settings(stored: Json, wanted: Json) -> bool:
-    """A stored config lacks the keys that were added after its release, so those are not compared."""
-    wanted_settings = flatten(wanted, "config")
-    return all(wanted_settings.get(key) == value for key, value in flatten(stored, "the output's config").items())
+# These tell the presets apart, and are the same in each as they were in every release.
+_LASTING_KEYS = (
+    "embedding",
+    "projections",
+    "seed",
+    "mfcc.sample_rate",
+    "mfcc.window_ms",
+    "mfcc.shift_ms",
+    "mfcc.mel_bands",
+)
 
 
-def _chain_to_continue(old: Dataset, chain: Model) -> Model:
+def _with_defaults(config: Json) -> Settings:
+    """A stored config lacks the keys that were added after its release."""
+    return settings_of(build_config(flatten(config, "the output's config")))
+
+
+def _preset_has_moved_on(old: Dataset, chain: Model, asked: Settings) -> bool:
+    """Whether ``old`` is from before the presets last changed, and the same command seems to have made it."""
+    if "speech" in old.config or chain.inputs or old.level is not chain.steps[-1].gives:
+        return False
+    stored, wanted = _with_defaults(old.config), _with_defaults(chain.config)
+    return all(stored[key] == wanted[key] for key in (*_LASTING_KEYS, *asked))
+
+
+def _chain_to_continue(old: Dataset, chain: Model, asked: Settings) -> Model:
     """The chain with which rows can be added to ``old``. Raises ApldaError if the one asked for is another."""
+    stored, wanted = _with_defaults(old.config), _with_defaults(chain.config)
     same_stages = [step.name for step in old.steps] == [step.name for step in chain.steps]
-    if same_stages and _same_settings(old.config, chain.config) and not chain.inputs:
+    if same_stages and stored == wanted and not chain.inputs:
         # The steps were built after a look at the audio. The rate and the channels stay as the first files set them.
-        chain = replace(chain, steps=old.steps)
-    if fingerprint(old.steps) != fingerprint(chain.steps) or old.config.get("augment") != chain.config["augment"]:
-        raise ApldaError(
-            f"{old.source} was made by another chain, and the two cannot be mixed; pass --force to start afresh"
-        )
-    return chain
+        return replace(chain, steps=old.steps)
+    same_copies = all(value == wanted[key] for key, value in stored.items() if key.startswith("augment."))
+    if fingerprint(old.steps) == fingerprint(chain.steps) and same_copies:
+        return chain
+    if _preset_has_moved_on(old, chain, asked):
+        log.info("%s goes on with the settings of the release that began it; delete it to start afresh", old.source)
+        return replace(chain, steps=old.steps, config=old.config)
+    raise ApldaError(
+        f"{old.source} was made by another chain, and the two cannot be mixed; pass --force to start afresh"
+    )
 
 
 def _interleaved(datasets: Sequence[Dataset]) -> Iterator[Part]:
@@ -57,17 +85,19 @@ def _has_id_in(names: set[str], dataset: Dataset) -> Array:
     return np.array([name in names for name in dataset.rows.id], bool)
 
 
-def update_extracted(job: Job, data: Dataset, chain: Model, output: Path, options: Options, summary: Summary) -> None:
+def update_extracted(job: Job, data: Dataset, chain: Model, output: Path, asked: Settings, summary: Summary) -> None:
+    """``asked`` are the settings that the user has named."""
     old = None
     if output.exists() and output.stat().st_size:
         try:
             old = load_dataset(output)
-            chain = _chain_to_continue(old, chain)
+            chain = _chain_to_continue(old, chain, asked)
         except ApldaError:
             if not job.force:
                 raise
             old = None
     data = with_a_row_for_each_channel(data, chain.steps)
+    options = replace(job.options, augmentation=augmentation_of(build_config(_with_defaults(chain.config))))
     maker = digest(fingerprint(chain.steps), repr(options.augmentation))
     rows_in_output = Counter(() if old is None else old.rows.id.tolist())
     history = History(output, maker, rows_in_output, retry_failed=job.retry_failed)

@@ -1,7 +1,7 @@
 """Shrink a local or a mixture PLDA towards the one PLDA of all its data.
 
 With few vectors for each region or component, the parts are poor models, and a class may have none in the part where
-its next vector falls. So their scores are mixed with those of the pooled model, in a share that held-out vectors choose.
+its next vector falls. So their scores are mixed with the pooled model's, in a share that held-out vectors choose.
 """
 
 from collections.abc import Callable, Sequence

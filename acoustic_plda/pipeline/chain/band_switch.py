@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.blocks import Block
 from acoustic_plda.models.classifier import Classifier, Criterion, ScoreKind
@@ -16,8 +15,8 @@ from acoustic_plda.pipeline.chain.fusion import Fusion
 
 
 def is_narrow(vectors: Vectors) -> Array:
-    """For joined vectors that end with the bandwidth."""
-    return vectors[:, -1] < NARROW_HZ
+    """For joined vectors that end with the value of the step Bandwidth."""
+    return vectors[:, -1] > 0
 
 
 def switched(wide: Array, narrow: Array, input_is_narrow: Array, narrow_share_of_class: Array) -> Array:

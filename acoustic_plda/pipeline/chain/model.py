@@ -1,9 +1,10 @@
 """The model: a chain of steps, and the classifier that takes what they give."""
 
+import logging
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.corpora.manifest import indices_in
@@ -11,9 +12,12 @@ from acoustic_plda.errors import UsageError, suggest
 from acoustic_plda.levels import Extracted, Level, Vectors
 from acoustic_plda.models.calibration import Calibration
 from acoustic_plda.models.classifier import Classifier, Criterion
-from acoustic_plda.pipeline.chain.fusion import Branches
+from acoustic_plda.pipeline.chain.band_switch import BandSwitch
+from acoustic_plda.pipeline.chain.fusion import Branches, Fusion
 from acoustic_plda.pipeline.chain.profile import Profile
 from acoustic_plda.pipeline.chain.step import Chain
+
+log = logging.getLogger(__name__)
 
 Json: TypeAlias = dict[str, Any]
 
@@ -93,7 +97,21 @@ class Model:
     def with_only(self, class_names: Collection[str]) -> Self:
         """With only these of its classes, in order of name."""
         names = tuple(sorted(class_names))
-        return replace(self, classifier=self.get_classifier().select(indices_in(self.classes, names)), classes=names)
+        calibration = self.calibration.for_new_classes() if self.calibration and not names else self.calibration
+        classifier = self.get_classifier().select(indices_in(self.classes, names))
+        return replace(self, classifier=classifier, classes=names, calibration=calibration)
+
+    def main_branch(self) -> Self:
+        """For a model with companions, that of its first branch alone. Any other is unchanged."""
+        fusion: object = self.classifier.fusion if isinstance(self.classifier, BandSwitch) else self.classifier
+        last = self.steps[-1]
+        has_one_embedding = len(self.config.get("embedding", ())) == 1
+        if not (isinstance(fusion, Fusion) and isinstance(last, Branches) and has_one_embedding):
+            return self
+        log.warning("only the model's main branch is used, without its companions")
+        part = fusion.parts[0]
+        steps = (*self.steps[:-1], *last.branches[0], *part.steps)
+        return replace(self, steps=steps, classifier=cast(Classifier[Extracted], part.classifier), profile=None)
 
     def steps_through(self, step_type: type) -> Chain | None:
         """The steps up to the first of this type, which may lie in a fused branch. None if there is no such step."""

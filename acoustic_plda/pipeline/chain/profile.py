@@ -51,7 +51,7 @@ def excess(measures: Array, reference: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Most training inputs have measures under ``usual``. One above its entry in ``limits`` gets a warning.
+    """The training inputs' median measures are the ``usual`` ones. One above its ``limits`` gets a warning.
 
     An input's scores lose sharpness at the rate ``penalties`` above the usual, and ``far_penalties`` more above the
     limit. All four are (measures,). ``novelty`` takes the columns from ``start`` of what the chain's first ``n_steps``

@@ -12,7 +12,7 @@ from acoustic_plda.models.calibration import fit_penalties
 from acoustic_plda.models.novelty import Novelty
 from acoustic_plda.pipeline.chain.profile import Measure, Profile, excess
 
-_USUAL_QUANTILE, _LIMIT_QUANTILE = 0.8, 0.99
+_USUAL_QUANTILE, _LIMIT_QUANTILE = 0.5, 0.99
 _ENOUGH_SECONDS = 2.0  # never too little, whatever the model was trained on
 _MIN_CLIPPED = 0.02  # a smaller share near the peak is never clipping
 
@@ -30,7 +30,7 @@ _PRIORS = {
     Measure.NARROW: _Prior(margin=0.1, penalty=0.5, far_penalty=0),
     Measure.CLIPPED: _Prior(margin=0.7, penalty=0.1, far_penalty=0),
     Measure.NOISY: _Prior(margin=0.4, penalty=0.3, far_penalty=2),
-    Measure.NOVEL: _Prior(margin=0.1, penalty=0.7, far_penalty=2),
+    Measure.NOVEL: _Prior(margin=0.1, penalty=0.6, far_penalty=1),
 }
 _MARGINS, _PENALTIES, _FAR_PENALTIES = np.array([_PRIORS[measure] for measure in Measure]).T
 

@@ -7,7 +7,7 @@ from acoustic_plda.frontend.bands import MelBands
 from acoustic_plda.frontend.frames import Concatenation, Conditioning
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.quality import Bandwidth
-from acoustic_plda.frontend.speech import Speech
+from acoustic_plda.frontend.speech import Speech, SpeechCepstra
 from acoustic_plda.models.calibration import Calibration
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.novelty import Novelty
@@ -31,6 +31,7 @@ _OTHER_TYPES: records.Types = {
     "conditioning": Conditioning,
     "mel_bands": MelBands,
     "speech": Speech,
+    "speech_cepstra": SpeechCepstra,
     "bandwidth": Bandwidth,
     "concatenation": Concatenation,
     "gmm": Gmm,

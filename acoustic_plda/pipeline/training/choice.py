@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from acoustic_plda.config.loading import Settings, flatten, overlaid, parse_assignments, read_settings, settings_of
 from acoustic_plda.config.schema import Config
@@ -13,6 +14,7 @@ from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS
 from acoustic_plda.pipeline.chain.model import Json
 from acoustic_plda.pipeline.chain.step import Chain
 from acoustic_plda.pipeline.training.settings import build_config
+from acoustic_plda.store.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,14 @@ class Choice:
     assignments: Sequence[str] = ()
     seed: int | None = None
 
+    def named_settings(self) -> Settings:
+        """Those that the user has set, on the command line or in a file of their own."""
+        overrides = flatten(parse_assignments(self.assignments), "--set")
+        if not self.name or not Path(self.name).is_file():
+            return overrides
+        tree = {key: value for key, value in read_yaml(Path(self.name)).items() if key.lower() != "extends"}
+        return flatten(tree, self.name) | overrides
+
     def resolve(
         self,
         *,
@@ -53,6 +63,8 @@ class Choice:
         ``from_audio`` says that the steps are yet to be applied, so that the augmentation can still change.
         """
         inherited, forced = flatten(earlier or {}, "the input's config"), forced or {}
+        if inherited:  # with the keys that were added after its release
+            inherited = settings_of(build_config(inherited, "the input's config"))
         if self.name:
             base = read_settings(self.name)
         elif inherited:

@@ -16,7 +16,7 @@ from acoustic_plda.frontend.decode import open_audio
 from acoustic_plda.frontend.frames import Concatenation, Conditioning
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.spectral_augment import SpectralAugmentation
-from acoustic_plda.frontend.speech import DEFAULT_DROP_DB, TELEPHONE_HZ, Speech
+from acoustic_plda.frontend.speech import DEFAULT_DROP_DB, TELEPHONE_HZ, Speech, SpeechCepstra
 from acoustic_plda.levels import Level
 from acoustic_plda.pipeline.chain.catalogue.embeddings import Source
 from acoustic_plda.pipeline.chain.step import AnyStep, Chain
@@ -95,32 +95,36 @@ def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
     )
 
 
-def _speech_step(config: Config, mfcc: Mfcc) -> Speech:
+def _speech_steps(config: Config, mfcc: Mfcc) -> list[AnyStep]:
     settings, bands = config.speech, MelBands.of(mfcc)
     low_hz, high_hz = TELEPHONE_HZ if settings.telephone_band else (0, mfcc.sample_rate / 2)
-    n_bands = len(bands.hz[bands.between(low_hz, high_hz)])
-    if not n_bands:
+    used = bands.between(low_hz, high_hz)
+    if used.start == used.stop:
         raise UsageError(f"no mel band lies from {low_hz} to {high_hz} Hz; lower mfcc.low_hz, or --set companions=none")
-    coefficients = min(config.frames.coefficients or mfcc.coefficients, n_bands)
-    return Speech(
+    speech = Speech(
         bands=bands,
         drop_db=config.frames.silence_db or DEFAULT_DROP_DB,
-        low_hz=low_hz,
-        high_hz=high_hz,
         noise_subtraction=settings.noise_subtraction,
         compression=settings.compression,
-        equalisation=settings.equalisation,
-        coefficients=coefficients,
         deltas=config.frames.deltas,
-        centred=coefficients if config.frames.mean_norm == "all" else 0,  # c0 has no mean by then
     )
+    cepstra = SpeechCepstra(
+        n_bands=len(bands),
+        first_band=used.start,
+        stop_band=used.stop,
+        compression=settings.compression,
+        equalisation=settings.equalisation,
+        coefficients=min(config.frames.coefficients or mfcc.coefficients, used.stop - used.start),
+        centred=config.frames.mean_norm == "all",  # c0 has no mean in any case
+    )
+    return [speech, cepstra]
 
 
 def _frame_steps(config: Config, mfcc: Mfcc) -> list[AnyStep]:
     settings = config.frames
     steps: list[AnyStep] = []
     if config.speech.detect:
-        steps.append(_speech_step(config, mfcc))
+        steps += _speech_steps(config, mfcc)
     elif settings.deltas or settings.silence_db or settings.coefficients or settings.mean_norm != "none":
         # c0 is sqrt(bands) times the mean of the bands' natural log powers.
         silence_drop = settings.silence_db and settings.silence_db * math.log(10) / 10 * math.sqrt(mfcc.n_bands)

@@ -14,28 +14,34 @@ from acoustic_plda.errors import DataError
 from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.models.blocks import Block, blocks_of, map_vectors
 from acoustic_plda.models.engine import SERIAL, Engine
+from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.novelty import Novelty
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS, known_criteria
 from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
+from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.profile import measures_of
+from acoustic_plda.pipeline.chain.step import Chain, apply_steps, as_vectors
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.training.back_end import BackEnd, train_back_end
 from acoustic_plda.pipeline.training.companions import Role
 from acoustic_plda.pipeline.training.folds import training_folds
 from acoustic_plda.pipeline.training.leakage import Reembed
-from acoustic_plda.pipeline.training.settings import with_shrinkage
+from acoustic_plda.pipeline.training.settings import with_shrinkage, with_smoothing
 
 MAX_CLASSES, MAX_ROWS = 1000, 20_000  # limits on the sample that is cross-validated
 _MAX_SCORES = 2**20
 _MAX_STRANGERS = 3000
+_ROWS_FOR_PAIRS = 400  # of each group of held-out classes
+DEFAULT_SMOOTHING = 0.1
 _ROWS_FOR_SPREAD, _ROWS_FOR_NOVELTY = 500, 4000
 
 
 class Tuning(NamedTuple):
     """The choices for the embedding in these ``columns``.
 
-    ``shrinkage`` is the value of every one that is ``auto``. With ``rescale``, each column is first scaled by its
-    deviation within classes. ``weight`` and ``floor`` are those of the embedding's scores in a fusion.
+    ``shrinkage`` and ``smoothing`` are the values of those that are ``auto``. With ``rescale``, each column is first
+    scaled by its deviation within classes.
+    ``weight`` and ``floor`` are those of the embedding's scores in a fusion.
     """
 
     columns: slice
@@ -44,11 +50,12 @@ class Tuning(NamedTuple):
     weight: float = 1.0
     floor: float | None = None
     role: Role = Role.MAIN
+    smoothing: float = DEFAULT_SMOOTHING
 
     def applied_to(self, config: Config) -> Config:
         if self.rescale:
             config = config.model_copy(update={"projections": ("diagonal_wccn", *config.projections)})
-        return with_shrinkage(config, self.shrinkage)
+        return with_smoothing(with_shrinkage(config, self.shrinkage), self.smoothing)
 
 
 class _Split(NamedTuple):
@@ -61,6 +68,10 @@ class _Split(NamedTuple):
 def _evenly(indices: Array, max_items: int) -> Array:
     """All the indices, or just ``max_items`` that are evenly spaced among them."""
     return indices if len(indices) <= max_items else indices[np.arange(max_items) * len(indices) // max_items]
+
+
+def _has_ubm(steps: Chain) -> bool:
+    return Model(steps, {}).steps_through(Gmm) is not None
 
 
 def sample_for_holding_out(data: Dataset, class_ids: Array) -> Dataset:
@@ -100,6 +111,7 @@ class HeldOut:
         self.tests = _evenly(testable, _MAX_SCORES // len(self.class_names))
         self.rows = rows = data.rows
         self.n_steps = len(data.steps)
+        self.has_shaped_embedding = _has_ubm(data.steps)
         copies = np.flatnonzero(~self._originals & self.folds.testable & np.isfinite(rows.quality["seconds"]))
         self.tests = np.union1d(self.tests, np.random.default_rng(config.seed).permutation(copies)[: len(self.tests)])
         self.test_class_ids, self.test_is_original = self._class_ids[self.tests], self._originals[self.tests]
@@ -121,6 +133,15 @@ class HeldOut:
     def _split_of_fold(self) -> dict[int, _Split]:
         folds = np.unique(self.folds.of_row[self.tests]).tolist()
         return {fold: self._split(self.folds.of_row == fold) for fold in folds}
+
+    @cached_property
+    def _splits_by_class(self) -> list[_Split]:
+        """Each holds out some whole classes. There are none if the classes are too few."""
+        n_classes = len(self.class_names)
+        n_groups = min(self.config.validation.folds, n_classes)
+        if n_classes - math.ceil(n_classes / n_groups) < 2:
+            return []
+        return [self._split(self._class_ids % n_groups == group) for group in range(n_groups)]
 
     def _train(self, tuning: Tuning, split: _Split) -> BackEnd:
         """It knows only the classes that it is trained on, in their order."""
@@ -187,20 +208,42 @@ class HeldOut:
             novelties[fold_of_test == fold] = self.novelty(columns, split).of(vectors[:, columns])
         return measures_of(self.rows.quality[self.tests], novelties)
 
+    def pair_scores(self, tuning: Tuning) -> tuple[Array, Array]:
+        """Those of the target and the non-target pairs of rows whose classes were held out. Either may be empty.
+
+        Where the rows have sessions, a target pair spans two.
+        """
+
+        def score_pairs(split: _Split) -> tuple[Array, Array]:
+            held = np.flatnonzero(~split.training & self._originals)
+            tests = held[np.argsort(self._class_ids[held], kind="stable")]
+            # Of many classes only the first are taken, so that each keeps about four rows.
+            n_taken = max(1, len(tests) // (4 * len(set(self._class_ids[held])))) * _ROWS_FOR_PAIRS
+            tests = _evenly(tests[:n_taken], _ROWS_FOR_PAIRS)
+            steps, classifier = self._train(tuning, split)
+            vectors = as_vectors(apply_steps(steps, split.data.vectors(tests)[:, tuning.columns]))
+            first, second = np.triu_indices(len(tests), 1)
+            scores = classifier.score_pairs(vectors, vectors, self.criterion)[first, second]
+            class_ids, sessions = self._class_ids[tests], index_names(self.rows.session[tests])[1]
+            is_target = class_ids[first] == class_ids[second]
+            spans_sessions = is_target & (sessions[first] != sessions[second])
+            return scores[spans_sessions if spans_sessions.any() else is_target], scores[~is_target]
+
+        found = [(np.empty(0), np.empty(0)), *self._engine.map(score_pairs, self._splits_by_class)]
+        return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
+
     def stranger_scores(
         self, tunings: Sequence[Tuning], spreads: Sequence[float], combine: Callable[[Array, Array, Array], Array]
     ) -> Array | None:
         """(strangers,): the best fused score of rows whose whole class was held out. None with too few classes."""
-        n_classes = len(self.class_names)
-        n_groups = min(self.config.validation.folds, n_classes)
-        if n_classes - math.ceil(n_classes / n_groups) < 2:
+        splits = self._splits_by_class
+        if not splits:
             return None
 
         def score_strangers(split: _Split) -> Array:
-            tests = _evenly(np.flatnonzero(~split.training & self._originals), _MAX_STRANGERS // n_groups)
+            tests = _evenly(np.flatnonzero(~split.training & self._originals), _MAX_STRANGERS // len(splits))
             scores = np.stack([self._train_and_score(tuning, split, tests) for tuning in tunings], axis=2) * spreads
             narrow_shares = self.narrow_shares[np.unique(self._class_ids[split.training])]
             return combine(scores, self._is_narrow[tests], narrow_shares).max(axis=1)
 
-        splits = [self._split(self._class_ids % n_groups == group) for group in range(n_groups)]
         return np.concatenate(list(self._engine.map(score_strangers, splits, "held-out classes")))

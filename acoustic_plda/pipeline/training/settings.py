@@ -92,7 +92,19 @@ def with_shrinkage(config: Config, shrinkage: float) -> Config:
     )
 
 
+def has_auto_smoothing(config: Config) -> bool:
+    return config.plda.smoothing == "auto" and CLASSIFIERS[config.classifier].is_plda
+
+
+def with_smoothing(config: Config, smoothing: float) -> Config:
+    """With this value, if the config's is ``auto``."""
+    if not has_auto_smoothing(config):
+        return config
+    return config.model_copy(update={"plda": config.plda.model_copy(update={"smoothing": smoothing})})
+
+
 def holds_out(config: Config) -> bool:
     """Whether training needs scores on held-out data."""
     wanted, is_fused = config.validation, len(config.embedding) > 1 or has_companions(config)
-    return wanted.estimate or wanted.calibrate or wanted.rescale or has_auto_shrinkage(config) or is_fused
+    has_auto = has_auto_shrinkage(config) or has_auto_smoothing(config)
+    return wanted.estimate or wanted.calibrate or wanted.rescale or has_auto or is_fused

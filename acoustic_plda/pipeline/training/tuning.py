@@ -1,5 +1,6 @@
 """Choose an embedding's shrinkage, and whether to rescale its columns, by the loss of its held-out scores."""
 
+import itertools
 from collections.abc import Callable
 from functools import cache
 
@@ -7,13 +8,15 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, thinning
 from acoustic_plda.config.schema import Config
-from acoustic_plda.models.calibration import fit_weights
+from acoustic_plda.metrics.detection import Detection
+from acoustic_plda.models.calibration import fit_ratio, fit_weights
+from acoustic_plda.models.classifier import ScoreKind
 from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
 from acoustic_plda.pipeline.chain.model import OutsideVectors
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.training.companions import Branch
 from acoustic_plda.pipeline.training.held_out import HeldOut, Tuning
-from acoustic_plda.pipeline.training.settings import has_auto_shrinkage
+from acoustic_plda.pipeline.training.settings import has_auto_shrinkage, has_auto_smoothing
 
 SHRINKAGES = (0.003, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)  # the candidates for ``auto``
 DEFAULT_SHRINKAGE = 0.5
@@ -23,6 +26,11 @@ _NEAR_CHANCE = 0.8  # of the loss of guessing
 # the columns are taken to be in different units, and are rescaled unless that proves worse.
 _UNEVEN, OTHER_UNITS = 3, 100
 _ROWS_FOR_SCALES = 2000
+_SMOOTHINGS = (0.9, 0.5, 0.1)  # the candidates for ``auto``, from the cosine's end
+_COSINE_SHRINKAGE = 0.9
+_CLASSES_PER_DIMENSION = 2  # with more, the classes seen tell what others are like
+_MIN_PAIRS = 20
+_MIN_PAIR_GAIN, _MAX_SESSION_COST = 0.05, 0.15  # shares of a loss
 
 
 def scale_ratio(data: Dataset, config: Config) -> float:
@@ -38,8 +46,8 @@ def scale_ratio(data: Dataset, config: Config) -> float:
     return 1 if have_one_length or not len(deviations) else float(deviations.max() / deviations.min())
 
 
-def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float) -> tuple[Tuning, Array]:
-    """The choices for one embedding, and the held-out scores that they give."""
+def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float, n_classes: int) -> tuple[Tuning, Array]:
+    """The choices for one embedding, and the held-out scores that they give. ``n_classes`` counts the model's."""
     columns, role = branch
     scores = cache(lambda shrinkage, rescale: held_out.scores(Tuning(columns, shrinkage, rescale, role=role)))
     own = role.learns_from(held_out.rows)[held_out.tests]
@@ -65,7 +73,45 @@ def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float) -> tuple[Tun
     if has_auto_shrinkage(held_out.config) and held_out.folds.held_out in ("files", "segments"):
         # New sessions differ more than these do, and need more.
         shrinkage = SHRINKAGES[min(SHRINKAGES.index(shrinkage) + 1, len(SHRINKAGES) - 1)]
-    return Tuning(columns, shrinkage, rescale, role=role), scores(shrinkage, rescale)
+    tuning = Tuning(columns, shrinkage, rescale, role=role)
+    has_few_classes = n_classes < _CLASSES_PER_DIMENSION * (columns.stop - columns.start)
+    if not (has_auto_smoothing(held_out.config) and has_few_classes and held_out.criterion.kind is ScoreKind.RATIO):
+        return tuning, scores(shrinkage, rescale)
+    shrinkages = [shrinkage]
+    may_shrink_more = has_auto_shrinkage(held_out.config) and shrinkage < _COSINE_SHRINKAGE
+    if (
+        may_shrink_more
+        and loss(_COSINE_SHRINKAGE, rescale) < (1 + _MAX_SESSION_COST) * loss(shrinkage, rescale) + _MIN_GAIN
+    ):
+        shrinkages.insert(0, _COSINE_SHRINKAGE)
+    tuning = _for_new_classes(held_out, tuning, shrinkages)
+    return tuning, held_out.scores(tuning)
+
+
+def pair_calibration(held_out: HeldOut, tuning: Tuning) -> tuple[float, float, float] | None:
+    """The slope and offset that calibrate pairs of held-out classes, and their Cllr then. None with too few pairs."""
+    targets, nontargets = held_out.pair_scores(tuning)
+    if min(len(targets), len(nontargets)) < _MIN_PAIRS:
+        return None
+    nontargets = nontargets[thinning(len(nontargets), 5 * len(targets))]
+    slope, offset = fit_ratio(targets, nontargets)
+    return slope, offset, Detection(slope * targets + offset, slope * nontargets + offset).cllr
+
+
+def _for_new_classes(held_out: HeldOut, tuning: Tuning, shrinkages: list[float]) -> Tuning:
+    """The best candidate near the cosine, unless another is clearly better on classes that it has not seen.
+
+    The cosine learns nothing from the training classes, and so holds in other domains too.
+    """
+    best, best_loss = tuning._replace(smoothing=_SMOOTHINGS[1]), np.inf
+    for shrinkage, smoothing in itertools.product(shrinkages, _SMOOTHINGS):
+        candidate = tuning._replace(shrinkage=shrinkage, smoothing=smoothing)
+        if not (found := pair_calibration(held_out, candidate)):
+            break
+        is_near_cosine = shrinkage == shrinkages[0] and smoothing > _SMOOTHINGS[-1]
+        if found[2] < (1 if is_near_cosine else 1 - _MIN_PAIR_GAIN) * best_loss:
+            best, best_loss = candidate, found[2]
+    return best
 
 
 def _search(loss: Callable[[float], float], loss_of_guessing: float) -> float:

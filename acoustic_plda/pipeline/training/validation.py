@@ -12,6 +12,7 @@ from acoustic_plda.errors import DataError
 from acoustic_plda.levels import Level
 from acoustic_plda.metrics.classification import Confusion
 from acoustic_plda.models.calibration import Calibration, calibrate
+from acoustic_plda.models.classifier import ScoreKind
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.chain.model import Json
 from acoustic_plda.pipeline.chain.profile import Profile
@@ -20,13 +21,14 @@ from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.training.companions import Branch, Role, branches_of
 from acoustic_plda.pipeline.training.held_out import HeldOut, Tuning, sample_for_holding_out
 from acoustic_plda.pipeline.training.leakage import Reembed
-from acoustic_plda.pipeline.training.settings import has_auto_shrinkage, holds_out
-from acoustic_plda.pipeline.training.tuning import DEFAULT_SHRINKAGE, OTHER_UNITS, scale_ratio, tune
+from acoustic_plda.pipeline.training.settings import has_auto_shrinkage, has_auto_smoothing, holds_out
+from acoustic_plda.pipeline.training.tuning import DEFAULT_SHRINKAGE, OTHER_UNITS, pair_calibration, scale_ratio, tune
 from acoustic_plda.pipeline.training.weighing import Switch, weigh
 
 log = logging.getLogger(__name__)
 
 _MAX_KNOWN = 3000
+_HEDGE = 0.85  # on the sharpness, where the held-out rows are known to be easier than new ones will be
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ def validate(data: Dataset, config: Config, engine: Engine, reembed: Reembed | N
         return default_findings(data, config)
     if has_auto_shrinkage(config):
         log.info("shrinkage chosen on held-out data: %s", ", ".join(f"{t.shrinkage:g}" for t in findings.tunings))
+    if has_auto_smoothing(config):
+        log.info("smoothing chosen on held-out classes: %s", ", ".join(f"{t.smoothing:g}" for t in findings.tunings))
     if is_fused:
         names = [*config.embedding, *(t.role.name.lower() for t in findings.tunings if t.role is not Role.MAIN)]
         log.info("weights of %s: %s", " + ".join(names), ", ".join(f"{t.weight:.2f}" for t in findings.tunings))
@@ -81,7 +85,9 @@ def validate(data: Dataset, config: Config, engine: Engine, reembed: Reembed | N
 def _find(held_out: HeldOut, branches: list[Branch], n_classes: int, ratio_of_scales: float) -> Findings:
     if not len(held_out.tests):
         raise DataError("no class has two inputs")
-    tunings, scores_in_spreads = zip(*(tune(held_out, own, ratio_of_scales) for own in branches), strict=True)
+    tunings, scores_in_spreads = zip(
+        *(tune(held_out, own, ratio_of_scales, n_classes) for own in branches), strict=True
+    )
     spreads = [held_out.spread_of_all(tuning) for tuning in tunings]
     scores_by_branch = np.stack(scores_in_spreads, axis=2) * spreads
     weighing = weigh(held_out, tunings, scores_by_branch)
@@ -102,7 +108,16 @@ def _calibrated(held_out: HeldOut, findings: Findings, scores: Array) -> Finding
     measures = held_out.measures(columns)
     profile = profile_of(measures[originals], held_out.novelty(columns), n_steps=held_out.n_steps, start=columns.start)
     profile, sharpness = with_penalties(profile, measures, scores, class_ids)
+    if held_out.folds.caveat or held_out.has_shaped_embedding:
+        sharpness *= _HEDGE
     calibration = calibrate(held_out.criterion.name, scores[originals], class_ids[originals])
+    is_one_plda = has_auto_smoothing(held_out.config) and len(findings.tunings) == 1
+    if (
+        is_one_plda
+        and held_out.criterion.kind is ScoreKind.RATIO
+        and (found := pair_calibration(held_out, findings.tunings[0]))
+    ):
+        calibration = replace(calibration, pair_line=found[:2])
     best = scores[originals].max(axis=1)
     return replace(
         findings,

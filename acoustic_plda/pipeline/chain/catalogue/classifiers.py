@@ -57,7 +57,7 @@ def _plda(data: TrainingSet, config: Config) -> PldaClassifier:
     on_vectors = data.frames_of_class is None
     empty = PldaClassifier.of(
         fit_plda(data.statistics, config, data.engine),
-        smoothing=config.plda.smoothing,
+        smoothing=float(config.plda.smoothing),
         keep_vectors=config.plda.keep_vectors and on_vectors,
         cmax=config.plda.cmax,
     )
@@ -84,7 +84,7 @@ def _check_memory_for_models(count: int, data: TrainingSet) -> None:
 
 def _towards_pooled(data: TrainingSet, config: Config, train_parts: Trainer, share: float | str) -> Classifier[Vectors]:
     def train_pooled(_: Sequence[Block], statistics: ClassStatistics) -> PldaClassifier:
-        return PldaClassifier.of(fit_plda(statistics, config, SERIAL), smoothing=config.plda.smoothing)
+        return PldaClassifier.of(fit_plda(statistics, config, SERIAL), smoothing=float(config.plda.smoothing))
 
     empty = shrunk_to_pooled(data.blocks, data.statistics, train_parts, train_pooled, share)
     return empty.enroll(data.originals, data.n_classes, data.engine)
@@ -108,7 +108,7 @@ def _local_plda(data: TrainingSet, config: Config) -> Classifier[Vectors]:
             n_regions=settings.n_regions,
             subspace_dim=settings.subspace_dim,
             by_class=settings.cluster_by == "class",
-            smoothing=config.plda.smoothing,
+            smoothing=float(config.plda.smoothing),
             seed=config.seed,
             engine=engine,
         )
@@ -132,7 +132,7 @@ def _mixture_plda(data: TrainingSet, config: Config) -> Classifier[Vectors]:
             seed=config.seed,
             engine=engine,
         )
-        return empty.smoothed(config.plda.smoothing)
+        return empty.smoothed(float(config.plda.smoothing))
 
     return _towards_pooled(data, config, train, settings.pooling if settings.n_components > 1 else 0)
 
