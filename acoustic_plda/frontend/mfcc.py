@@ -4,7 +4,7 @@ A frame depends on its own samples and the one before: there is no padding, dith
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -62,8 +62,8 @@ class Mfcc:
     raw_rate: int | None
     bank: Array
     centred_frames: int
-    remove_offset: bool = False
-    measured: bool = False
+    remove_offset: bool = field(default=False, metadata={"added_later": True})
+    measured: bool = field(default=False, metadata={"added_later": True})
 
     name = "mfcc"
     takes = Level.WAVEFORM

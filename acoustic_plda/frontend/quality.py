@@ -45,7 +45,7 @@ def measure_quality(bands: MelBands, recordings: Frames, clipped: Array) -> Arra
 
 @dataclass(frozen=True, eq=False)
 class Bandwidth:
-    """The step that gives each recording one value, 1 if it is narrow-band and 0 if not,"""
+    """The step that gives each recording one value, 1 if it is narrow-band and 0 if not."""
 
     bands: MelBands
 

@@ -19,14 +19,21 @@ MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, Recurs
 
 
 def encode(value: Any, types: Types, arrays: dict[str, Array]) -> Any:
-    """JSON for ``value``. Its arrays are added to ``arrays``, under the names that the JSON gives them."""
+    """JSON for ``value``. Its arrays are added to ``arrays``, under the names that the JSON gives them.
+
+    A field marked ``added_later`` is left out at its default, so that fingerprints from earlier releases still match.
+    """
     if isinstance(value, np.ndarray):
         name = f"a{len(arrays)}"
         arrays[name] = value
         return {"array": name}
     if is_dataclass(value):
         type_name = next(name for name, known in types.items() if type(value) is known)
-        encoded = {field.name: encode(getattr(value, field.name), types, arrays) for field in fields(value)}
+        encoded = {
+            field.name: encode(getattr(value, field.name), types, arrays)
+            for field in fields(value)
+            if not (field.metadata.get("added_later") and getattr(value, field.name) == field.default)
+        }
         return {"type": type_name, "fields": encoded}
     if isinstance(value, tuple | list):
         return [encode(item, types, arrays) for item in value]

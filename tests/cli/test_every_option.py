@@ -77,7 +77,15 @@ CASES = {
         "v.model nan.npz -o out |--strict",
         "v.model v.npz -o labels.txt |--force",
     ],
+    "adapt": [
+        "v.model v.npz -o out|other",
+        "v.model v.npz -o out |--method+kaldi",
+        "v.model split.npz -o out |--split+test",
+        "v.model nan.npz -o out |--strict",
+        "v.model v.npz -o labels.txt |--force",
+    ],
     "verify": [
+        "v.model v.npz |--threshold+0",
         "v.model v.npz |-o+out.csv",
         "v.model v.npz |--enroll+few.npz",
         "v.model v.npz |--trials+trials",
@@ -140,6 +148,7 @@ def files(tmp_path_factory):
         patch.chdir(folder)
         vectors, labels = clusters(spread=1.5)
         write_vectors("v.npz", vectors, labels)
+        write_vectors("split.npz", vectors, labels, splits=["train", "test"] * 50)
         write_vectors("few.npz", vectors[:40] + 1, labels[:40])
         write_vectors("nan.npz", np.where(np.arange(100)[:, None] == 3, np.nan, vectors), labels)
         np.save("strangers.npy", np.random.default_rng(1).normal(size=(40, 6)))

@@ -8,7 +8,7 @@ from helpers import aplda, column, start, summary, table
 def test_the_score_table(voices, model):
     aplda("score", model, voices / "test", "--criterion", "arithcond,GEOCOND", "--top", 2, "-o", "scores.tsv")
     rows = table("scores.tsv")
-    assert ",".join(rows[0]) == "id,start,end,criterion,rank,predicted,score,probability,label,status,model"
+    assert ",".join(rows[0]) == "id,start,end,criterion,rank,predicted,score,probability,label,status,model,warning"
     assert [(row["criterion"], row["rank"]) for row in rows[:4]] == [
         (c, r) for c in ("ArithCond", "GeoCond") for r in "12"
     ]

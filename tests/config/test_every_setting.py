@@ -9,6 +9,9 @@ from acoustic_plda.corpora.synthetic import speak
 
 SMALL = "ubm.mixtures=2 ubm.iterations=1 ivector.rank=4 ivector.iterations=1 gmm.mixtures=2 gmm.iterations=1"
 AUGMENTED = "augment.copies=1"
+SPECTRAL = "augment.copies=2 augment.spectra=true"
+SPEECH = "speech.detect=true"
+LOCAL, MIXTURE = "classifier=local-plda local_plda.pooling=0", "classifier=mixture-plda mixture_plda.pooling=0"
 
 # For each key: the other settings under which it acts, and a value that differs from the default and from those.
 ON_AUDIO = {
@@ -31,6 +34,17 @@ ON_AUDIO = {
     "augment.equaliser_db": (AUGMENTED, 12),
     "augment.min_snr_db": (AUGMENTED, 0),
     "augment.max_snr_db": (AUGMENTED, 16),
+    "augment.spectra": (AUGMENTED, True),
+    "augment.telephone_copies": (SPECTRAL, 1),
+    "augment.min_seconds": (SPECTRAL, 0.2),
+    "mfcc.remove_offset": ("", True),
+    "mfcc.measure_quality": (f"{AUGMENTED} validation.calibrate=true", True),
+    "speech.detect": ("", True),
+    "speech.noise_subtraction": (SPEECH, 0),
+    "speech.compression": (SPEECH, 0),
+    "speech.equalisation": (SPEECH, 1),
+    "speech.telephone_band": (SPEECH, True),
+    "companions": (SPEECH, "telephone"),
     "frames.coefficients": ("", 8),
     "frames.deltas": ("", 1),
     "frames.silence_db": ("", 10),
@@ -70,10 +84,12 @@ ON_VECTORS = {
     "plda.smoothing": ("", 0.5),
     "plda.cmax": ("criterion=CmaxCond", 3),
     "plda.keep_vectors": ("", False),
-    "local_plda.n_regions": ("classifier=local-plda", 3),
-    "local_plda.subspace_dim": ("classifier=local-plda", 3),
-    "local_plda.cluster_by": ("classifier=local-plda", "class"),
-    "mixture_plda.n_components": ("classifier=mixture-plda", 3),
+    "local_plda.n_regions": (LOCAL, 3),
+    "local_plda.subspace_dim": (LOCAL, 3),
+    "local_plda.cluster_by": (LOCAL, "class"),
+    "mixture_plda.n_components": (MIXTURE, 3),
+    "local_plda.pooling": (LOCAL, 0.5),
+    "mixture_plda.pooling": (MIXTURE, 0.5),
     "svm.kernel": ("classifier=svm", "rbf"),
     "svm.c": ("classifier=svm", 0.001),
     "svm.gamma": ("classifier=svm svm.kernel=rbf", 5),
@@ -84,13 +100,26 @@ ON_VECTORS = {
 }
 # Keys that more than one classifier reads.
 SHARED_BY_CLASSIFIERS = [
-    (key, f"classifier={classifier} {ON_VECTORS[key][0]}", ON_VECTORS[key][1])
+    (key, f"{classifier} {ON_VECTORS[key][0]}", ON_VECTORS[key][1])
     for classifier, keys in {
-        "local-plda": "rank within_rank iterations init shrinkage smoothing",
-        "mixture-plda": "rank within_rank iterations init shrinkage smoothing",
-        "dense-plda": "rank within_rank iterations init cmax",
+        LOCAL: "rank within_rank iterations init shrinkage smoothing",
+        MIXTURE: "rank within_rank iterations init shrinkage smoothing",
+        "classifier=dense-plda": "rank within_rank iterations init cmax",
     }.items()
     for key in (f"plda.{name}" for name in keys.split())
+]
+
+# Keys that the steps for speech and for spectra read too, and other values of some.
+SHARED_BY_STEPS = [
+    *((f"frames.{name}", SPEECH, value) for name, value in {"coefficients": 8, "deltas": 1, "silence_db": 5}.items()),
+    *(
+        (f"augment.{name}", SPECTRAL, ON_AUDIO[f"augment.{name}"][1])
+        for name in ("equaliser_db", "min_snr_db", "max_snr_db")
+    ),
+    ("frames.mean_norm", SPEECH, "all"),
+    ("companions", SPEECH, "device"),
+    ("ivector.solver", "", "pca"),
+    ("ivector.iterations", "ivector.solver=pca", 3),
 ]
 
 
@@ -128,7 +157,7 @@ def test_every_setting_has_a_case():
 
 @pytest.mark.parametrize(
     ("key", "context", "value"),
-    [(key, *case) for key, case in (ON_AUDIO | ON_VECTORS).items()] + SHARED_BY_CLASSIFIERS,
+    [(key, *case) for key, case in (ON_AUDIO | ON_VECTORS).items()] + SHARED_BY_CLASSIFIERS + SHARED_BY_STEPS,
 )
 def test_the_setting_is_not_ignored(outcome, key, context, value):
     data = "audio" if key in ON_AUDIO else "vectors.npz"

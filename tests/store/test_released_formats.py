@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, aplda, clusters, column, sets, summary, write_audio, write_vectors
+from helpers import ROOT, aplda, clusters, column, refused, sets, summary, write_audio, write_vectors
 
 import acoustic_plda
 from acoustic_plda.corpora.synthetic import speak, write_voices
@@ -68,14 +68,43 @@ def test_histories_with_copies_and_with_windows_go_on():
     scored = summary("score", FIXTURES / "format1/fused.model", "audio", *options, "-o", "windows.jsonl")
     assert [(report["unchanged"], report["remade"]) for report in (extracted, scored)] == [(1, 0), (1, 0)]
     assert load_dataset(Path("augmented.features")).rows.copy.tolist() == [0, 1, 0, 1]
-    assert Path("windows.jsonl").read_text().startswith((FIXTURES / "release-0.1.0/windows.jsonl").read_text())
+    before, after = (
+        [json.loads(line) for line in (folder / "windows.jsonl").read_text().splitlines()]
+        for folder in (FIXTURES / "release-0.1.0", Path())
+    )
+    assert after[: len(before)] == [row | {"warning": ""} for row in before]
+
+
+def test_models_of_release_0_2_give_what_they_gave():
+    folder = FIXTURES / "release-0.2.0"
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        aplda("score", folder / name, _input_of_0_2(name), "--top", 3, "-o", "scores.csv")
+        found = [column("scores.csv", name, float) for name in ("score", "probability")]
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_an_extraction_goes_on_after_its_preset_has_changed():
+    shutil.copytree(FIXTURES / "release-0.1.0", ".", dirs_exist_ok=True)
+    command = "extract", "mfcc", "audio", "-o", "speaker.features", "--incremental"
+    for night in range(2):
+        write_audio(f"audio/a/new{night}.wav", speak(1, 0, night, 0.4)[::4], 4000)
+        report = summary(*command, "-c", "speaker")
+        assert (report["inputs"], report["unchanged"]) == (1, 1 + night)
+    stored = load_dataset(Path("speaker.features"))
+    assert stored.width == 40 and stored.rows.copy.tolist() == [0, 1, 2] * 3
+    for other in (["-c", "scene"], ["-c", "speaker", "--set", "frames.deltas=2"]):
+        assert "another chain" in refused(*command, *other)
+    aplda("train", "ubm", "speaker.features", "-c", "speaker", "-o", "ubm")
 
 
 def test_every_type_has_a_fixture():
-    stored = "".join(
-        json.dumps(read_container(path).content) for path in (FIXTURES / f"format{FORMAT}").glob("*.model")
-    )
+    stored = "".join(json.dumps(read_container(path).content) for path in FIXTURES.glob("*/*.model"))
     assert [name for name in stored_types() if f'"type": "{name}"' not in stored] == []
+
+
+def _input_of_0_2(name):
+    np.save("one.npy", np.ones((1, 2)))
+    return "one.npy" if name == "pooled.model" else FIXTURES / "format1/clip.wav"
 
 
 def store(folder, scratch):

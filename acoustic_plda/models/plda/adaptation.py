@@ -11,7 +11,8 @@ from acoustic_plda.models.statistics import sum_by_class
 
 # Kaldi's shares of the excess variance.
 WITHIN_SCALE, BETWEEN_SCALE = 0.3, 0.7
-_SHARE_OF_EDGE = 0.5  # taking some chance variance for nuisance does less harm than missing a true one
+_CLEAR_MARGIN = 1.2  # times the largest variance that chance gives, above which the domain clearly adds some
+_SHARE_OF_CHANCE = 0.3  # then, taking some chance variance for nuisance does less harm than missing a true one
 
 
 def _with_covariances(plda: PldaClassifier, shift: Array, between: Array, within: Array) -> PldaClassifier:
@@ -45,6 +46,12 @@ def _chance_edge(sample: Array) -> float:
     return float((1 + np.sqrt(size / n_vectors)) ** 2)
 
 
+def _shrunk_mean(sample: Array) -> Array:
+    """James and Stein's estimate, which is near zero unless the mean is larger than chance would make it."""
+    mean, chance = sample.mean(axis=0), sample.var(axis=0).sum() / len(sample)
+    return mean * (1 - chance / (mean @ mean)) if mean @ mean > chance else np.zeros_like(mean)
+
+
 def _with_excess_shared(plda: PldaClassifier, u: Array, threshold: float) -> PldaClassifier:
     excess = _excess(u.T @ u / len(u), 1 + plda.psi, threshold)  # about the old mean, so that the shift counts too
     between, within = np.diag(plda.psi) + BETWEEN_SCALE * excess, np.eye(len(excess)) + WITHIN_SCALE * excess
@@ -75,6 +82,7 @@ def adapt_to_known_classes(plda: PldaClassifier, vectors: Array, posteriors: Arr
     class_means = plda.psi * plda.sums / (1 + counts * plda.psi)  # (29)
     residuals = plda.project(vectors) - posteriors @ class_means
     scatter = residuals.T @ residuals / len(residuals)
-    threshold = _SHARE_OF_EDGE * _chance_edge(residuals) * np.diag(scatter).mean()
-    within = np.eye(len(scatter)) + _excess(scatter, np.ones(len(scatter)), threshold)
-    return _with_covariances(plda, residuals.mean(axis=0), np.diag(plda.psi), within)
+    within, edge, mean_variance = np.eye(len(scatter)), _chance_edge(residuals), np.diag(scatter).mean()
+    if np.linalg.eigvalsh(scatter)[-1] > _CLEAR_MARGIN * edge * mean_variance:
+        within += _excess(scatter, np.ones(len(scatter)), (1 + _SHARE_OF_CHANCE * (edge - 1)) * mean_variance)
+    return _with_covariances(plda, _shrunk_mean(residuals), np.diag(plda.psi), within)

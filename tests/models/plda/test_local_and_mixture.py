@@ -48,7 +48,7 @@ def test_the_bound_never_falls(settings, components):
 
 def test_the_mixtures_score_is_its_predictive_density():
     vectors, labels = clusters(spread=1)
-    estimator = MixturePLDA(rank=3).fit(vectors, labels)
+    estimator = MixturePLDA(rank=3, pooling=0).fit(vectors, labels)
     model, test = estimator._classifier, vectors[0] + 1
     parts = list(zip(model.means, model.F, model.within, model.counts[2], model.sums[2], strict=True))
     covariance = np.linalg.inv(np.eye(3) + sum(n * F.T @ np.linalg.solve(W, F) for _, F, W, n, _ in parts))

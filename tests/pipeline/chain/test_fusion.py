@@ -6,6 +6,7 @@ import acoustic_plda
 from acoustic_plda.models.gmm import Gmm
 
 FIXED = "projections=wccn,length_norm wccn.shrinkage=0.5 plda.shrinkage=0.5 ivector.rank=6 augment.copies=0"
+FIXED += " companions=none"
 
 
 def train(voices, embedding):

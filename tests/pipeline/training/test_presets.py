@@ -29,7 +29,7 @@ def test_three_classes_of_five_clips(voices, preset):
 
 @pytest.mark.parametrize(("preset", "stage"), [("scene", "pooled"), ("speaker", "ivectors")])
 def test_stages_one_at_a_time_equal_the_preset(voices, preset, stage):
-    aplda("train", "system", voices / "train", "-c", preset, "-o", "system")
+    aplda("train", "system", voices / "train", "-c", preset, "--set", "companions=none", "-o", "system")
     aplda("extract", "mfcc", voices / "train", "-c", preset, "-o", "features")
     if stage == "ivectors":
         aplda("train", "ubm", "features", "-o", "ubm")
