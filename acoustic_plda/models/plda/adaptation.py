@@ -46,9 +46,8 @@ def _chance_edge(sample: Array) -> float:
     return float((1 + np.sqrt(size / n_vectors)) ** 2)
 
 
-def _shrunk_mean(sample: Array) -> Array:
-    """James and Stein's estimate, which is near zero unless the mean is larger than chance would make it."""
-    mean, chance = sample.mean(axis=0), sample.var(axis=0).sum() / len(sample)
+def _shrunk(mean: Array, chance: float) -> Array:
+    """James and Stein's estimate: zero, unless the mean's squared length exceeds what ``chance`` would give."""
     return mean * (1 - chance / (mean @ mean)) if mean @ mean > chance else np.zeros_like(mean)
 
 
@@ -85,4 +84,7 @@ def adapt_to_known_classes(plda: PldaClassifier, vectors: Array, posteriors: Arr
     within, edge, mean_variance = np.eye(len(scatter)), _chance_edge(residuals), np.diag(scatter).mean()
     if np.linalg.eigvalsh(scatter)[-1] > _CLEAR_MARGIN * edge * mean_variance:
         within += _excess(scatter, np.ones(len(scatter)), (1 + _SHARE_OF_CHANCE * (edge - 1)) * mean_variance)
-    return _with_covariances(plda, _shrunk_mean(residuals), np.diag(plda.psi), within)
+    # The mean residual also carries the error of each class's mean (30), which a few classes do not average out.
+    class_errors = (plda.psi / (1 + counts * plda.psi)).sum(axis=1)
+    chance = residuals.var(axis=0).sum() / len(residuals) + posteriors.mean(axis=0) ** 2 @ class_errors
+    return _with_covariances(plda, _shrunk(residuals.mean(axis=0), chance), np.diag(plda.psi), within)
