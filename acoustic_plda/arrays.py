@@ -46,6 +46,11 @@ def derive(length: int, width: int, compute: Callable[[int, int], Array]) -> Mat
         return np.empty((0, width), np.float32)
     if length <= MAX_EAGER_ROWS:
         return compute(0, length)
+    return lazy(length, width, compute)
+
+
+def lazy(length: int, width: int, compute: Callable[[int, int], Array]) -> Matrix:
+    """The same, for rows that may never be read."""
     return _LazyMatrix((length, width), compute)
 
 

@@ -36,6 +36,14 @@ class SegmentError(AudioError):
     """One segment cannot be used, though the others of its file may be."""
 
 
+class SomeFailed(SegmentError):
+    """A step cannot use some recordings of a batch. ``reasons`` has the status of each, by its index."""
+
+    def __init__(self, reasons: dict[int, str]) -> None:
+        super().__init__(next(iter(reasons.values())))
+        self.reasons = reasons
+
+
 def warn_or_refuse(message: str, *, remedy: str, strict: bool) -> None:
     """For a part of an input that is left out."""
     if strict:

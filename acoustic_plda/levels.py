@@ -44,9 +44,13 @@ class Waveforms:
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """A float32 matrix of shape (frames, values) for each recording. That of a long one is a lazy view."""
+    """A float32 matrix of shape (frames, values) for each recording. That of a long one is a lazy view.
+
+    For an encoder, MFCCs come with the ``samples`` that they were made from, (samples, 1). These are never stored.
+    """
 
     recordings: Sequence[Matrix]
+    samples: Sequence[Matrix] | None = None
 
     def __len__(self) -> int:
         return len(self.recordings)
@@ -56,9 +60,9 @@ class Frames:
 
     def __getitem__(self, chosen: slice | Array) -> "Frames":
         """Some recordings, by slice or by index, as one would choose rows of Vectors."""
-        if isinstance(chosen, slice):
-            return Frames(self.recordings[chosen])
-        return Frames([self.recordings[index] for index in chosen])
+        indices = range(len(self))[chosen] if isinstance(chosen, slice) else chosen
+        samples = None if self.samples is None else [self.samples[index] for index in indices]
+        return Frames([self.recordings[index] for index in indices], samples)
 
 
 # One array of shape (recordings, dimensions).
@@ -72,10 +76,12 @@ Extracted: TypeAlias = Frames | Vectors
 def join_batches(batches: Iterable[Extracted]) -> Extracted:
     """Batches of one level, end to end. Empty ones are passed over, whatever their level."""
     recordings: list[Matrix] = []
+    samples: list[Matrix] = []
     vectors: list[Vectors] = []
     for batch in batches:
         if isinstance(batch, Frames):
             recordings += batch.recordings
+            samples += batch.samples or ()
         elif len(batch):
             vectors.append(batch)
-    return np.concatenate(vectors) if vectors else Frames(recordings)
+    return np.concatenate(vectors) if vectors else Frames(recordings, samples or None)

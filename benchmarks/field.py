@@ -41,13 +41,13 @@ def write_conditions(test: Path, step: int, field: Field, work: Path) -> None:
         save(work / "test/nothing/nobody" / f"{number}.wav", field.noise(3 * RATE, 0.05))
 
 
-def conditions(preset: str, train: Path, work: Path) -> None:
+def conditions(preset: str, encoder: str | None, train: Path, work: Path) -> None:
     model, adapted = work / "model", work / "adapted"
-    aplda("train", "system", train, "-c", preset, "-o", model)
+    aplda("train", "system", train, "-c", preset, *(["--encoder", encoder] if encoder else []), "-o", model)
 
     def row(name: str) -> list[object]:
         after: object = ""
-        if (work / "unlabelled" / name).exists():
+        if (work / "unlabelled" / name).exists() and not encoder:
             aplda("adapt", model, work / "unlabelled" / name, "-o", adapted)
             after = figures(scored(adapted, work / "test" / name))[0]
         return [CONDITIONS.get(name, "The noise alone"), *figures(scored(model, work / "test" / name)), after]
@@ -82,11 +82,12 @@ if __name__ == "__main__":
     parser.add_argument("lists", type=Path, metavar="LISTS")
     parser.add_argument("field", type=Path, metavar="FIELD")
     parser.add_argument("--presets", nargs="+", default=["speaker", "general"])
+    parser.add_argument("--encoder", help="train with this encoder, and print only the first four figures")
     parser.add_argument("--step", type=int, default=3, help="test on every so many clips")
     arguments = parser.parse_args()
     with scratch_folder() as scratch:
         write_conditions(arguments.lists / "test.csv", arguments.step, Field(arguments.field), Path(scratch))
         for preset in arguments.presets:
-            conditions(preset, arguments.lists / "train.csv", Path(scratch))
-        if (arguments.lists / "background.csv").exists():
+            conditions(preset, arguments.encoder, arguments.lists / "train.csv", Path(scratch))
+        if (arguments.lists / "background.csv").exists() and not arguments.encoder:
             own_devices(arguments.lists / "background.csv", [*arguments.presets, "quick"], Path(scratch))

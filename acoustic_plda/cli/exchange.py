@@ -7,6 +7,7 @@ import typer
 
 from acoustic_plda.cli import options as o
 from acoustic_plda.cli.running import command
+from acoustic_plda.errors import UsageError
 
 app = o.group("")
 
@@ -14,8 +15,10 @@ app = o.group("")
 @command(app, "import")
 def import_command(
     job: o.Job,
-    plda: Annotated[Path, typer.Argument(help="A Kaldi PLDA, binary or text.")],
     output: o.Output,
+    plda: Annotated[Path | None, typer.Argument(help="A Kaldi PLDA, binary or text.")] = None,
+    encoder: o.Encoder = None,
+    assignments: o.Assignments = None,
     mean: Annotated[Path | None, typer.Option(help="The global mean, mean.vec.")] = None,
     lda: Annotated[Path | None, typer.Option(help="The LDA, transform.mat.")] = None,
     length_norm: Annotated[
@@ -23,9 +26,13 @@ def import_command(
     ] = None,
     normalize_length: Annotated[bool, typer.Option(help="As ivector-plda-scoring's option of this name.")] = True,
 ) -> o.Summary:
-    """Make a model from a Kaldi PLDA, with its mean and LDA."""
-    from acoustic_plda.commands.import_ import import_plda
+    """Make a model from a Kaldi PLDA, with its mean and LDA; or from a pretrained encoder."""
+    from acoustic_plda.commands.import_ import import_encoder, import_plda
 
+    if encoder is not None and not (plda or mean or lda or length_norm is not None or not normalize_length):
+        return import_encoder(job, encoder, output, assignments or ())
+    if plda is None or encoder is not None or assignments:
+        raise UsageError("give either a Kaldi PLDA with its options, or --encoder with any --set")
     return import_plda(
         job, plda, output, mean=mean, lda=lda, length_norm=length_norm, normalize_length=normalize_length
     )
@@ -38,7 +45,9 @@ def export_command(
     output: Annotated[
         Path,
         typer.Option(
-            "--output", "-o", help="A folder for a model; for vectors, NAME.ark, .npz, .npy, .csv, .tsv or .mat."
+            "--output",
+            "-o",
+            help="A folder for a model; for vectors, NAME.ark, .npz, .npy, .csv, .tsv, .jsonl or .mat.",
         ),
     ],
     text: Annotated[bool, typer.Option("--text", help="Write text, not binary.")] = False,

@@ -32,6 +32,9 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.
 TableOutput = Annotated[Path | None, typer.Option("--output", "-o", help="A .csv, .tsv or .jsonl file; else stdout.")]
 Preset = Annotated[str | None, typer.Option("--config", "-c", help="A preset's name or a YAML file.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting.")]
+Encoder = Annotated[
+    str | None, typer.Option(help="A pretrained encoder: an .onnx file, a folder, or a name on the Hugging Face hub.")
+]
 Seed = Annotated[int | None, typer.Option(help="Seed for every random choice.")]
 Labels = Annotated[
     str, typer.Option(help="Whether folders name classes: auto, folders or none. For vectors, a file of labels.")

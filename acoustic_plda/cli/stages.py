@@ -12,7 +12,7 @@ train = o.group("Train a model, or one stage of it.")
 extract = o.group("Turn audio into features, and features into vectors.")
 
 
-def _add(app: typer.Typer, name: str, help: str, *, model_help: str = "") -> None:
+def _add(app: typer.Typer, name: str, help: str, *, model_help: str = "", takes_encoder: bool = False) -> None:
     """Add a subcommand of train or extract. It has the option --model if there is help for it."""
 
     def run(
@@ -20,6 +20,7 @@ def _add(app: typer.Typer, name: str, help: str, *, model_help: str = "") -> Non
         data: o.Data,
         output: o.Output,
         model: Annotated[Path | None, typer.Option("--model", help=model_help)] = None,
+        encoder: o.Encoder = None,
         config: o.Preset = None,
         assignments: o.Assignments = None,
         seed: o.Seed = None,
@@ -31,16 +32,17 @@ def _add(app: typer.Typer, name: str, help: str, *, model_help: str = "") -> Non
         from acoustic_plda.commands.request import Request
         from acoustic_plda.pipeline.training.choice import Choice
 
-        choice = Choice(config, assignments or (), seed)
+        choice = Choice(config, assignments or (), seed, encoder)
         request = Request(job=job, data=data, output=output, choice=choice, labels=labels, model=model, split=split)
         return extract_command.extract(request, name) if app is extract else train_command.train(request, name)
 
     run.__doc__ = help
     required, without = (["model"], []) if model_help else ([], ["model"])
+    without += [] if takes_encoder else ["encoder"]
     command(app, name, required=required, without=without, incremental=app is extract)(run)
 
 
-_add(train, "system", "Run every stage that the config names.")
+_add(train, "system", "Run every stage that the config names.", takes_encoder=True)
 _add(train, "ubm", "Train a universal background model on frames.")
 _add(train, "ivector", "Train an i-vector extractor.", model_help="The UBM.")
 _add(train, "plda", "Train PLDA on vectors, or on frames.")
@@ -53,4 +55,5 @@ _add(extract, "mfcc", "Compute MFCC frames.")
 _add(extract, "ivectors", "Compute i-vectors.", model_help="The extractor.")
 _add(extract, "supervectors", "Compute Gaussian supervectors.", model_help="The UBM.")
 _add(extract, "pooled", "Compute pooled statistics, which need no training.")
+_add(extract, "embeddings", "Compute a pretrained encoder's embeddings.", takes_encoder=True)
 _add(extract, "latent", "Apply PLDA as a transform.", model_help="The PLDA model.")

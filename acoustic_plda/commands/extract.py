@@ -21,6 +21,8 @@ from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.data.artifacts import load_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import extracted_parts
+from acoustic_plda.pipeline.training.choice import ENCODER_PRESET
+from acoustic_plda.pipeline.training.encoders import encoder_chain
 from acoustic_plda.pipeline.training.front_end import augmentation_of, mfcc_steps, shared_steps
 from acoustic_plda.pipeline.training.leakage import learns_from_labels
 from acoustic_plda.pipeline.training.settings import build_config
@@ -37,6 +39,14 @@ def _pooled(request: Request, data: Dataset) -> Model:
     config = request.choice.resolve(default="scene", earlier=data.config, steps=data.steps, forced=forced)
     steps = mfcc_steps(data, config)
     return Model((*steps, build_pooled(steps, config)), config.model_dump(mode="json"))
+
+
+def _embeddings(request: Request, data: Dataset) -> Model:
+    if not data.is_audio:
+        raise ApldaError(f"{data.source} holds {data.level}, and an encoder needs audio; give it that")
+    forced = {"embedding": ["encoder"]}
+    config = request.choice.resolve(default=ENCODER_PRESET, forced=forced)
+    return Model(encoder_chain(config, data.rows).steps, config.model_dump(mode="json"))
 
 
 def _config_after(earlier: Model, request: Request, data: Dataset, embedding: str) -> Config:
@@ -90,6 +100,7 @@ _CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {
     "ivectors": _ivectors,
     "supervectors": _supervectors,
     "pooled": _pooled,
+    "embeddings": _embeddings,
     "latent": _latent,
 }
 

@@ -1,5 +1,6 @@
-"""aplda import: a model from a Kaldi PLDA."""
+"""aplda import: a model from a Kaldi PLDA, or from a pretrained encoder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -17,7 +18,11 @@ from acoustic_plda.models.projections import LengthNorm, Projection
 from acoustic_plda.pipeline.chain.model import Model, OutsideVectors
 from acoustic_plda.pipeline.chain.step import Chain
 from acoustic_plda.pipeline.chain.storage import save_model
+from acoustic_plda.pipeline.training.choice import ENCODER_PRESET, Choice
+from acoustic_plda.pipeline.training.untrained import untrained_model
 from acoustic_plda.store import kaldi_objects
+
+_NO_CLASSES = "It has no classes yet: use 'aplda enroll', or 'aplda verify --enroll'."
 
 
 class _Affine(NamedTuple):
@@ -79,6 +84,14 @@ def import_plda(
     lines = [
         f"{output}: takes vectors of {size} dimensions, {'with' if length_norm else 'without'} "
         f"ivector-normalize-length, and scores as --normalize-length={str(normalize_length).lower()}",
-        "It has no classes yet: use 'aplda enroll', or 'aplda verify --enroll'.",
+        _NO_CLASSES,
     ]
+    return Summary(facts={"output": str(output), "model": fingerprint}, lines=lines)
+
+
+def import_encoder(job: Job, encoder: str, output: Path, assignments: Sequence[str]) -> Summary:
+    with job.claim(output, [encoder]):
+        config = Choice(assignments=assignments, encoder=encoder).resolve(default=ENCODER_PRESET)
+        fingerprint = save_model(output, untrained_model(config))
+    lines = [f"{output}: takes audio, and scores by the cosine", _NO_CLASSES]
     return Summary(facts={"output": str(output), "model": fingerprint}, lines=lines)

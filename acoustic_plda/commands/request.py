@@ -39,7 +39,9 @@ class Request:
     @contextmanager
     def opened(self, default_split: str, is_ours: Callable[[Path], bool] = is_artifact) -> Iterator[Dataset]:
         """Claim the output, and open the data."""
-        with self.job.claim(self.output, [*self.data, self.model, self.choice.name, self.labels], is_ours):
+        with self.job.claim(
+            self.output, [*self.data, self.model, self.choice.name, self.choice.encoder, self.labels], is_ours
+        ):
             model = self._stored_model[0] if self.model else None
             whole = self.job.open_data(self.data, labels=self.labels, model=model)
             chosen = choose_split(whole, self.split, default_split)

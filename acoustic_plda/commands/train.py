@@ -4,6 +4,7 @@ from acoustic_plda.commands.job import Summary
 from acoustic_plda.commands.request import STAGE_PRESET, Request
 from acoustic_plda.config.loading import Settings
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaError
 from acoustic_plda.levels import Level
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.chain.model import Json, Model
@@ -28,6 +29,10 @@ def _train_model(request: Request, classifier: str | None) -> Summary:
     """A command that names its ``classifier`` trains it on frames, if that is what it is given."""
     job = request.job
     with request.opened("train") as data:
+        if request.choice.encoder is not None and not data.is_audio:
+            raise ApldaError(
+                f"{data.source} holds {data.level}, and --encoder takes audio; give audio, or leave it out"
+            )
         forced: Settings = {}
         default = VECTOR_PRESET if data.level is Level.VECTORS else AUDIO_PRESET
         if classifier:

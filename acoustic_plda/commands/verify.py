@@ -59,7 +59,7 @@ class Request:
 
 
 def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
-    if len(scorer.criteria) > 1 or scorer.criteria[0].kind is not ScoreKind.RATIO:
+    if len(scorer.criteria) > 1 or scorer.criteria[0].kind not in (ScoreKind.RATIO, ScoreKind.SIMILARITY):
         names = ", ".join(criterion.name for criterion in scorer.criteria)
         raise UsageError(
             f"{names} of {scorer.model.get_classifier().name} is not one likelihood ratio, which verification needs; "
@@ -67,6 +67,9 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
         )
     if request.threshold is not None and not math.isfinite(request.threshold):
         raise UsageError(f"--threshold is {request.threshold}; give a score, such as 0")
+    is_calibrated = scorer.model.calibration_of(scorer.criteria[0]) and not request.raw
+    are_cosines = scorer.criteria[0].kind is ScoreKind.SIMILARITY and not is_calibrated
+    score_kind = "normalised" if request.cohort else "cosine" if are_cosines else None
     summary, output = Summary(facts={"model": scorer.fingerprint}), request.output
     inputs = [scorer.name, *request.data, *request.enroll, *request.cohort, request.trials]
     with job.claim(output, inputs, is_table_of(COLUMNS, optional=["accept", KIND_COLUMN])):
@@ -93,12 +96,13 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
             tests = job.prepare(scorer, data, summary)
             pairs = _pair_scorer(job, scorer, request, scorer.model.get_classifier(), tests)
             results = every_pair(pairs, scorer.model.classes, tests.rows)
-        summary.facts |= _write(output, results, score_kind="normalised" if request.cohort else None)
+        summary.facts |= _write(output, results, score_kind)
     summary.lines.append(f"{output or 'stdout'}: {summary.facts['trials']} trials scored")
     _describe_decisions(scorer, request, summary)
-    summary.facts["log_likelihood_ratios"] = not request.cohort
-    if request.cohort:
-        summary.lines.append("The scores are normalised against the cohort, and are not log-likelihood ratios.")
+    summary.facts["log_likelihood_ratios"] = not score_kind
+    if score_kind:
+        what = "normalised against the cohort" if request.cohort else "cosines"
+        summary.lines.append(f"The scores are {what}, and are not log-likelihood ratios.")
     return summary
 
 

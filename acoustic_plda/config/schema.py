@@ -27,6 +27,10 @@ def _listed(value: Any) -> Any:
     return [] if value is None else value
 
 
+def _layer_numbers(value: Any) -> Any:
+    return [] if str(value).lower() == "auto" else _listed(str(value) if isinstance(value, int) else value)
+
+
 LISTED = BeforeValidator(_listed)
 Size = Annotated[int, Field(ge=1, le=MAX_SIZE)]
 Rank = Annotated[int, Field(ge=0, le=MAX_SIZE)]
@@ -165,6 +169,26 @@ class IvectorSettings(Section):
     minimum_divergence: bool = key(False, "Rescale after each EM iteration, so that the i-vectors stay white.")
 
 
+class EncoderSettings(Section):
+    source: str | None = key(
+        None, "What `--encoder` sets: an .onnx file, a folder or a hub name. It adds `encoder` to the embeddings."
+    )
+    layers: Annotated[tuple[Rank, ...], BeforeValidator(_layer_numbers)] = key(
+        (), "Of Whisper or wav2vec 2.0, the layers to pool, from 0; if none are named, held-out data chooses."
+    )
+    max_pause: float | None = key(1.0, "Cut out pauses longer than this, in seconds; null keeps all.", ge=0.2)
+    piece_seconds: float = key(20.0, "Longer audio is encoded in even pieces, and averaged.", ge=0.5, le=120)
+    cache: bool = key(True, "Keep what training encodes in the user's cache folder, for later runs.")
+    sample_rate: Rate | None = key(None, "In Hz. This key and those below replace what an ONNX file implies.")
+    scale: float | None = key(None, "The value of a sample at full scale: usually 1 or 32768.", gt=0, le=2**31)
+    output: str | None = key(None, "The name of the output that is the embedding.")
+    mel_bands: int | None = key(None, "Of the filter banks, if the input's shape leaves that open.", ge=3, le=256)
+    window: Annotated[str, one_of("povey", "hamming")] | None = key(None, "Of the filter banks: `povey` or `hamming`.")
+    high_hz: float | None = key(None, "Their upper edge; 0 or less counts down from half the sample rate.")
+    snip_edges: bool | None = key(None, "As Kaldi's option: keep only the frames that lie wholly within the audio.")
+    mean_norm: bool | None = key(None, "Subtract each band's mean over time.")
+
+
 class LdaSettings(Section):
     dim: Size | None = key(None, "Dimensions kept; null is classes - 1, and at least `lda.min_dim`.")
     min_dim: Size = key(10, "With fewer, length normalisation would leave little but a sign.")
@@ -248,9 +272,9 @@ class Config(Section):
     seed: int = key(0, "Seeds every random choice.", ge=0, lt=2**32)
     embedding: Annotated[tuple[str, ...], LISTED] = key(
         ("ivector",),
-        "How a recording becomes a vector: `ivector`, `supervector` or `pooled`. Several are fused, each with its "
-        "own back end. With `none`, frames are classified.",
-        max_length=3,
+        "How a recording becomes a vector: `ivector`, `supervector`, `pooled` or `encoder`. Several are fused, each "
+        "with its own back end. With `none`, frames are classified.",
+        max_length=4,
     )
     companions: Annotated[tuple[Annotated[str, one_of("telephone", "device")], ...], LISTED] = key(
         (),
@@ -276,6 +300,7 @@ class Config(Section):
     ubm: MixtureSettings = section(MixtureSettings)
     ivector: IvectorSettings = section(IvectorSettings)
     supervector: SupervectorSettings = section(SupervectorSettings)
+    encoder: EncoderSettings = section(EncoderSettings)
     pca: PcaSettings = section(PcaSettings)
     wccn: WccnSettings = section(WccnSettings)
     nap: NapSettings = section(NapSettings)

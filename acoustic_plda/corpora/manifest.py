@@ -127,8 +127,8 @@ class Manifest:
             own if short_counts[own] == 1 else f"{name}@{start}" for own, (name, start) in zip(short, keys, strict=True)
         ]
 
-    def failing(self, rows: Array, reason: str) -> "Manifest":
-        """With ``reason`` as the status of these rows."""
+    def failing(self, rows: Array, reason: str | Sequence[str]) -> "Manifest":
+        """With ``reason`` as the status of these rows, or with one for each."""
         status = self.status.copy()
         status[rows] = reason
         return replace(self, status=status)

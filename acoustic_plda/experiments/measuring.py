@@ -68,7 +68,8 @@ class Bench:
 
     def extracted(self, point: Point) -> Dataset:
         """The whole corpus after the steps that need no training, which every run shares."""
-        if not self.corpus.is_audio or embeds_from(Source.WAVEFORM, point.config):
+        needs_audio = embeds_from(Source.WAVEFORM, point.config) or embeds_from(Source.SAMPLES, point.config)
+        if not self.corpus.is_audio or needs_audio:
             return self.corpus
         training = self.corpus[divide(self.corpus.rows, point.protocol, point.config.seed)[0][0]]
         stages = Stages(point.config, self.workspace, self.options)

@@ -121,10 +121,11 @@ def _measure(rows: _Rows, criterion_name: str, stranger_labels: set[str], prior:
     times_ranked, is_target = Counter(rows.predicted), rows.predicted == rows.label
     has_all_trials = len(times_ranked) > 1 and set(times_ranked.values()) == {confusion.total} and is_target.any()
     criterion = known_criteria().get(criterion_name)  # a table from elsewhere may name none of ours
-    if not has_all_trials or (criterion and criterion.kind is not ScoreKind.RATIO):
+    if not has_all_trials or (criterion and criterion.kind not in (ScoreKind.RATIO, ScoreKind.SIMILARITY)):
         return _Measured(facts, confusion, None)
     detection = Detection(rows.score[is_target], rows.score[~is_target])
-    facts |= detection_facts(detection, prior, are_ratios=may_be_ratios(detection))
+    are_cosines = criterion is not None and criterion.kind is ScoreKind.SIMILARITY
+    facts |= detection_facts(detection, prior, are_ratios=may_be_ratios(detection) and not are_cosines)
     return _Measured(facts, confusion, detection)
 
 

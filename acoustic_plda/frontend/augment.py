@@ -13,6 +13,7 @@ from acoustic_plda.levels import Level, Waveform, Waveforms
 EQUALISER_POINTS = 8
 DECAY_SECONDS = (0.05, 0.5)  # the range of the reverberation's time to fall by 60 dB
 TAIL_DB = (-25, -3)  # the range of its level against the direct sound
+_LINE_HZ = (150, 350, 3300, 3800)  # where a telephone line's gain starts and ends its rise, and its fall
 
 
 def _fft_length(n_samples: int) -> int:
@@ -43,11 +44,13 @@ class Augmentation:
 class Corruption:
     """The waveform step that makes one copy: random equalisation, a synthetic reverberation tail and coloured noise.
 
-    Its randomness depends only on the settings' seed and on ``copy_name``.
+    Its randomness depends only on the settings' seed and on ``copy_name``. With ``by_telephone``, it ends by keeping
+    only the band of a telephone line.
     """
 
     settings: Augmentation
     copy_name: str
+    by_telephone: bool = False
 
     name = "augment"
     takes = gives = Level.WAVEFORM
@@ -78,6 +81,8 @@ class Corruption:
             # The noise fills the padding too, and the signal does not.
             gain_for_0_db = np.linalg.norm(spectrum[0]) / np.linalg.norm(noise[0]) * np.sqrt(size / n_samples)
             spectrum += noise * np.float32(gain_for_0_db * 10 ** (-snr_db / 20))
+            if self.by_telephone:
+                spectrum *= np.interp(hz, _LINE_HZ, [0, 1, 1, 0]).astype(np.float32)
             yield np.fft.irfft(spectrum, size, norm="ortho")[:, :n_samples]
 
 

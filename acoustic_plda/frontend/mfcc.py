@@ -4,7 +4,8 @@ A frame depends on its own samples and the one before: there is no padding, dith
 """
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +45,12 @@ def dct_basis(size: int, count: int) -> Array:
     return basis.astype(np.float32)
 
 
+def _kept(blocks: Iterable[Array], spool: Spool) -> Iterator[Array]:
+    for block in blocks:
+        spool.append(block[0, :, None].copy())  # or it would hold on to the whole of a decoded block
+        yield block
+
+
 @dataclass(frozen=True, eq=False)
 class Mfcc:
     """The step from a waveform to frames, which have ``coefficients`` values for each channel.
@@ -51,6 +58,7 @@ class Mfcc:
     ``sample_rate``, ``channels`` and ``raw_rate`` make up its AudioFormat. ``window`` and ``shift`` are in samples,
     and ``bank`` is the mel bank. If ``centred_frames`` is not 0, it gives each segment one vector instead.
     With ``remove_offset``, each frame loses its mean. With ``measured``, each row gets the measures of its quality.
+    With ``keeps_samples``, the frames come with the first channel's samples.
     """
 
     sample_rate: int
@@ -64,6 +72,7 @@ class Mfcc:
     centred_frames: int
     remove_offset: bool = field(default=False, metadata={"added_later": True})
     measured: bool = field(default=False, metadata={"added_later": True})
+    keeps_samples: bool = field(default=False, metadata={"added_later": True})
 
     name = "mfcc"
     takes = Level.WAVEFORM
@@ -124,6 +133,10 @@ class Mfcc:
         return np.log(power, out=power) @ self._dct
 
     def apply(self, batch: Waveforms) -> Extracted:
+        if self.keeps_samples:
+            spools = [Spool(1) for _ in batch]
+            kept = [replace(one, blocks=_kept(one.blocks, spool)) for one, spool in zip(batch, spools, strict=True)]
+            return Frames([self.frames_of(waveform)[0] for waveform in kept], [spool.matrix() for spool in spools])
         results = [self.frames_of(waveform) for waveform in batch]
         if self.centred_frames:
             return np.array([self.centred_vector(frames, 0, seconds) for frames, seconds in results])

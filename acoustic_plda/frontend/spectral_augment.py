@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, Matrix, derive, part_of, slices
-from acoustic_plda.frontend.augment import DECAY_SECONDS, EQUALISER_POINTS, TAIL_DB, Augmentation
+from acoustic_plda.arrays import Array, Matrix, derive, lazy, part_of, slices
+from acoustic_plda.frontend.augment import DECAY_SECONDS, EQUALISER_POINTS, TAIL_DB, Augmentation, Corruption
 from acoustic_plda.frontend.bands import MelBands
+from acoustic_plda.levels import Frames, Waveform, Waveforms
 
 _TABLE_FRAMES = 4096  # of random numbers, which are drawn once and then read from a random place
 _TAIL_DOUBLINGS = 5  # the reverberation reaches 2^5 frames
@@ -41,6 +42,16 @@ class _Room(NamedTuple):
     table_start: int
 
 
+def _of_samples(samples: Matrix, corruption: Corruption, rate: int) -> Matrix:
+    """An encoder takes the waveform, so that is corrupted too, as it is read."""
+
+    def compute(start: int, stop: int) -> Array:
+        (corrupted,) = corruption.apply(Waveforms([Waveform(rate, 1, [samples[start:stop].T])]))
+        return next(iter(corrupted.blocks)).T
+
+    return lazy(len(samples), 1, compute)
+
+
 @dataclass(frozen=True, eq=False)
 class SpectralCorruption:
     settings: SpectralAugmentation
@@ -55,18 +66,31 @@ class SpectralCorruption:
         beating = random.normal(0, np.sqrt(2 / n_independent_bins), shape)
         return power.astype(np.float32), beating.astype(np.float32)
 
-    def copy_of(self, frames: Matrix, number: int, name: str) -> Matrix:
-        """The copy with this ``number``, from 1. Its randomness depends only on the seed and on its ``name``."""
-        settings = self.settings
+    def copy_of(self, original: Frames, number: int, name: str, rate: int) -> Frames:
+        """The copy with this ``number``, from 1, of a batch of one, whose samples are at ``rate`` Hz if it has them.
+
+        Its randomness depends only on the seed and on its ``name``.
+        """
+        settings, (frames,) = self.settings, original
         random = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
+        start, length = 0, len(frames)
         if settings.min_seconds and number % 2 == 0:
             shortest = min(len(frames), math.ceil(settings.min_seconds * self.bands.frames_per_second))
             length = round(shortest * (len(frames) / shortest) ** random.uniform())
             start = int(random.integers(len(frames) - length + 1))
-            frames = part_of(frames, slice(start, start + length))
+        by_telephone = number > settings.copies - settings.telephone_copies
+        corrupted = self._of_frames(part_of(frames, slice(start, start + length)), random, by_telephone)
+        if original.samples is None:
+            return Frames([corrupted])
+        (samples,) = original.samples
+        kept = slice(len(samples) * start // len(frames), len(samples) * (start + length) // len(frames))
+        return Frames(
+            [corrupted], [_of_samples(part_of(samples, kept), Corruption(settings, name, by_telephone), rate)]
+        )
+
+    def _of_frames(self, frames: Matrix, random: np.random.Generator, by_telephone: bool) -> Matrix:
         runs = slices(len(frames), _TABLE_FRAMES)
         spectrum = np.sum([self.bands.power(frames[run][::4]).sum(axis=0) for run in runs], axis=0)
-        by_telephone = number > settings.copies - settings.telephone_copies
         room = self._draw(random, spectrum / math.ceil(len(frames) / 4), by_telephone)
 
         def compute(start: int, stop: int) -> Array:

@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from acoustic_plda.arrays import part_of
 from acoustic_plda.errors import UsageError
 from acoustic_plda.frontend.mfcc import Mfcc
+from acoustic_plda.levels import Frames
 
 
 class Window(NamedTuple):
@@ -14,6 +16,12 @@ class Window(NamedTuple):
     frames: slice
     start: float
     end: float
+
+    def cut_from(self, recording: Frames, sample_rate: int) -> Frames:
+        """Its part of a batch of one."""
+        samples = slice(round(self.start * sample_rate), round(self.end * sample_rate))
+        own_samples = recording.samples and [part_of(recording.samples[0], samples)]
+        return Frames([part_of(recording.recordings[0], self.frames)], own_samples)
 
 
 @dataclass(frozen=True)

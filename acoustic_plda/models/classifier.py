@@ -21,6 +21,7 @@ class ScoreKind(Enum):
     RATIO = auto()  # a log-likelihood ratio of the class against any class, in nats
     DENSITY = auto()  # a log density
     VOTES = auto()  # a share of some votes, from 0 to 1
+    SIMILARITY = auto()  # a cosine, from -1 to 1
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ def switched(wide: Array, narrow: Array, input_is_narrow: Array, narrow_share_of
 class BandSwitch(Classifier[Vectors]):
     """Where the input or the class is narrow-band, the score is that of the ``fusion``'s part number ``telephone``.
 
-    It is multiplied by ``weight`` and moved by ``offset``, so that it means what the fused score would.
+    It is multiplied by ``weight`` and moved by ``offset``, so that it means what the fused score would. If there is a
+    part number ``encoder``, its score is first added, times ``encoder_weight``.
     ``counts`` (classes, 2) has the wide-band and the narrow-band inputs that each class has enrolled.
     """
 
@@ -38,6 +39,8 @@ class BandSwitch(Classifier[Vectors]):
     weight: float
     offset: float
     counts: Array
+    encoder: int | None = None
+    encoder_weight: float = 0.0
 
     name = "fusion"
 
@@ -57,6 +60,8 @@ class BandSwitch(Classifier[Vectors]):
     def score(self, vectors: Vectors, criterion: Criterion) -> Array:
         by_part = self.fusion.scores_by_part(vectors, criterion)
         narrow = by_part[self.telephone]
+        if self.encoder is not None:
+            narrow = narrow + self.encoder_weight * by_part[self.encoder]
         if criterion.kind is ScoreKind.RATIO:
             narrow = self.weight * narrow + self.offset
         return switched(self.fusion.combine(by_part, criterion), narrow, is_narrow(vectors), self.narrow_shares)

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.frontend.quality import NARROW_HZ
+from acoustic_plda.frontend.quality import NARROW_HZ, QUALITY
 from acoustic_plda.models.calibration import fit_penalties
 from acoustic_plda.models.novelty import Novelty
-from acoustic_plda.pipeline.chain.profile import Measure, Profile, excess
+from acoustic_plda.pipeline.chain.profile import Measure, Profile, excess, measures_of
 
 _USUAL_QUANTILE, _LIMIT_QUANTILE = 0.5, 0.99
 _ENOUGH_SECONDS = 2.0  # never too little, whatever the model was trained on
 _MIN_CLIPPED = 0.02  # a smaller share near the peak is never clipping
+_PLAIN_SPEECH = [(2.5, 7000, 0.001, 30), (0.7, NARROW_HZ, _MIN_CLIPPED, 8)]  # its usual quality, and the limits
 
 
 class _Prior(NamedTuple):
@@ -49,6 +50,13 @@ def profile_of(measures: Array, novelty: Novelty, *, n_steps: int, start: int) -
     """With the prior penalties, for the ``measures`` of uncorrupted inputs."""
     usual = np.quantile(measures, _USUAL_QUANTILE, axis=0)
     return Profile(usual, limits_of(measures), _PENALTIES, _FAR_PENALTIES, novelty, n_steps=n_steps, start=start)
+
+
+def profile_of_plain_speech(width: int, *, n_steps: int) -> Profile:
+    """For a model that has had no training data. Nothing is unlike that data, but poor audio is still named."""
+    usual, limits = measures_of(np.array(_PLAIN_SPEECH, QUALITY), novelties=np.full(2, np.inf))
+    novelty = Novelty(mean=np.zeros(width), scale=np.ones(width), whitening=None)
+    return Profile(usual, limits, _PENALTIES, _FAR_PENALTIES, novelty, n_steps=n_steps, start=0)
 
 
 def with_penalties(profile: Profile, measures: Array, scores: Array, class_ids: Array) -> tuple[Profile, float]:

@@ -4,8 +4,7 @@ from typing import Never, Protocol, TypeAlias, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
-from acoustic_plda.arrays import Array
-from acoustic_plda.errors import SegmentError
+from acoustic_plda.errors import SomeFailed
 from acoustic_plda.frontend.waveform import AudioFormat
 from acoustic_plda.levels import Batch, Extracted, Frames, Level, Vectors, Waveforms
 
@@ -42,20 +41,13 @@ AnyStep: TypeAlias = Step[Never, Batch]
 Chain: TypeAlias = tuple[AnyStep, ...]
 
 
-class NoFramesLeft(SegmentError):
-    """A step has left some recordings of a batch with no frame. ``emptied`` is their mask."""
-
-    def __init__(self, step_name: str, emptied: Array) -> None:
-        super().__init__(f"too short: no frame is left after the {step_name} stage")
-        self.emptied = emptied
-
-
 def apply_steps(steps: Chain, batch: Batch) -> Extracted:
     """Pass a batch through steps that end in frames or vectors."""
     for step in steps:
         batch = cast(Step[Batch, Batch], step).apply(batch)
         if isinstance(batch, Frames) and not all(map(len, batch)):
-            raise NoFramesLeft(step.name, np.array([not len(frames) for frames in batch]))
+            reason = f"too short: no frame is left after the {step.name} stage"
+            raise SomeFailed({index: reason for index, frames in enumerate(batch) if not len(frames)})
     assert not isinstance(batch, Waveforms)
     return batch
 

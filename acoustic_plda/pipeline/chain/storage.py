@@ -4,11 +4,16 @@ from pathlib import Path
 
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.frontend.bands import MelBands
+from acoustic_plda.frontend.encoders.fbank import Fbank
+from acoustic_plda.frontend.encoders.hub_network import HubNetwork
+from acoustic_plda.frontend.encoders.onnx_network import OnnxNetwork
 from acoustic_plda.frontend.frames import Concatenation, Conditioning
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.quality import Bandwidth
 from acoustic_plda.frontend.speech import Speech, SpeechCepstra
 from acoustic_plda.models.calibration import Calibration
+from acoustic_plda.models.cosine import CosineClassifier
+from acoustic_plda.models.embeddings.layer_axes import LayerAxes
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.novelty import Novelty
 from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
@@ -33,6 +38,11 @@ _OTHER_TYPES: records.Types = {
     "speech": Speech,
     "speech_cepstra": SpeechCepstra,
     "bandwidth": Bandwidth,
+    "onnx_network": OnnxNetwork,
+    "hub_network": HubNetwork,
+    "fbank": Fbank,
+    "layer_axes": LayerAxes,
+    "cosine": CosineClassifier,
     "concatenation": Concatenation,
     "gmm": Gmm,
     "branches": Branches,

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, column, pack, part_of
+from acoustic_plda.arrays import Array, column, pack
 from acoustic_plda.corpora.manifest import OK, SILENT_WINDOW, Manifest, group_rows
 from acoustic_plda.errors import AudioError, SegmentError
 from acoustic_plda.frontend.augment import Augmentation, Corruption
@@ -138,13 +138,12 @@ def spectral_corruption(front_end: Chain, augmentation: Augmentation | None) -> 
     return None
 
 
-def with_spectral_copies(decoded: Decoded, corruption: SpectralCorruption) -> Decoded:
+def with_spectral_copies(decoded: Decoded, corruption: SpectralCorruption, rate: int) -> Decoded:
     rows, originals = _with_copies(decoded.rows, corruption.settings.copies), iter(decoded.results)
     results: list[Extracted] = []
     for row in np.flatnonzero(rows.ok).tolist():
         if number := int(rows.copy[row]):
-            (original,) = results[-number]
-            results.append(Frames([corruption.copy_of(original, number, _copy_name(rows, row))]))
+            results.append(corruption.copy_of(cast(Frames, results[-number]), number, _copy_name(rows, row), rate))
         else:
             results.append(next(originals))
     return Decoded(rows, results, decoded.file_rates)
@@ -206,13 +205,14 @@ def cut_into_windows(decoded: Decoded, mfcc: Mfcc, windows: Windows) -> Decoded:
         if status != OK:
             new_rows.append((row, start, end, status))
             continue
-        (frames,) = next(remaining_results)
+        recording = cast(Frames, next(remaining_results))
+        (frames,) = recording
         c0 = column(frames, 0)
         for window in windows.over(mfcc, len(frames), end - start):
             silent = c0[window.frames].max() < silent_below
             new_rows.append((row, start + window.start, start + window.end, SILENT_WINDOW if silent else OK))
             if not silent:
-                results.append(Frames([part_of(frames, window.frames)]))
+                results.append(window.cut_from(recording, mfcc.sample_rate))
     sources, starts, ends, statuses = zip(*new_rows, strict=True)
     rows = replace(
         rows[np.array(sources)], start=np.array(starts), end=np.array(ends), status=np.array(statuses, object)

@@ -13,14 +13,14 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, pack
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.errors import ApldaError, SomeFailed, UsageError
 from acoustic_plda.frontend.augment import Augmentation
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.windows import Windows
 from acoustic_plda.levels import Extracted, Frames, join_batches
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.chain.model import Model
-from acoustic_plda.pipeline.chain.step import Chain, NoFramesLeft, apply_steps, audio_format_of, front_end_of
+from acoustic_plda.pipeline.chain.step import Chain, apply_steps, audio_format_of, front_end_of
 from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
 from acoustic_plda.pipeline.data.audio import (
     Decoded,
@@ -65,14 +65,15 @@ class Part(NamedTuple):
 
 
 def apply_to_part(steps: Chain, part: Part) -> Part:
-    """A row that a step leaves with no frames fails, and the others go on."""
+    """A row that a step cannot use fails, and the others go on."""
     rows, batch = part
     while len(batch):
         try:
             return Part(rows, apply_steps(steps, batch))
-        except NoFramesLeft as error:
-            rows = rows.failing(np.flatnonzero(rows.ok)[error.emptied], str(error))
-            batch = batch[np.flatnonzero(~error.emptied)]
+        except SomeFailed as error:
+            failed = list(error.reasons)
+            rows = rows.failing(np.flatnonzero(rows.ok)[failed], list(error.reasons.values()))
+            batch = batch[np.delete(np.arange(len(batch)), failed)]
     return Part(rows, batch)
 
 
@@ -124,7 +125,7 @@ def process(
             return part.rows, finish(part), []
         decoded = decode_rows(task.rows, front_end, None if corruption else augmentation)
         if corruption:
-            decoded = with_spectral_copies(decoded, corruption)
+            decoded = with_spectral_copies(decoded, corruption, audio_format_of(front_end).sample_rate)
         if windows and windowed_mfcc:
             decoded = cut_into_windows(decoded, windowed_mfcc, windows)
         part = _apply_to_decoded(steps[len(front_end) :], with_quality(decoded, front_end))

@@ -11,6 +11,7 @@ from acoustic_plda.arrays import Array, log_softmax, thinning
 from acoustic_plda.errors import DataError
 from acoustic_plda.levels import Extracted, Vectors
 from acoustic_plda.models.classifier import Classifier
+from acoustic_plda.models.cosine import CosineClassifier
 from acoustic_plda.models.plda import adaptation
 from acoustic_plda.models.plda.classifier import PldaClassifier
 from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
@@ -48,14 +49,14 @@ def _changed(classifier: object, vectors: Vectors, chosen: Array, change: _Chang
         return change(classifier, vectors[chosen], chosen) if chosen.sum() >= MIN_INPUTS else classifier
     if isinstance(classifier, LengthNormalisedPlda):
         return replace(classifier, plda=change(classifier.plda, vectors[chosen], chosen))
-    telephone = classifier.telephone if isinstance(classifier, BandSwitch) else None
+    hearing_narrow = (classifier.telephone, classifier.encoder) if isinstance(classifier, BandSwitch) else None
     fusion = classifier.fusion if isinstance(classifier, BandSwitch) else classifier
     if not isinstance(fusion, Fusion):
         name = cast(Classifier[Extracted], classifier).name
         raise DataError(f"only plda on vectors can be adapted, and this model is {name}; train it on the new data")
     parts = []
     for index, part in enumerate(fusion.parts):
-        own = chosen if telephone in (None, index) else ~is_narrow(vectors)
+        own = chosen if hearing_narrow is None or index in hearing_narrow else ~is_narrow(vectors)
         parts.append(replace(part, classifier=_changed(part.classifier, part.prepare(vectors), own, change)))
     fusion = replace(fusion, parts=tuple(parts))
     return replace(classifier, fusion=fusion) if isinstance(classifier, BandSwitch) else fusion
@@ -80,6 +81,9 @@ def adapt(model: Model, prepared: Prepared, method: Method) -> Adapted:
         return changed(lambda plda, own, chosen: adaptation.adapt_to_known_classes(plda, own, posteriors[chosen]))
 
     vectors = cast(Vectors, prepared.batch)  # a classifier of frames is refused before they are looked at
+    if isinstance(cosine := cast(object, model.classifier), CosineClassifier):  # which has only a mean to adapt
+        recentred_cosine = cast(Classifier[Extracted], replace(cosine, origin=vectors.mean(axis=0, dtype=float)))
+        return Adapted(replace(model, classifier=recentred_cosine), Method.DOMAIN)
     is_imported = not model.config
     if method is Method.KALDI or (method is Method.AUTO and is_imported):
         classifier, method = changed(lambda plda, own, _: adaptation.adapt_as_kaldi(plda, own)), Method.KALDI

@@ -18,6 +18,8 @@ from acoustic_plda.store.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
 
+ENCODER_PRESET = "encoder"
+
 
 def _finished_sections(steps: Chain, *, from_audio: bool) -> set[str]:
     """The sections of the config that made these steps, and so can no longer change."""
@@ -34,15 +36,20 @@ def _finished_sections(steps: Chain, *, from_audio: bool) -> set[str]:
 
 @dataclass(frozen=True)
 class Choice:
-    """What the user asked for: the ``name`` given to -c, the ``assignments`` of --set, and --seed."""
+    """What the user asked for: the ``name`` given to -c, the ``assignments`` of --set, --seed and --encoder."""
 
     name: str | None = None
     assignments: Sequence[str] = ()
     seed: int | None = None
+    encoder: str | None = None
+
+    def _overrides(self) -> Settings:
+        overrides = flatten(parse_assignments(self.assignments), "--set")
+        return overrides if self.encoder is None else overrides | {"encoder.source": self.encoder}
 
     def named_settings(self) -> Settings:
         """Those that the user has set, on the command line or in a file of their own."""
-        overrides = flatten(parse_assignments(self.assignments), "--set")
+        overrides = self._overrides()
         if not self.name or not Path(self.name).is_file():
             return overrides
         tree = {key: value for key, value in read_yaml(Path(self.name)).items() if key.lower() != "extends"}
@@ -65,7 +72,9 @@ class Choice:
         inherited, forced = flatten(earlier or {}, "the input's config"), forced or {}
         if inherited:  # with the keys that were added after its release
             inherited = settings_of(build_config(inherited, "the input's config"))
-        if self.name:
+        if self.encoder is not None and self.name in (None, "vectors"):  # which has no embedding of its own
+            base = read_settings(ENCODER_PRESET)
+        elif self.name:
             base = read_settings(self.name)
         elif inherited:
             base = inherited
@@ -74,7 +83,7 @@ class Choice:
             base = read_settings(default)
         if any(base.get(key, value) != value for key, value in forced.items()):
             base = base | {"criterion": None}  # it was meant for another kind of model
-        overrides = flatten(parse_assignments(self.assignments), "--set")
+        overrides = self._overrides()
         if self.seed is not None:
             overrides["seed"] = self.seed
         source = " with ".join(filter(None, [self.name, "--set" if self.assignments else ""])) or "config"

@@ -9,6 +9,7 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.frontend.encoders.step import Encoder
 from acoustic_plda.frontend.quality import NARROW_HZ, Bandwidth
 from acoustic_plda.frontend.speech import TELEPHONE_HZ, Speech
 from acoustic_plda.pipeline.chain.fusion import Branches, columns_of
@@ -27,15 +28,23 @@ class Role(Enum):
     MAIN = auto()
     TELEPHONE = auto()
     DEVICE = auto()
+    ENCODER = auto()
 
     def learns_from(self, rows: Manifest) -> Array:
         """A mask. A device is told by the very colour and noise that the corrupted copies change."""
         if self is Role.DEVICE:
             return rows.originals
-        if self is Role.TELEPHONE:
+        if self in (Role.TELEPHONE, Role.ENCODER):
             return np.ones(len(rows), bool)
         is_narrow = rows.quality["bandwidth_hz"] < NARROW_HZ
         return ~is_narrow | is_narrow[rows.original_of_each]
+
+    def back_end(self, config: Config) -> Config:
+        """Beside other embeddings, an encoder keeps the back end of the preset vectors, which loses least of it."""
+        if self is not Role.ENCODER:
+            return config
+        regularised = _changed(config, plda={"init": "data", "iterations": 0, "shrinkage": "auto", "smoothing": "auto"})
+        return regularised.model_copy(update={"projections": ("length_norm",)})
 
 
 class View(NamedTuple):
@@ -96,4 +105,7 @@ def branches_of(steps: Chain, width: int, config: Config) -> list[Branch]:
         roles[len(config.embedding) :] = [Role.DEVICE] * (len(columns) - len(config.embedding))
         if has_telephone:
             roles[-1] = Role.TELEPHONE
+    for index, branch in enumerate(last.branches if isinstance(last, Branches) else ()):
+        if isinstance(branch[0], Encoder):
+            roles[index] = Role.ENCODER
     return [Branch(*pair) for pair in zip(columns, roles, strict=True)]

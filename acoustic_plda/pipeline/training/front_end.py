@@ -56,25 +56,38 @@ def _usual_rate(rows: Manifest, raw_rate: int | None) -> int | None:
     return statistics.median_low(rates) if rates else None
 
 
+def _needs_higher_band(settings: MfccSettings, rows: Manifest, edge_hz: float, file_rate: int) -> bool:
+    top_hz = file_rate / 2
+    return top_hz >= _MIN_DROPPED_RATIO * edge_hz and matters_above(rows, edge_hz, top_hz, settings.raw_rate)
+
+
+def _warn_of_dropped_band(edge_hz: float, file_rate: int, dropped_by: str) -> None:
+    log.warning(
+        f"the training audio reaches {file_rate / 2:g} Hz, and its classes lie or differ above {edge_hz:g} Hz, "
+        f"in a band that {dropped_by}"
+    )
+
+
 def _with_needed_band(settings: MfccSettings, rows: Manifest, file_rate: int) -> MfccSettings:
-    edge_hz, top_hz = settings.high_hz or settings.sample_rate / 2, file_rate / 2
-    if top_hz < _MIN_DROPPED_RATIO * edge_hz or not matters_above(rows, edge_hz, top_hz, settings.raw_rate):
+    edge_hz = settings.high_hz or settings.sample_rate / 2
+    if not _needs_higher_band(settings, rows, edge_hz, file_rate):
         return settings
     if not settings.adapt_band:
-        log.warning(
-            f"the training audio reaches {top_hz:g} Hz, and its classes lie or differ above {edge_hz:g} Hz, "
-            "in a band that these settings drop; keep it with --set mfcc.adapt_band=true"
-        )
+        _warn_of_dropped_band(edge_hz, file_rate, "these settings drop; keep it with --set mfcc.adapt_band=true")
         return settings
     log.info(f"sample rate: {file_rate} Hz, since the classes lie or differ in the band above {edge_hz:g} Hz")
     return settings.model_copy(update={"sample_rate": file_rate, "high_hz": None})
 
 
-def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
+def build_mfcc(settings: MfccSettings, rows: Manifest, *, encoder_rate: int = 0, is_shared: bool = True) -> Mfcc:
+    """An encoder takes its samples from this step, at the ``encoder_rate`` unless the step ``is_shared``."""
     usual_rate = _usual_rate(rows, settings.raw_rate) or settings.sample_rate
-    settings = _with_needed_band(settings, rows, usual_rate)
-    rate, channels = settings.sample_rate, settings.channels
-    if settings.adapt_rate and usual_rate < rate:
+    if is_shared:
+        settings = _with_needed_band(settings, rows, usual_rate)
+    elif (rows.label != "").any() and _needs_higher_band(settings, rows, encoder_rate / 2, usual_rate):
+        _warn_of_dropped_band(encoder_rate / 2, usual_rate, "the encoder drops; keep it with -c scene")
+    rate, channels = max(settings.sample_rate, encoder_rate) if is_shared else encoder_rate, settings.channels
+    if is_shared and settings.adapt_rate and usual_rate < rate:
         rate = usual_rate
         log.info("sample rate: %d Hz, as in most of the files", rate)
     if channels == "binaural":
@@ -92,6 +105,7 @@ def build_mfcc(settings: MfccSettings, rows: Manifest) -> Mfcc:
         centred_frames=settings.centred_frames,
         remove_offset=settings.remove_offset,
         measured=settings.measure_quality,
+        keeps_samples=bool(encoder_rate),
     )
 
 

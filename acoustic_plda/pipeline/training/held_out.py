@@ -53,6 +53,7 @@ class Tuning(NamedTuple):
     smoothing: float = DEFAULT_SMOOTHING
 
     def applied_to(self, config: Config) -> Config:
+        config = self.role.back_end(config)
         if self.rescale:
             config = config.model_copy(update={"projections": ("diagonal_wccn", *config.projections)})
         return with_smoothing(with_shrinkage(config, self.shrinkage), self.smoothing)

@@ -29,6 +29,8 @@ def build_config(settings: Settings, source: str = "config") -> Config:
         "criterion": None if config.criterion is None else matched("criterion", config.criterion, known_criteria()),
     }
     config = config.model_copy(update=names)
+    if config.encoder.source and "encoder" not in config.embedding:
+        config = config.model_copy(update={"embedding": (*config.embedding, "encoder")})
     if conflict := _conflict(config):
         raise UsageError(f"{source}: {conflict}")
     return config
@@ -39,6 +41,8 @@ def _conflict(config: Config) -> str | None:
     frames_wanted = on_frames(config) or config.latent.frames or config.frames != FrameSettings()
     if config.mfcc.centred_frames and frames_wanted:
         return "mfcc.centred_frames gives vectors, and other settings ask for frames; drop one or the other"
+    if embeds_from(Source.SAMPLES, config) and (on_frames(config) or config.mfcc.centred_frames):
+        return "an encoder gives one vector for each input, and other settings ask for frames; drop one or the other"
     if (config.frames.coefficients or 0) > config.mfcc.coefficients:
         return f"frames.coefficients exceeds the {config.mfcc.coefficients} of mfcc.coefficients; lower it"
     if len(config.embedding) > 1 and not on_frames(config) and config.frames.concatenate > 1:

@@ -12,6 +12,8 @@ from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import index_names
 from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.frontend.bands import MelBands
+from acoustic_plda.frontend.encoders.cache import cache_folder, prune
+from acoustic_plda.frontend.encoders.step import Encoder
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.quality import Bandwidth
 from acoustic_plda.levels import Level
@@ -29,7 +31,9 @@ from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import Options, Part, extracted_parts
 from acoustic_plda.pipeline.engines.workspace import Workspace
 from acoustic_plda.pipeline.training.companions import Role, View, views_of
+from acoustic_plda.pipeline.training.encoders import caching, encoder_chain
 from acoustic_plda.pipeline.training.front_end import augmentation_of, feature_steps, mfcc_steps
+from acoustic_plda.pipeline.training.layers import train_layer_axes
 from acoustic_plda.pipeline.training.settings import embeds_from, has_companions
 
 _ROWS_AT_ONCE = 1024
@@ -67,8 +71,9 @@ class Stages:
         if len(steps) == len(data.steps):
             return data
         options = replace(self.options, augmentation=augmentation_of(self.config))
+        to_run = caching(steps) if self.config.encoder.cache and data.is_audio else steps
         return self._cached_dataset(
-            data, steps, lambda path: extracted_parts(data, steps, path, self.workspace.workers, options)
+            data, steps, lambda path: extracted_parts(data, to_run, path, self.workspace.workers, options)
         )
 
     def features(self, data: Dataset) -> Dataset:
@@ -137,22 +142,45 @@ class Stages:
             raise ApldaError(f"{data.source} holds {data.level}, and the embedding {name} needs audio; give it that")
         return self.advance(*self.chain_with_embedding(name, data, before))
 
+    def _encoded(self, data: Dataset) -> Dataset:
+        if not data.is_audio:
+            raise ApldaError(f"{data.source} holds {data.level}, and an encoder needs audio; give it that")
+        steps = encoder_chain(self.config, data.rows).steps
+        if self.config.encoder.cache:
+            prune(cache_folder())
+        return self._with_layers_reduced(self.advance(data, steps))
+
+    def _with_layers_reduced(self, data: Dataset) -> Dataset:
+        """The statistics of an encoder's layers are too many for a back end. Other vectors stay as they are."""
+        last, config = data.steps[-1], self.config
+        if not isinstance(last, Encoder) or not last.layers:
+            return data
+        key = data.fingerprint, config.encoder.layers, config.validation.folds
+        axes = self.workspace.trained("layers", key, lambda _: train_layer_axes(data, last.layers, config))
+        return self.advance(data, (*data.steps, axes))
+
     def vectors(self, data: Dataset) -> Dataset:
         """A vector for each recording. Those of several embeddings are joined."""
         config = self.config
         if data.level is Level.VECTORS:
-            return data
+            return self._with_layers_reduced(data)
         if config.mfcc.centred_frames:  # the MFCC step itself then gives one vector, and there is no embedding
             return self.features(data)
         if data.is_audio:
             _check_sizes(config)
+        encoded = self._encoded(data) if embeds_from(Source.SAMPLES, config) else None
         if len(config.embedding) == 1 and not has_companions(config):
-            return self._embedded(config.embedding[0], data)
-        shared = data if embeds_from(Source.WAVEFORM, config) else self.advance(data, mfcc_steps(data, config))
+            return self._embedded(config.embedding[0], data) if encoded is None else encoded
+        if encoded is not None:
+            shared = self.advance(data, encoded.steps[:1])
+        else:
+            shared = data if embeds_from(Source.WAVEFORM, config) else self.advance(data, mfcc_steps(data, config))
         views = views_of(config, shared.rows) if _holds_cepstra(shared) else [View(n, config) for n in config.embedding]
         for_branches = replace(self, is_branch=has_companions(config))
         embedded = [
-            replace(for_branches, config=view.config, role=view.role)._embedded(view.embedding, shared)
+            encoded
+            if encoded is not None and EMBEDDINGS[view.embedding].source is Source.SAMPLES
+            else replace(for_branches, config=view.config, role=view.role)._embedded(view.embedding, shared)
             for view in views
         ]
         if len(views) == 1:

@@ -49,6 +49,7 @@ def scale_ratio(data: Dataset, config: Config) -> float:
 def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float, n_classes: int) -> tuple[Tuning, Array]:
     """The choices for one embedding, and the held-out scores that they give. ``n_classes`` counts the model's."""
     columns, role = branch
+    config = role.back_end(held_out.config)
     scores = cache(lambda shrinkage, rescale: held_out.scores(Tuning(columns, shrinkage, rescale, role=role)))
     own = role.learns_from(held_out.rows)[held_out.tests]
     n_tests = int(own.sum())
@@ -60,7 +61,7 @@ def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float, n_classes: i
         return n_tests * fit_weights(scores(shrinkage, rescale)[own, :, None], held_out.test_class_ids[own]).loss
 
     def best_shrinkage(rescale: bool) -> float:
-        if not has_auto_shrinkage(held_out.config):
+        if not has_auto_shrinkage(config):
             return DEFAULT_SHRINKAGE
         return _search(lambda shrinkage: loss(shrinkage, rescale), loss_of_guessing)
 
@@ -70,15 +71,15 @@ def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float, n_classes: i
         other_shrinkage = best_shrinkage(not rescale)
         if loss(other_shrinkage, not rescale) < loss(shrinkage, rescale) - _MIN_GAIN:
             shrinkage, rescale = other_shrinkage, not rescale
-    if has_auto_shrinkage(held_out.config) and held_out.folds.held_out in ("files", "segments"):
+    if has_auto_shrinkage(config) and held_out.folds.held_out in ("files", "segments"):
         # New sessions differ more than these do, and need more.
         shrinkage = SHRINKAGES[min(SHRINKAGES.index(shrinkage) + 1, len(SHRINKAGES) - 1)]
     tuning = Tuning(columns, shrinkage, rescale, role=role)
     has_few_classes = n_classes < _CLASSES_PER_DIMENSION * (columns.stop - columns.start)
-    if not (has_auto_smoothing(held_out.config) and has_few_classes and held_out.criterion.kind is ScoreKind.RATIO):
+    if not (has_auto_smoothing(config) and has_few_classes and held_out.criterion.kind is ScoreKind.RATIO):
         return tuning, scores(shrinkage, rescale)
     shrinkages = [shrinkage]
-    may_shrink_more = has_auto_shrinkage(held_out.config) and shrinkage < _COSINE_SHRINKAGE
+    may_shrink_more = has_auto_shrinkage(config) and shrinkage < _COSINE_SHRINKAGE
     if (
         may_shrink_more
         and loss(_COSINE_SHRINKAGE, rescale) < (1 + _MAX_SESSION_COST) * loss(shrinkage, rescale) + _MIN_GAIN

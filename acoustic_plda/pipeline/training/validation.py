@@ -77,7 +77,7 @@ def validate(data: Dataset, config: Config, engine: Engine, reembed: Reembed | N
     if has_auto_smoothing(config):
         log.info("smoothing chosen on held-out classes: %s", ", ".join(f"{t.smoothing:g}" for t in findings.tunings))
     if is_fused:
-        names = [*config.embedding, *(t.role.name.lower() for t in findings.tunings if t.role is not Role.MAIN)]
+        names = [*config.embedding, *(t.role.name.lower() for t in findings.tunings[len(config.embedding) :])]
         log.info("weights of %s: %s", " + ".join(names), ", ".join(f"{t.weight:.2f}" for t in findings.tunings))
     return findings
 

@@ -23,6 +23,13 @@ class Switch(NamedTuple):
     telephone: int
     weight: float
     offset: float
+    encoder: int | None = None
+    encoder_weight: float = 0.0
+
+    def narrow_scores(self, scores: Array) -> Array:
+        """(tests, classes), from ``scores`` (tests, classes, branches)."""
+        of_encoder = 0 if self.encoder is None else self.encoder_weight * scores[:, :, self.encoder]
+        return self.weight * (scores[:, :, self.telephone] + of_encoder) + self.offset
 
 
 class Weighing(NamedTuple):
@@ -36,8 +43,7 @@ class Weighing(NamedTuple):
         wide = sum(t.weight * above_floor(scores[:, :, index], t.floor) for index, t in enumerate(self.tunings))
         if not self.switch:
             return np.asarray(wide)
-        narrow = self.switch.weight * scores[:, :, self.switch.telephone] + self.switch.offset
-        return switched(np.asarray(wide), narrow, is_narrow, narrow_shares)
+        return switched(np.asarray(wide), self.switch.narrow_scores(scores), is_narrow, narrow_shares)
 
 
 def _weights(scores: Array, class_ids: Array) -> Array:
@@ -73,8 +79,12 @@ def _switch(held_out: HeldOut, weighing: Weighing, scores: Array, telephone: int
     fused = weighing.combine(scores, is_narrow, held_out.narrow_shares)
     wide = calibrate(name, fused[~is_narrow], class_ids[~is_narrow])
     tests = is_narrow if is_narrow.sum() >= _MIN_NARROW_TESTS else ~is_narrow
-    narrow = calibrate(name, scores[tests, :, telephone], class_ids[tests])
-    return Switch(telephone, weight=narrow.slope / wide.slope, offset=(narrow.offset - wide.offset) / wide.slope)
+    switch = Switch(telephone, weight=1, offset=0)
+    for encoder in (index for index, tuning in enumerate(weighing.tunings) if tuning.role is Role.ENCODER):
+        of_telephone, of_encoder = _weights(scores[tests][:, :, [telephone, encoder]], class_ids[tests]).tolist()
+        switch = switch._replace(encoder=encoder, encoder_weight=of_encoder / of_telephone)
+    narrow = calibrate(name, switch.narrow_scores(scores[tests]), class_ids[tests])
+    return switch._replace(weight=narrow.slope / wide.slope, offset=(narrow.offset - wide.offset) / wide.slope)
 
 
 def weigh(held_out: HeldOut, tunings: tuple[Tuning, ...], scores: Array) -> Weighing:

@@ -13,6 +13,7 @@ from acoustic_plda.levels import Vectors
 from acoustic_plda.models.blocks import Block
 from acoustic_plda.models.class_gmms import ClassGmms
 from acoustic_plda.models.classifier import Classifier, Criterion
+from acoustic_plda.models.cosine import COSINE
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.plda import dense
@@ -194,4 +195,5 @@ CLASSIFIERS: dict[str, ClassifierKind] = {
 
 def known_criteria() -> dict[str, Criterion]:
     """Those of every classifier, by name."""
-    return {criterion.name: criterion for kind in CLASSIFIERS.values() for criterion in kind.criteria}
+    trained = [criterion for kind in CLASSIFIERS.values() for criterion in kind.criteria]
+    return {criterion.name: criterion for criterion in [*trained, COSINE]}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from acoustic_plda.errors import DataError
+from acoustic_plda.frontend.encoders.step import Encoder
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.pooled import Pooled
 from acoustic_plda.levels import Frames, Level
@@ -38,6 +39,7 @@ class Source(Enum):
 
     WAVEFORM = auto()  # the step is then an AudioStep
     CEPSTRA = auto()  # MFCCs, before the ``frames`` settings act on them
+    SAMPLES = auto()  # those that come with the MFCCs; the step is built together with that of the MFCCs
     UBM_STATISTICS = auto()
 
 
@@ -45,8 +47,8 @@ class Source(Enum):
 class EmbeddingKind:
     """An embedding's name in the table is also that of its ``step_type`` in a file, and of its section of the config.
 
-    An embedding has one of two functions, which both take the config and give its step. ``build`` needs only the
-    steps that come before it. ``train`` learns from the recordings that have passed those steps.
+    An embedding other than an encoder has one of two functions, which both take the config and give its step.
+    ``build`` needs only the steps that come before it. ``train`` learns from the recordings that have passed those.
     ``check_size`` refuses settings that do not suit a UBM of so many mixtures and values, before the work starts.
     """
 
@@ -136,6 +138,7 @@ EMBEDDINGS: dict[str, EmbeddingKind] = {
     ),
     "supervector": EmbeddingKind(step_type=Supervector, source=Source.UBM_STATISTICS, build=build_supervector),
     "pooled": EmbeddingKind(step_type=Pooled, source=Source.CEPSTRA, build=build_pooled),
+    "encoder": EmbeddingKind(step_type=Encoder, source=Source.SAMPLES),
 }
 
 

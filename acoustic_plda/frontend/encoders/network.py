@@ -1,0 +1,50 @@
+"""What every pretrained network offers."""
+
+import importlib
+from types import ModuleType
+from typing import Protocol
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.errors import ApldaError
+
+
+class Network(Protocol):
+    """A frozen dataclass. ``source`` says where it came from, and ``sha256`` is the hash of its files."""
+
+    @property
+    def source(self) -> str: ...
+
+    @property
+    def sha256(self) -> str: ...
+
+    @property
+    def sample_rate(self) -> int: ...
+
+    @property
+    def max_samples(self) -> int | None:
+        """The longest signal that it takes, if there is a limit."""
+
+    @property
+    def n_layers(self) -> int:
+        """The layers whose frames it gives, or 0 if it gives an embedding."""
+
+    def run(self, samples: Array) -> Array:
+        """From float32 (samples,) with a full scale of 1, to (values,) or to (layers, frames, values).
+
+        Raises SegmentError if this signal cannot be encoded.
+        """
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ApldaError(
+            f"this encoder needs {module}, which cannot be imported ({error}); "
+            f"in aplda's source folder, run: pip install '.[{extra}]'"
+        ) from None
+
+
+def first_line(error: Exception) -> str:
+    """Of a runtime's message, which may fill a page."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
