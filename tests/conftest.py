@@ -26,5 +26,6 @@ def model(voices, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
+def in_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("APLDA_CACHE", str(tmp_path_factory.getbasetemp() / f"cache-{tmp_path.name}"))

@@ -139,6 +139,8 @@ COMMON = {"--json", "--quiet", "--log-file", "--jobs", "--scheduler"}
 WITHOUT_EFFECT = {("demo", "--strict"), ("import", "--strict")}
 # They need a server, and are tested with one in test_download.py.
 ELSEWHERE = {("download", name) for name in ("--output", "--mirror", "--no-verify", "--force")}
+# They need a network, and are tested with the encoders.
+ELSEWHERE |= {("train", "--encoder"), ("extract", "--encoder"), ("import", "--encoder"), ("import", "--set")}
 
 
 @pytest.fixture(scope="module")

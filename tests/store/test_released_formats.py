@@ -12,7 +12,8 @@ from helpers import ROOT, aplda, clusters, column, refused, sets, summary, write
 
 import acoustic_plda
 from acoustic_plda.corpora.synthetic import speak, write_voices
-from acoustic_plda.pipeline.chain.storage import stored_types
+from acoustic_plda.pipeline.chain.step import apply_steps
+from acoustic_plda.pipeline.chain.storage import load_model, stored_types
 from acoustic_plda.pipeline.data.artifacts import load_dataset
 from acoustic_plda.store.container import FORMAT, read_container
 
@@ -81,6 +82,18 @@ def test_models_of_release_0_2_give_what_they_gave():
         aplda("score", folder / name, _input_of_0_2(name), "--top", 3, "-o", "scores.csv")
         found = [column("scores.csv", name, float) for name in ("score", "probability")]
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_encoder_models_of_release_0_2_give_what_they_gave():
+    folder = FIXTURES / "release-0.2.0"
+    expected = json.loads((folder / "encoders.json").read_text())
+    hub, _ = load_model(folder / "hub.model")  # its network is not stored, so the test starts behind it
+    scores = hub.classifier.score(apply_steps(hub.steps[2:], np.ones((1, 16), np.float32)), hub.classifier.criteria[0])
+    np.testing.assert_allclose(scores, expected["hub.model"], rtol=1e-3, atol=1e-3)
+    assert len(acoustic_plda.load(folder / "onnx.model").classes) == 3
+    pytest.importorskip("onnxruntime")
+    aplda("score", folder / "onnx.model", FIXTURES / "format1/clip.wav", "--top", 3, "-o", "scores.csv")
+    np.testing.assert_allclose(column("scores.csv", "score", float), expected["onnx.model"], atol=1e-3)
 
 
 def test_an_extraction_goes_on_after_its_preset_has_changed():

@@ -1,6 +1,7 @@
-"""The companions of the speech's i-vector: the same embedding, of other views of the same audio."""
+"""The branches of a fusion and their roles. Companions are i-vectors of other views of the same speech."""
 
 import logging
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.frontend.encoders.step import Encoder
 from acoustic_plda.frontend.quality import NARROW_HZ, Bandwidth
 from acoustic_plda.frontend.speech import TELEPHONE_HZ, Speech
+from acoustic_plda.models.embeddings.layer_axes import LayerAxes
 from acoustic_plda.pipeline.chain.fusion import Branches, columns_of
 from acoustic_plda.pipeline.chain.step import Chain
 from acoustic_plda.pipeline.training.settings import has_companions
@@ -20,31 +22,44 @@ log = logging.getLogger(__name__)
 
 _DEVICE_MIXTURES = 16
 _NEARLY_ALL = 0.9
+_PLDA_AFTER_WCCN = {"shrinkage": 0.99, "smoothing": 0.1}
 
 
 class Role(Enum):
-    """What a branch is for, which decides the rows that it learns from."""
+    """What a branch is for, which decides the rows that it learns from, and its back end."""
 
     MAIN = auto()
     TELEPHONE = auto()
     DEVICE = auto()
     ENCODER = auto()
+    LAYERS = auto()  # of an encoder that gives no embedding of its own
+
+    @property
+    def is_encoder(self) -> bool:
+        return self in (Role.ENCODER, Role.LAYERS)
 
     def learns_from(self, rows: Manifest) -> Array:
         """A mask. A device is told by the very colour and noise that the corrupted copies change."""
         if self is Role.DEVICE:
             return rows.originals
-        if self in (Role.TELEPHONE, Role.ENCODER):
+        if self is Role.TELEPHONE or self.is_encoder:
             return np.ones(len(rows), bool)
         is_narrow = rows.quality["bandwidth_hz"] < NARROW_HZ
         return ~is_narrow | is_narrow[rows.original_of_each]
 
     def back_end(self, config: Config) -> Config:
-        """Beside other embeddings, an encoder keeps the back end of the preset vectors, which loses least of it."""
-        if self is not Role.ENCODER:
-            return config
-        regularised = _changed(config, plda={"init": "data", "iterations": 0, "shrinkage": "auto", "smoothing": "auto"})
-        return regularised.model_copy(update={"projections": ("length_norm",)})
+        """Beside other embeddings, an encoder keeps the back end of the preset vectors, which loses least of it.
+
+        Layers were never trained to be compared by angle, so there WCCN takes over the shrinkage from PLDA.
+        """
+        if self.is_encoder and len(config.embedding) > 1:
+            plda = {"init": "data", "iterations": 0, "shrinkage": "auto", "smoothing": "auto"}
+            config = _changed(config, plda=plda, wccn={"shrinkage": "auto"})
+            config = config.model_copy(update={"projections": ("length_norm",)})
+        if self is Role.LAYERS and config.projections == ("length_norm",):
+            fixed = {name: value for name, value in _PLDA_AFTER_WCCN.items() if getattr(config.plda, name) == "auto"}
+            config = _changed(config, plda=fixed).model_copy(update={"projections": ("wccn", "length_norm")})
+        return config
 
 
 class View(NamedTuple):
@@ -62,7 +77,7 @@ class Branch(NamedTuple):
     role: Role = Role.MAIN
 
 
-def _changed(config: Config, **sections: dict[str, object]) -> Config:
+def _changed(config: Config, **sections: Mapping[str, object]) -> Config:
     return config.model_copy(
         update={name: getattr(config, name).model_copy(update=changes) for name, changes in sections.items()}
     )
@@ -105,7 +120,7 @@ def branches_of(steps: Chain, width: int, config: Config) -> list[Branch]:
         roles[len(config.embedding) :] = [Role.DEVICE] * (len(columns) - len(config.embedding))
         if has_telephone:
             roles[-1] = Role.TELEPHONE
-    for index, branch in enumerate(last.branches if isinstance(last, Branches) else ()):
-        if isinstance(branch[0], Encoder):
-            roles[index] = Role.ENCODER
+    for index, branch in enumerate(last.branches if isinstance(last, Branches) else [steps]):
+        if isinstance(branch[-1], Encoder | LayerAxes):
+            roles[index] = Role.ENCODER if isinstance(branch[-1], Encoder) else Role.LAYERS
     return [Branch(*pair) for pair in zip(columns, roles, strict=True)]

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _FILES_FOR_RATE = 100
 _FILES_FOR_CHANNELS = 25
+_MIN_ENCODER_RATE = 8000  # below this some mel bands would be empty, so the encoder's own step resamples
 _MIN_DROPPED_RATIO = 1.2  # of the files' Nyquist frequency to the mel bank's top; less is just a filter's margin
 
 
@@ -86,7 +87,9 @@ def build_mfcc(settings: MfccSettings, rows: Manifest, *, encoder_rate: int = 0,
         settings = _with_needed_band(settings, rows, usual_rate)
     elif (rows.label != "").any() and _needs_higher_band(settings, rows, encoder_rate / 2, usual_rate):
         _warn_of_dropped_band(encoder_rate / 2, usual_rate, "the encoder drops; keep it with -c scene")
-    rate, channels = max(settings.sample_rate, encoder_rate) if is_shared else encoder_rate, settings.channels
+    rate, channels = max(settings.sample_rate, encoder_rate), settings.channels
+    if not is_shared and encoder_rate >= _MIN_ENCODER_RATE:
+        rate = encoder_rate
     if is_shared and settings.adapt_rate and usual_rate < rate:
         rate = usual_rate
         log.info("sample rate: %d Hz, as in most of the files", rate)

@@ -59,7 +59,7 @@ def _fusion(data: Dataset, config: Config, findings: Findings, engine: Engine) -
 
 def fit_classifier(data: Dataset, config: Config, findings: Findings, engine: Engine) -> Model:
     """The projections and the classifier for vectors or frames that are all usable. The chain starts at that data."""
-    training_set = _training_set(data, Role.MAIN, engine)
+    training_set = _training_set(data, findings.tunings[0].role, engine)
     kind, tuned = CLASSIFIERS[config.classifier], findings.tunings[0].applied_to(config)
     steps: Chain = ()
     classifier: Classifier[Frames] | Classifier[Vectors]

@@ -80,7 +80,7 @@ def _switch(held_out: HeldOut, weighing: Weighing, scores: Array, telephone: int
     wide = calibrate(name, fused[~is_narrow], class_ids[~is_narrow])
     tests = is_narrow if is_narrow.sum() >= _MIN_NARROW_TESTS else ~is_narrow
     switch = Switch(telephone, weight=1, offset=0)
-    for encoder in (index for index, tuning in enumerate(weighing.tunings) if tuning.role is Role.ENCODER):
+    for encoder in (index for index, tuning in enumerate(weighing.tunings) if tuning.role.is_encoder):
         of_telephone, of_encoder = _weights(scores[tests][:, :, [telephone, encoder]], class_ids[tests]).tolist()
         switch = switch._replace(encoder=encoder, encoder_weight=of_encoder / of_telephone)
     narrow = calibrate(name, switch.narrow_scores(scores[tests]), class_ids[tests])

@@ -1,0 +1,97 @@
+"""Small networks with random weights, in the shapes that encoders are published in."""
+
+import numpy as np
+import pytest
+
+
+def onnx_model(path, nodes, inputs, outputs, weights=(), **metadata):
+    """``nodes`` are (operator, inputs, output, attributes). An input whose name has "len" is of integers."""
+    onnx = pytest.importorskip("onnx")
+    pytest.importorskip("onnxruntime")
+    helper = onnx.helper
+
+    def declared(shapes):
+        kinds = {name: onnx.TensorProto.INT64 if "len" in name else onnx.TensorProto.FLOAT for name in shapes}
+        return [helper.make_tensor_value_info(name, kinds[name], shape) for name, shape in shapes.items()]
+
+    graph = helper.make_graph(
+        [helper.make_node(operator, sources, [target], **more) for operator, sources, target, more in nodes],
+        "encoder",
+        declared(inputs),
+        declared(outputs),
+        [onnx.numpy_helper.from_array(value, name) for name, value in dict(weights).items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+    onnx.save(model, path)
+    return path
+
+
+def fbank_weights(bands=80, size=16, seed=0):
+    return np.random.default_rng(seed).normal(0, 0.03, (bands, size)).astype(np.float32)
+
+
+def fbank_model(path="fbank.onnx", name="x", shape=("N", "T", 80), bands=80, size=16, seed=0, **metadata):
+    """The mean over time of |features @ weights|, and of the features @ weights themselves as a second output."""
+    order = [0, 2, 1] if shape[1] == bands else [0, 1, 2]
+    nodes = [
+        ("Transpose", [name], "features", {"perm": order}),
+        ("MatMul", ["features", "w"], "frames", {}),
+        ("Abs", ["frames"], "sizes", {}),
+        ("ReduceMean", ["sizes"], "embedding", {"axes": [1], "keepdims": 0}),
+    ]
+    outputs = {"embedding": ["N", size], "frames": ["N", "T", size]}
+    return onnx_model(path, nodes, {name: shape}, outputs, {"w": fbank_weights(bands, size, seed)}, **metadata)
+
+
+def voice_model(path="voice.onnx", seed=0):
+    """One that tells synthetic voices apart, by their average spectrum."""
+    centring = (np.eye(80) - 1 / 80) @ fbank_weights(80, 24, seed)
+    nodes = [("ReduceMean", ["x"], "mean", {"axes": [1], "keepdims": 0}), ("MatMul", ["mean", "w"], "embedding", {})]
+    weights, metadata = {"w": centring.astype(np.float32)}, {"framework": "3d-speaker", "sample_rate": 16000}
+    return onnx_model(path, nodes, {"x": ["N", "T", 80]}, {"embedding": ["N", 24]}, weights, **metadata)
+
+
+def waveform_model(path="waveform.onnx", shape=(1, "samples"), last="Identity", more_inputs=(), **metadata):
+    """Four values: the mean square, the greatest and the least sample, and the mean."""
+    reductions = [("ReduceMean", "squares"), ("ReduceMax", "flat"), ("ReduceMin", "flat"), ("ReduceMean", "flat")]
+    nodes = [
+        ("Reshape", ["waveform", "row"], "flat", {}),
+        ("Mul", ["flat", "flat"], "squares", {}),
+        *((operator, [source], f"v{n}", {"axes": [1]}) for n, (operator, source) in enumerate(reductions)),
+        ("Concat", ["v0", "v1", "v2", "v3"], "joined", {"axis": 1}),
+        (last, ["joined"], "embedding", {}),
+    ]
+    inputs, metadata = {"waveform": shape, **dict(more_inputs)}, {"sample_rate": 16000} | metadata
+    return onnx_model(path, nodes, inputs, {"embedding": [1, 4]}, {"row": np.array([1, -1])}, **metadata)
+
+
+def pretrained_folder(folder, kind, seed=0):
+    """``kind`` is whisper, wav2vec2 or xvector. Returns the torch module too."""
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    torch.manual_seed(seed)
+    if kind == "whisper":
+        sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in _WHISPER.items()}
+        module = transformers.WhisperModel(transformers.WhisperConfig(d_model=8, init_std=0.3, **sizes))
+        transformers.WhisperFeatureExtractor().save_pretrained(folder)
+    else:
+        make = transformers.Wav2Vec2ForXVector if kind == "xvector" else transformers.Wav2Vec2Model
+        module = make(transformers.Wav2Vec2Config(**_WAV2VEC))
+        transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    module.eval().save_pretrained(folder)
+    return module
+
+
+_WHISPER = {"layers": 2, "attention_heads": 2, "ffn_dim": 8}
+_WAV2VEC = {
+    "hidden_size": 8,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 8,
+    "conv_dim": [8] * 7,
+    "num_conv_pos_embeddings": 8,
+    "num_conv_pos_embedding_groups": 2,
+    "tdnn_dim": [8] * 5,
+    "xvector_output_dim": 6,
+    "initializer_range": 0.3,
+}
