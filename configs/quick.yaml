@@ -4,4 +4,5 @@ mfcc: {remove_offset: true}
 ivector: {solver: fast, minimum_divergence: true}
 projections: [lda, length_norm]
 plda: {init: data, iterations: 5, shrinkage: 0.05}
+pieces: {seconds: auto}
 validation: {estimate: true}

@@ -5,4 +5,5 @@ plda:
   iterations: 0
   shrinkage: auto
   smoothing: auto
+pieces: {seconds: auto}  # for the presets of audio that extend this one
 validation: {estimate: true, calibrate: true, rescale: true}

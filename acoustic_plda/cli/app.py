@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from acoustic_plda import __version__
-from acoustic_plda.cli import decisions, exchange, experiments, stages
+from acoustic_plda.cli import decisions, exchange, experiments, stages, timelines
 from acoustic_plda.cli import options as o
 from acoustic_plda.cli.running import command
 
@@ -15,6 +15,7 @@ config_app = o.group("Look at settings.")
 app.add_typer(stages.train, name="train")
 app.add_typer(stages.extract, name="extract")
 app.add_typer(decisions.app)
+app.add_typer(timelines.app)
 app.add_typer(experiments.app)
 app.add_typer(exchange.app)
 app.add_typer(config_app, name="config")

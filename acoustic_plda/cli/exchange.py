@@ -21,18 +21,22 @@ def import_command(
     assignments: o.Assignments = None,
     mean: Annotated[Path | None, typer.Option(help="The global mean, mean.vec.")] = None,
     lda: Annotated[Path | None, typer.Option(help="The LDA, transform.mat.")] = None,
+    transform: Annotated[Path | None, typer.Option(help="VBx's transform.h5, in place of the mean and LDA.")] = None,
     length_norm: Annotated[
         bool | None, typer.Option(help="Apply ivector-normalize-length first; by default, if --mean or --lda is given.")
     ] = None,
     normalize_length: Annotated[bool, typer.Option(help="As ivector-plda-scoring's option of this name.")] = True,
 ) -> o.Summary:
     """Make a model from a Kaldi PLDA, with its mean and LDA; or from a pretrained encoder."""
-    from acoustic_plda.commands.import_ import import_encoder, import_plda
+    from acoustic_plda.commands.import_ import import_encoder, import_plda, import_vbx
 
-    if encoder is not None and not (plda or mean or lda or length_norm is not None or not normalize_length):
+    has_kaldi_options = mean or lda or length_norm is not None or not normalize_length
+    if encoder is not None and not (plda or transform or has_kaldi_options):
         return import_encoder(job, encoder, output, assignments or ())
-    if plda is None or encoder is not None or assignments:
-        raise UsageError("give either a Kaldi PLDA with its options, or --encoder with any --set")
+    if plda is None or encoder is not None or assignments or (transform and has_kaldi_options):
+        raise UsageError("give either a Kaldi PLDA with its options or with --transform; or --encoder with any --set")
+    if transform:
+        return import_vbx(job, plda, transform, output)
     return import_plda(
         job, plda, output, mean=mean, lda=lda, length_norm=length_norm, normalize_length=normalize_length
     )

@@ -51,21 +51,36 @@ def run_command(
 @command(app, "evaluate")
 def evaluate_command(
     job: o.Job,
-    table: Annotated[Path, typer.Argument(help="What aplda score or aplda verify wrote.")],
+    table: Annotated[Path, typer.Argument(help="What score, verify, detect, diarize or cluster wrote.")],
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page.")] = None,
     p_target: Annotated[float, typer.Option(min=1e-6, max=1 - 1e-6, help="The prior of a target, for DCF.")] = 0.01,
     model: Annotated[
         Path | None, typer.Option(help="The model that scored, to tell its classes from strangers.")
     ] = None,
+    reference: Annotated[
+        Path | None, typer.Option(help="The truth: annotations or a folder of them; for groups, labelled DATA.")
+    ] = None,
+    collar: Annotated[
+        float | None,
+        typer.Option(help="Seconds of leeway at each boundary; by default, 0.25 for DER and 0.2 for events."),
+    ] = None,
+    with_overlap: Annotated[bool, typer.Option("--with-overlap", help="Count overlapping speech in the DER.")] = False,
+    audio: Annotated[
+        Path | None, typer.Option(help="The recordings, for the report; else beside the reference.")
+    ] = None,
 ) -> o.Summary:
-    """Measure accuracy, confusion, EER, DCF and Cllr."""
+    """Measure accuracy and EER; the diarisation error and the F1 of events; or the agreement of groups."""
     from acoustic_plda.experiments import evaluation
     from acoustic_plda.experiments.report import is_report
+    from acoustic_plda.experiments.timeline_tables import Comparison
     from acoustic_plda.pipeline.chain.storage import load_model
 
     class_names = load_model(model)[0].classes if model else None
-    with job.claim(report, [table, model], is_report):
-        summary, page = evaluation.evaluate(table, p_target, class_names=class_names, draw=report is not None)
+    comparison = Comparison(reference=reference, collar=collar, with_overlap=with_overlap, audio=audio)
+    with job.claim(report, [table, model, reference], is_report):
+        summary, page = evaluation.evaluate(
+            table, p_target, class_names=class_names, draw=report is not None, comparison=comparison
+        )
         job.stop_if_strict(summary)
         if report:
             page.save(report)

@@ -25,7 +25,9 @@ def group(help: str) -> typer.Typer:
 
 Data = Annotated[
     list[str],
-    typer.Argument(metavar="DATA...", help="Audio files, folders or lists; or one file of features or vectors."),
+    typer.Argument(
+        metavar="DATA...", help="Audio files, folders, lists or annotations; or one file of features or vectors."
+    ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A trained model.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
@@ -37,7 +39,10 @@ Encoder = Annotated[
 ]
 Seed = Annotated[int | None, typer.Option(help="Seed for every random choice.")]
 Labels = Annotated[
-    str, typer.Option(help="Whether folders name classes: auto, folders or none. For vectors, a file of labels.")
+    str,
+    typer.Option(
+        help="Where a folder's classes come from: auto, folders, annotations or none. For vectors, a file of labels."
+    ),
 ]
 Split = Annotated[str | None, typer.Option(help="Which split of a corpus to take, such as train, test or all.")]
 

@@ -26,6 +26,9 @@ def _add(app: typer.Typer, name: str, help: str, *, model_help: str = "", takes_
         seed: o.Seed = None,
         labels: o.Labels = "auto",
         split: o.Split = None,
+        background: Annotated[
+            str | None, typer.Option(metavar="LABEL", help="The class of what lies between the annotations.")
+        ] = None,
     ) -> o.Summary:
         from acoustic_plda.commands import extract as extract_command
         from acoustic_plda.commands import train as train_command
@@ -33,12 +36,22 @@ def _add(app: typer.Typer, name: str, help: str, *, model_help: str = "", takes_
         from acoustic_plda.pipeline.training.choice import Choice
 
         choice = Choice(config, assignments or (), seed, encoder)
-        request = Request(job=job, data=data, output=output, choice=choice, labels=labels, model=model, split=split)
+        request = Request(
+            job=job,
+            data=data,
+            output=output,
+            choice=choice,
+            labels=labels,
+            model=model,
+            split=split,
+            background=background or "",
+        )
         return extract_command.extract(request, name) if app is extract else train_command.train(request, name)
 
     run.__doc__ = help
     required, without = (["model"], []) if model_help else ([], ["model"])
     without += [] if takes_encoder else ["encoder"]
+    without += [] if name == "system" else ["background"]
     command(app, name, required=required, without=without, incremental=app is extract)(run)
 
 

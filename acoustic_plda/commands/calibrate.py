@@ -32,7 +32,9 @@ def calibrate(
     scorer.require_classes()
     class_names, summary = set(scorer.model.classes), Summary()
     with job.claim(output, [scorer.name, *data, *strangers]):
-        dataset = choose_split(job.open_data(data, labels=labels, model=scorer.model), split, "train")
+        dataset = choose_split(
+            job.open_data(data, labels=labels, model=scorer.model, needs_labels=True), split, "train"
+        )
         dataset.rows.check_labelled(dataset.source)
         if class_names.isdisjoint(dataset.rows.label[dataset.rows.ok]):
             raise DataError(f"no label of {data[0]} is a class of {scorer.name}; give recordings of its classes")

@@ -81,7 +81,9 @@ def _check_possible(scorer: Scorer, request: Request) -> None:
 def _with_data_enrolled(job: Job, scorer: Scorer, request: Request, summary: Summary) -> Model:
     model = scorer.model
     data = canonical(
-        choose_split(job.open_data(request.data, labels=request.labels, model=model), request.split, "train")
+        choose_split(
+            job.open_data(request.data, labels=request.labels, model=model, needs_labels=True), request.split, "train"
+        )
     )
     if request.num_utts and not data.numbered and (data.rows.label == "").all():
         data = _labelled_by_id(data)

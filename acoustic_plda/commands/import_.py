@@ -21,6 +21,7 @@ from acoustic_plda.pipeline.chain.storage import save_model
 from acoustic_plda.pipeline.training.choice import ENCODER_PRESET, Choice
 from acoustic_plda.pipeline.training.untrained import untrained_model
 from acoustic_plda.store import kaldi_objects
+from acoustic_plda.store.vbx_transform import read_vbx_transform
 
 _NO_CLASSES = "It has no classes yet: use 'aplda enroll', or 'aplda verify --enroll'."
 
@@ -46,6 +47,11 @@ def _read_affine(mean: Path | None, lda: Path | None, plda: Path, plda_size: int
         )
     offset = matrix[:, size] if matrix.shape[1] > size else np.zeros(plda_size)
     return _Affine(mean=global_mean, matrix=matrix[:, :size], offset=offset)
+
+
+def _classifier(mean: Array, transform: Array, psi: Array) -> PldaClassifier:
+    latent = transform.T * (np.sqrt(psi) / (1 + psi))  # (45), where the model is diagonal
+    return PldaClassifier.unenrolled(mean=mean, basis=transform.T, psi=psi, latent=latent)
 
 
 def import_plda(
@@ -77,8 +83,7 @@ def import_plda(
             steps += (LengthNorm(-affine.offset),)
         else:
             plda_mean = plda_mean - affine.offset
-        latent = transform.T * (np.sqrt(psi) / (1 + psi))  # (45), where the model is diagonal
-        plain = PldaClassifier.unenrolled(mean=plda_mean, basis=transform.T, psi=psi, latent=latent)
+        plain = _classifier(plda_mean, transform, psi)
         classifier = cast(Classifier[Extracted], LengthNormalisedPlda(plain) if normalize_length else plain)
         fingerprint = save_model(output, Model(steps, config={}, classifier=classifier, criterion=ORDIN_COND.name))
     lines = [
@@ -86,6 +91,23 @@ def import_plda(
         f"ivector-normalize-length, and scores as --normalize-length={str(normalize_length).lower()}",
         _NO_CLASSES,
     ]
+    return Summary(facts={"output": str(output), "model": fingerprint}, lines=lines)
+
+
+def import_vbx(job: Job, plda: Path, transform: Path, output: Path) -> Summary:
+    with job.claim(output, [plda, transform]):
+        (plda_mean, rows, psi), (mean1, lda, mean2) = kaldi_objects.read_plda(plda), read_vbx_transform(transform)
+        if len(mean2) != len(plda_mean) or not all(
+            np.isfinite(a).all() for a in (plda_mean, rows, psi, mean1, lda, mean2)
+        ):
+            raise ApldaError(f"{transform} does not fit {plda}, or one holds NaN; give the two files of one model")
+        # VBx scales to length 1, and LengthNorm to the root of the dimension.
+        root_in, root_out = np.sqrt(lda.shape)
+        projection = Projection("lda", np.zeros_like(mean1), lda / root_in)
+        steps = (OutsideVectors(len(mean1)), LengthNorm(mean1), projection, LengthNorm(mean2))
+        classifier = cast(Classifier[Extracted], _classifier(plda_mean * root_out, rows / root_out, psi))
+        fingerprint = save_model(output, Model(steps, config={}, classifier=classifier, criterion=ORDIN_COND.name))
+    lines = [f"{output}: takes vectors of {len(mean1)} dimensions, as VBx does"]
     return Summary(facts={"output": str(output), "model": fingerprint}, lines=lines)
 
 

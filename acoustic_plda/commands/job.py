@@ -113,11 +113,16 @@ class Job:
         labels: str = "auto",
         model: Model | None = None,
         class_names: Collection[str] | None = None,
+        needs_labels: bool = False,
     ) -> Dataset:
         """DATA, as a ``model`` takes it if there is one. The other arguments are those of Reading."""
         dimension_names = model.dimension_names if model else ()
         reading = Reading(
-            labels=labels, class_names=class_names, dimension_names=dimension_names, strict=self.options.strict
+            labels=labels,
+            class_names=class_names,
+            dimension_names=dimension_names,
+            strict=self.options.strict,
+            needs_labels=needs_labels,
         )
         return open_data(arguments, reading)
 

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import warnings
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,6 +68,25 @@ def writing(output: Path | None) -> Iterator[BinaryIO]:
 def never_ours(_: Path) -> bool:
     """For outputs that a user may have edited, or that another tool may have written."""
     return False
+
+
+def write_with_checksum(path: Path, parts: Sequence[bytes]) -> None:
+    """For formats in which our output looks just like a person's own annotations.
+
+    The file beside it lists the checksum of what was there before too, in case a kill comes between the two writes.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = b"".join(parts)
+    earlier = [path.read_bytes()] if path.is_file() and is_as_written(path) else []
+    beside(path, "checksums").write_bytes(b" ".join(b"%08x" % zlib.crc32(own) for own in [content, *earlier]))
+    with replacing(path) as file:
+        file.write(content)
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether ``write_with_checksum`` wrote it, and nobody has edited it since."""
+    checksums = beside(path, "checksums")
+    return checksums.exists() and b"%08x" % zlib.crc32(path.read_bytes()) in checksums.read_bytes().split()
 
 
 def refuse_added_columns(path: Path, names: Iterable[str], ours: Collection[str]) -> None:

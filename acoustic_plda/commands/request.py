@@ -30,6 +30,7 @@ class Request:
     labels: str = "auto"
     model: Path | None = None
     split: str | None = None
+    background: str = ""
 
     @cached_property
     def _stored_model(self) -> tuple[Model, str]:
@@ -43,7 +44,8 @@ class Request:
             self.output, [*self.data, self.model, self.choice.name, self.choice.encoder, self.labels], is_ours
         ):
             model = self._stored_model[0] if self.model else None
-            whole = self.job.open_data(self.data, labels=self.labels, model=model)
+            labels = "annotations" if self.background and self.labels.lower() == "auto" else self.labels
+            whole = self.job.open_data(self.data, labels=labels, model=model, needs_labels=default_split == "train")
             chosen = choose_split(whole, self.split, default_split)
             if len(chosen) < len(whole) and default_split == "train":
                 in_training = whole.rows.split == chosen.rows.split[0]

@@ -17,8 +17,9 @@ from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.pipeline.data.inputs import choose_split
 from acoustic_plda.pipeline.inference.scoring import FIRST_COLUMNS, OTHER_BAND, STALE_THRESHOLD, Scorer, ScoreRow
 from acoustic_plda.pipeline.inference.tally import Tally
-from acoustic_plda.store.audacity import Span, audacity_labels
+from acoustic_plda.spans import Span, joined_windows
 from acoustic_plda.store.table_writer import TableWriter
+from acoustic_plda.store.timeline_files import audacity_labels
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +114,7 @@ def _write_all(
             )
     if audacity:
         with writing(audacity) as file:
-            file.write(audacity_labels(spans))
+            file.write(audacity_labels(span for span in joined_windows(spans) if span.name and span.start < span.end))
 
 
 def _summarise_warnings(summary: Summary, tally: Tally) -> None:

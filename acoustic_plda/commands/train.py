@@ -1,5 +1,8 @@
 """aplda train: a whole model, or one stage of it."""
 
+import unicodedata
+from dataclasses import replace
+
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.commands.request import STAGE_PRESET, Request
 from acoustic_plda.config.loading import Settings
@@ -10,6 +13,9 @@ from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.chain.model import Json, Model
 from acoustic_plda.pipeline.chain.storage import save_model
 from acoustic_plda.pipeline.data.duplicates import warn_of_two_labels
+from acoustic_plda.pipeline.data.inputs import canonical
+from acoustic_plda.pipeline.training.pieces import cut_into_pieces
+from acoustic_plda.pipeline.training.speech_probe import is_speech
 from acoustic_plda.pipeline.training.stages import Stages
 from acoustic_plda.pipeline.training.system import train_system
 
@@ -39,8 +45,13 @@ def _train_model(request: Request, classifier: str | None) -> Summary:
             forced = {"classifier": classifier} | ({"embedding": []} if data.level is Level.FRAMES else {})
             default = STAGE_PRESET
         config = request.choice.resolve(default=default, earlier=data.config, steps=data.steps, forced=forced)
+        background = unicodedata.normalize("NFC", request.background)
+        data, piece_seconds = cut_into_pieces(data, config, background, job.workers, strict=job.options.strict)
+        data = canonical(data)
         with job.workspace(request.output, data) as workspace:
             model, rows = train_system(Stages(config, workspace, job.options), data)
+            model = replace(model, background=background, piece_seconds=piece_seconds)
+            model = replace(model, is_speech=is_speech(data.rows, config, background))
             warn_of_two_labels(data)
             return _save(request, model, rows)
 

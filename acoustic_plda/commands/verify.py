@@ -18,7 +18,7 @@ from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.levels import Extracted
 from acoustic_plda.models.classifier import Classifier, ScoreKind
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
+from acoustic_plda.pipeline.data.files import with_distinct_ids
 from acoustic_plda.pipeline.data.inputs import choose_split
 from acoustic_plda.pipeline.inference.enrolment import with_enrolled
 from acoustic_plda.pipeline.inference.prepared import Prepared, prepare
@@ -78,14 +78,16 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
             data = choose_split(
                 job.open_data(request.enroll, labels=request.enroll_labels, model=scorer.model), None, "train"
             )
-            enrolment = job.prepare(scorer, _with_distinct_ids(data, scorer), summary)
+            enrolment = job.prepare(scorer, with_distinct_ids(data, scorer.model.steps), summary)
             labels = np.where(enrolment.rows.label == "", enrolment.rows.id, enrolment.rows.label)
             model = with_enrolled(scorer.model.with_only(()), enrolment.batch, labels)
             if (enrolment.rows.label != "").all():  # or two of them may be of one class
                 model = with_thresholds_raised(model, enrolment.batch, labels)
             scorer = replace(scorer, model=model)
         data = job.open_data(request.data, labels=request.labels, model=scorer.model, class_names=scorer.model.classes)
-        data = _with_distinct_ids(choose_split(data, request.split, "all" if request.trials else "test"), scorer)
+        data = with_distinct_ids(
+            choose_split(data, request.split, "all" if request.trials else "test"), scorer.model.steps
+        )
         results: Iterable[tuple[Trials, Scored]]
         if request.trials:
             known = {*scorer.model.classes, *data.rows.id, *(enrolment.rows.id if enrolment else ())}
@@ -124,12 +126,6 @@ def _describe_decisions(scorer: Scorer, request: Request, summary: Summary) -> N
             f"accept is empty in {facts['undecided']} trials, whose audio has another bandwidth than that which set "
             "the threshold; run 'aplda calibrate' with --strangers from the same kind of line"
         )
-
-
-def _with_distinct_ids(data: Dataset, scorer: Scorer) -> Dataset:
-    """Without augmented copies, and with a name for each row that a trial can use."""
-    data = with_a_row_for_each_channel(data.originals(), scorer.model.steps)
-    return replace(data, rows=replace(data.rows, id=np.array(data.rows.distinct_ids(), object)))
 
 
 def _read_cohort(job: Job, scorer: Scorer, request: Request) -> Cohort:

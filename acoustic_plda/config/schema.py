@@ -116,6 +116,14 @@ class MfccSettings(Section):
         return self
 
 
+class PieceSettings(Section):
+    seconds: Annotated[float, Field(ge=0.1, le=120)] | Auto | None = key(
+        None,
+        "Train on pieces of this length. `auto` cuts recordings that are long or few; null does so only if each class "
+        "has one. Annotated recordings are always cut.",
+    )
+
+
 class AugmentSettings(Section):
     copies: int = key(0, "Corrupted copies of each labelled recording, which only training uses.", ge=0, le=20)
     equaliser_db: float = key(4.0, "Deviation of the random equaliser's gains.", ge=0, le=20)
@@ -292,6 +300,7 @@ class Config(Section):
         "The model that decides: plda, local-plda, mixture-plda, dense-plda, svm, gmm. A gmm always works on frames.",
     )
     criterion: str | None = key(None, "The criterion that `score` uses unless told; null is the model's first.")
+    pieces: PieceSettings = section(PieceSettings)
     mfcc: MfccSettings = section(MfccSettings)
     augment: AugmentSettings = section(AugmentSettings)
     frames: FrameSettings = section(FrameSettings)

@@ -1,4 +1,4 @@
-"""aplda evaluate: measure a table of scores or of trials."""
+"""aplda evaluate: measure a table of scores, trials, events or groups."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -6,24 +6,48 @@ from pathlib import Path
 import numpy as np
 
 from acoustic_plda.commands.job import Summary
-from acoustic_plda.errors import ApldaError, some
+from acoustic_plda.errors import ApldaError, UsageError, some
 from acoustic_plda.experiments.figures import draw_det
 from acoustic_plda.experiments.report import Report
 from acoustic_plda.experiments.score_tables import NO_RATIOS, detection_facts, evaluate_scores, may_be_ratios
+from acoustic_plda.experiments.timeline_tables import Comparison, evaluate_groups, evaluate_timelines
 from acoustic_plda.metrics.detection import Detection
-from acoustic_plda.store.tables import Table, read_table
+from acoustic_plda.store.tables import Table, read_table, table_columns
 from acoustic_plda.store.trials import KIND_COLUMN, TARGET_ALIASES, parse_targets
 
 # In a table of scores, the label is a class.
 _ALIASES = {alias: name for alias, name in TARGET_ALIASES.items() if alias != "label"}
+_NO_COMPARISON = Comparison()
 
 
 def evaluate(
-    path: Path, prior: float = 0.01, *, class_names: Collection[str] | None = None, draw: bool = True
+    path: Path,
+    prior: float = 0.01,
+    *,
+    class_names: Collection[str] | None = None,
+    draw: bool = True,
+    comparison: Comparison = _NO_COMPARISON,
 ) -> tuple[Summary, Report]:
     """``prior`` is the probability of a target, for the detection costs. ``class_names`` are the model's, if known."""
-    table = read_table(path, ["score"], aliases=_ALIASES)
     summary, report = Summary(), Report(f"Evaluation of {path.name}")
+    names = (
+        []
+        if path.suffix.lower() == ".rttm"
+        else table_columns(path, ["score"], _ALIASES) or table_columns(path, ["group"], {}) or []
+    )
+    if "group" in names:
+        evaluate_groups(read_table(path, ["group"]), comparison.reference, summary, report)
+        return summary, report
+    is_timeline = {"start", "predicted"} <= set(names) and "label" not in names
+    if is_timeline or path.suffix.lower() == ".rttm" or (comparison.reference and "label" not in names):
+        own_table = read_table(path, ["id", "start"]) if is_timeline and "id" in names else None
+        evaluate_timelines(path, own_table, comparison, summary, report, draw=draw)
+        return summary, report
+    if comparison != _NO_COMPARISON:
+        raise UsageError(
+            f"{path} has its own labels, and no events; leave out the options for those, such as --reference"
+        )
+    table = read_table(path, ["score"], aliases=_ALIASES)
     if "target" in table.columns:
         detection = _evaluate_trials(table, prior, summary, report)
     elif {"predicted", "label"} <= table.columns.keys():

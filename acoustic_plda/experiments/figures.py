@@ -20,7 +20,7 @@ from acoustic_plda.metrics.detection import Detection
 
 log = logging.getLogger(__name__)
 
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^Dv<>PX"
 _DASHES = ("-", "--", "-.", ":")
 _STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "aplda", "font.size": 10, "axes.grid": True, "grid.alpha": 0.3}
@@ -37,27 +37,34 @@ class Picture:
 
 def _render(title: str, panels: int, draw: Callable[[Sequence[Any]], dict[str, Any]]) -> Picture:
     """``draw`` fills the axes, and returns the legend's lines by name."""
+    columns = min(panels, 3)
+    rows = math.ceil(panels / columns)
+
+    def draw_panels(canvas: Any) -> None:
+        lines = draw([canvas.add_subplot(rows, columns, panel + 1) for panel in range(panels)])
+        if not lines:
+            return
+        across = max(1, (35 + 35 * columns) // (8 + max(map(len, lines))))
+        legend = canvas.legend(
+            lines.values(), ["x"] * len(lines), loc="outside lower center", ncols=across, frameon=False, handlelength=3
+        )
+        for text, name in zip(legend.get_texts(), lines, strict=True):
+            text.set_text(name)  # given directly, a name that starts with _ would be dropped
+
+    return render(title, (3 + 3.8 * columns, 0.8 + 3.8 * rows), draw_panels)
+
+
+def render(title: str, inches: tuple[float, float], draw: Callable[[Any], None]) -> Picture:
+    """``draw`` fills a Matplotlib figure."""
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a home that it cannot write to
     import matplotlib.figure
 
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True, action="always") as remarks:
-        columns = min(panels, 3)
-        rows = math.ceil(panels / columns)
-        canvas = matplotlib.figure.Figure((3 + 3.8 * columns, 0.8 + 3.8 * rows), layout="constrained")
-        canvas.suptitle("\n".join(textwrap.fill(line, 35 + 38 * columns) for line in title.split("\n")), size=11)
-        lines = draw([canvas.add_subplot(rows, columns, panel + 1) for panel in range(panels)])
-        if lines:
-            across = max(1, (35 + 35 * columns) // (8 + max(map(len, lines))))
-            legend = canvas.legend(
-                lines.values(),
-                ["x"] * len(lines),
-                loc="outside lower center",
-                ncols=across,
-                frameon=False,
-                handlelength=3,
-            )
-            for text, name in zip(legend.get_texts(), lines, strict=True):
-                text.set_text(name)  # given directly, a name that starts with _ would be dropped
+        canvas = matplotlib.figure.Figure(inches, layout="constrained")
+        canvas.suptitle(
+            "\n".join(textwrap.fill(line, round(5 + 10 * inches[0])) for line in title.split("\n")), size=11
+        )
+        draw(canvas)
         png, svg = io.BytesIO(), io.BytesIO()
         canvas.savefig(png, format="png", dpi=110, metadata={"Software": None})
         missing = {chr(int(code[1])) for remark in remarks if (code := re.match(r"Glyph (\d+)", str(remark.message)))}
@@ -119,7 +126,7 @@ def draw_sweep(
 
         lines = {}
         for axis, measure in zip(axes, figure.y, strict=True):
-            styles = zip(*map(itertools.cycle, (_COLOURS, _MARKERS, _DASHES)), strict=False)
+            styles = zip(*map(itertools.cycle, (COLOURS, _MARKERS, _DASHES)), strict=False)
             for (name, rows), (colour, marker, dash) in zip(series.items(), styles, strict=False):
                 rows = [row for row in rows if row[measure] is not None]
                 if rows and figure.x not in rows[0]:
@@ -159,8 +166,8 @@ def draw_det(detection: Detection) -> Picture:
     def draw(axes: Sequence[Any]) -> dict[str, Any]:
         (axis,) = axes
         missed, accepted = (rates[:: max(1, len(rates) // 5000)] for rates in detection.curve)
-        (curve,) = axis.plot(deviate(accepted), deviate(missed), color=_COLOURS[0])
-        (point,) = axis.plot(*deviate([detection.eer] * 2), "o", color=_COLOURS[1])
+        (curve,) = axis.plot(deviate(accepted), deviate(missed), color=COLOURS[0])
+        (point,) = axis.plot(*deviate([detection.eer] * 2), "o", color=COLOURS[1])
         for scale in (axis.xaxis, axis.yaxis):
             scale.set_ticks(deviate(ticks / 100), [f"{tick:g}" for tick in ticks])
         limits = deviate([0.0005, 0.7])

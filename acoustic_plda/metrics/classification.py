@@ -25,6 +25,21 @@ def calibration_error(confidence: Array, correct: Array, bins: int = 10) -> floa
     return float(100 * np.abs(np.bincount(places, confidence - correct)).sum() / len(correct))
 
 
+def adjusted_rand_index(counts: Counter[tuple[str, str]]) -> float:
+    """From how often each (label, group) occurs: 1 if the groups are the classes, and about 0 for chance."""
+    by_label, by_group = Counter[str](), Counter[str]()
+    for (label, group), count in counts.items():
+        by_label[label] += count
+        by_group[group] += count
+    together, same_label, same_group = (
+        sum(math.comb(n, 2) for n in own.values()) for own in (counts, by_label, by_group)
+    )
+    if together == same_label == same_group:
+        return 1.0
+    by_chance = same_label * same_group / math.comb(counts.total(), 2)
+    return (together - by_chance) / ((same_label + same_group) / 2 - by_chance)
+
+
 @dataclass(frozen=True, kw_only=True)
 class OpenSet:
     """Counts of what became of inputs of known classes, and of strangers, under a threshold."""

@@ -36,6 +36,14 @@ class Engine:
         """``work`` of each item, in order. ``label`` names the task in a progress display."""
         return map(work, items)
 
+    def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """As ``map``, in this process, for items that are made only as they are needed."""
+        return map(work, items)
+
+    def track(self, items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
+        """The items, with a display of how far they have come if the engine has one."""
+        return items
+
     def total(self, work: Callable[[Item], tuple[Any, ...]], items: Sequence[Item], label: str = "") -> list[Array]:
         """``work`` gives a tuple of arrays for each item. Returns the sum of the first ones, the second, and so on.
 

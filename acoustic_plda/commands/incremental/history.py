@@ -107,7 +107,7 @@ class History:
         self._path, self._maker, self._retry_failed = beside(output, "history"), maker, retry_failed
         self._ids_in_output = set(rows_in_output)
         stored = _read_entries(self._path)
-        self._entries = {name: entry for name, entry in stored.items() if entry.n_rows == rows_in_output.get(name)}
+        self._entries = {name: entry for name, entry in stored.items() if entry.n_rows == rows_in_output.get(name, 0)}
         self._to_do: dict[str, Entry] = {}
         # The ids that the data no longer lists. Their audio may have come back under a new id.
         self._former_id_of_audio: dict[tuple[str, int], str] = {}

@@ -10,6 +10,7 @@ from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.paths import as_on_disk, resolve_path
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.frontend.waveform import ANY_CHANNEL
+from acoustic_plda.spans import Span
 from acoustic_plda.store.kaldi_tables import read_script, read_text_table
 from acoustic_plda.store.text import parse_numbers
 
@@ -29,6 +30,17 @@ def read(folder: Path) -> Manifest | None:
         records = [_segment(segments, name, rest, recordings) for name, rest in read_text_table(segments).items()]
     speakers = read_text_table(folder / "utt2spk") if (folder / "utt2spk").is_file() else {}
     return Manifest.from_records(record | {"label": speakers.get(record["id"], "")} for record in records)
+
+
+def read_segments_file(path: Path) -> dict[str, Span]:
+    """Each segment's times, named by its recording."""
+    segments = {}
+    for name, rest in read_text_table(path).items():
+        record = _segment(path, name, rest, {rest.split()[0]: {}})
+        if math.isnan(record["end"]):
+            raise ApldaError(f"{path}: {name} ends at -1; give its end in seconds")
+        segments[name] = Span(float(record["start"]), float(record["end"]), record["session"])
+    return segments
 
 
 def _channels(path: Path) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def hub_folder(name: str, revision: str | None) -> Path:
         if _is_whole(cached := Path(hub.snapshot_download(**wanted, local_files_only=True))):
             return cached
     log.info("fetching %s from the Hugging Face hub; later runs need no network", name)
+    if not sys.stderr.isatty():  # or cron would mail them
+        hub.utils.disable_progress_bars()
     try:
         return Path(hub.snapshot_download(**wanted))
     except Exception as error:  # the hub's errors, and those of its HTTP client, share no narrower base

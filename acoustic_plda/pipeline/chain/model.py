@@ -49,6 +49,9 @@ class Model:
     Data held out in training gives the ``calibration``, the ``estimate`` of accuracy, and the best score of each of
     some ``strangers`` and some ``known`` inputs, and the ``profile``. ``seen``
     holds sketches of inputs that the model has learned from.
+
+    For following a long recording, it knows which class is the ``background``, the ``piece_seconds`` into which its
+    training audio was cut, and whether that audio ``is_speech``.
     """
 
     steps: Chain
@@ -63,6 +66,9 @@ class Model:
     seen: Array | None = None
     known: Array | None = None
     profile: Profile | None = None
+    background: str = ""
+    piece_seconds: float | None = None
+    is_speech: bool | None = None
 
     @property
     def dimension_names(self) -> tuple[str, ...]:
@@ -99,7 +105,8 @@ class Model:
         names = tuple(sorted(class_names))
         calibration = self.calibration.for_new_classes() if self.calibration and not names else self.calibration
         classifier = self.get_classifier().select(indices_in(self.classes, names))
-        return replace(self, classifier=classifier, classes=names, calibration=calibration)
+        background = self.background if self.background in names else ""
+        return replace(self, classifier=classifier, classes=names, calibration=calibration, background=background)
 
     def main_branch(self) -> Self:
         """For a model with companions, that of its first branch alone. Any other is unchanged."""

@@ -118,7 +118,7 @@ def _with_copies(rows: Manifest, n_copies: int) -> Manifest:
     return replace(repeated, copy=np.concatenate([np.arange(count, dtype=np.int32) for count in counts]))
 
 
-def _rows_by_signal(rows: Manifest) -> dict[tuple[str, int], list[int]]:
+def rows_by_signal(rows: Manifest) -> dict[tuple[str, int], list[int]]:
     """By the file and the channel that they ask for."""
     groups: dict[tuple[str, int], list[int]] = {}
     for row, signal in enumerate(zip(rows.path.tolist(), rows.channel.tolist(), strict=True)):
@@ -174,7 +174,7 @@ def decode_rows(rows: Manifest, front_end: Chain, augmentation: Augmentation | N
 
     results: dict[int, Extracted] = {}
     file_rates = []
-    for (path, channel), members in _rows_by_signal(rows).items():
+    for (path, channel), members in rows_by_signal(rows).items():
         segments = [Segment(float(start[row]), float(end[row])) for row in members]
         try:
             with open_audio(path, raw_rate=raw_rate) as recording:

@@ -31,6 +31,7 @@ class Dataset:
     ``steps`` and ``config`` made the data. ``source`` names it in messages, and ``fingerprint`` in caches.
     If it is ``numbered``, its file gave no ids, and the rows' ids are just their places in that file.
     ``learned_classes`` are those on whose labels the steps were trained, if there are any and they are known.
+    If it ``is_annotated``, the rows are events within longer recordings.
     """
 
     rows: Manifest
@@ -43,6 +44,7 @@ class Dataset:
     count: Array = field(default_factory=lambda: np.empty(0, int))
     numbered: bool = False
     learned_classes: tuple[str, ...] = ()
+    is_annotated: bool = False
 
     @property
     def level(self) -> Level:

@@ -57,3 +57,9 @@ def with_a_row_for_each_channel(data: Dataset, steps: Chain) -> Dataset:
     channels = np.where(is_new, np.concatenate([np.arange(count) for count in counts]), rows.channel)
     ids = [id_on_channel(*pair) if new else pair[0] for *pair, new in zip(rows.id, channels, is_new, strict=True)]
     return replace(data, rows=replace(rows, id=np.array(ids, object), channel=channels))
+
+
+def with_distinct_ids(data: Dataset, steps: Chain) -> Dataset:
+    """Without augmented copies, and with a name for each row that a table without times can use."""
+    data = with_a_row_for_each_channel(data.originals(), steps)
+    return replace(data, rows=replace(data.rows, id=np.array(data.rows.distinct_ids(), object)))

@@ -10,6 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from acoustic_plda.corpora.annotated import (
+    annotations_beside,
+    first_annotation_beside,
+    read_annotated,
+    read_annotated_folder,
+)
+from acoustic_plda.corpora.annotation_files import is_annotation_file
 from acoustic_plda.corpora.folders import printable, read_folder
 from acoustic_plda.corpora.layouts import read_layout
 from acoustic_plda.corpora.lists import is_list, read_list
@@ -28,7 +35,7 @@ from acoustic_plda.store.vector_tables import read_vector_table
 log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".lst", ".list")
-_FOLDER_POLICIES = ("auto", "folders", "none")
+_FOLDER_POLICIES = ("auto", "folders", "annotations", "none")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +45,16 @@ class Reading:
     ``labels`` says whether the names of folders are labels: ``folders``, ``none`` or ``auto``, which takes them unless
     none is among a model's ``class_names``. For vectors, ``labels`` may name a file. ``dimension_names`` are the
     columns of a table that a model was trained on. With ``strict``, no column or row of a table may be left out.
+
+    Annotations beside a folder's audio are read if ``labels`` is ``annotations``. For a command that ``needs_labels``,
+    ``auto`` reads them too, unless subfolders name two classes or more.
     """
 
     labels: str = "auto"
     class_names: Collection[str] | None = None
     dimension_names: Sequence[str] = ()
     strict: bool = False
+    needs_labels: bool = False
 
 
 def open_data(arguments: Sequence[str], reading: Reading = Reading()) -> Dataset:
@@ -66,7 +77,7 @@ def open_data(arguments: Sequence[str], reading: Reading = Reading()) -> Dataset
 
 
 def _holds_vectors(path: Path) -> bool:
-    if not path.is_file():
+    if not path.is_file() or is_annotation_file(path):
         return False
     suffix = path.suffix.lower()
     return not is_list(path) if suffix in TABLE_SUFFIXES else reader_for(path) is not None
@@ -83,33 +94,56 @@ def _open_vectors(path: Path, label_file: str | None, reading: Reading) -> Datas
 
 
 def _open_audio(arguments: Sequence[str], reading: Reading) -> Dataset:
-    manifests = []
+    manifests, kinds = [], set()
     for argument in arguments:
-        path = Path(argument)
+        path, is_annotated = Path(argument), False
         if path.is_dir():
-            rows = _read_folder(path, reading.labels.lower(), reading.class_names)
+            rows, is_annotated = _read_folder(path, reading)
             if len(arguments) > 1:  # the same name in two folders must give two ids
                 rows = replace(rows, id=printable(os.path.normpath(argument)) + "/" + rows.id)
+        elif is_annotation_file(path):
+            rows, is_annotated = read_annotated(path), True
+            if len(arguments) > 1 and path.parent != Path():
+                rows = replace(rows, id=printable(str(path.parent)) + "/" + rows.id)
         elif path.suffix.lower() in TABLE_SUFFIXES:
             rows = read_list(path, strict=reading.strict)
         else:
             rows = Manifest.of([printable(argument)], path=str(path.absolute()))
         manifests.append(rows)
+        kinds.add(is_annotated)
     source = arguments[0] if len(arguments) == 1 else f"{arguments[0]} and {len(arguments) - 1} more"
     rows = Manifest.join(manifests)
-    if len(manifests) > 1:
+    if True in kinds:  # a recording that is named beside its annotations needs no row of its own
+        annotated_paths = set(rows.path[~np.isnan(rows.end)])
+        rows = rows[
+            np.array(
+                [
+                    not np.isnan(end) or path not in annotated_paths
+                    for path, end in zip(rows.path, rows.end, strict=True)
+                ]
+            )
+        ]
+    elif len(manifests) > 1:
         rows.check_unique(source)
-    return Dataset(rows, source)
+    return Dataset(rows, source, is_annotated=True in kinds)
 
 
-def _read_folder(path: Path, policy: str, class_names: Collection[str] | None) -> Manifest:
+def _read_folder(path: Path, reading: Reading) -> tuple[Manifest, bool]:
+    """Its rows, and whether they are annotations."""
+    policy, class_names = reading.labels.lower(), reading.class_names
     if policy == "auto" and (corpus := read_layout(path)) is not None:
-        return corpus
+        return corpus, False
     rows = read_folder(path)
+    has_classes = len(set(rows.label) - {""}) > 1
+    may_be_annotated = policy == "auto" and reading.needs_labels
+    if policy == "annotations" or (may_be_annotated and not has_classes and annotations_beside(path, rows.path)):
+        return read_annotated_folder(path, strict=reading.strict), True
+    if may_be_annotated and (found := first_annotation_beside(rows.path)):
+        log.warning(f"the subfolders name the classes, and {found} is not read; for that, give --labels annotations")
     names_no_class = class_names is not None and set(class_names).isdisjoint(rows.label)
     if policy == "none" or (policy == "auto" and names_no_class):
-        return Manifest.of(rows.id, path=rows.path)
-    return rows
+        return Manifest.of(rows.id, path=rows.path), False
+    return rows, False
 
 
 def choose_split(data: Dataset, asked: str | None, default: str) -> Dataset:

@@ -34,7 +34,7 @@ def usable_cpus() -> int:
 
 def in_order(
     submit: Callable[[Item], Future[Result]],
-    items: Sequence[Item],
+    items: Iterable[Item],
     max_ahead: int,
     wait: Callable[[Future[Result]], Result] = Future.result,
 ) -> Iterator[Result]:
@@ -87,14 +87,16 @@ class Workers(Engine):
         return self._track(items, total, label) if self._track and label else items
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str = "") -> Iterator[Result]:
-        if len(items) <= 1 or self.jobs == 1:
-            yield from self.track(map(work, items), len(items), label)
+        yield from self.track(map(work, items) if len(items) <= 1 else self.stream(work, items), len(items), label)
+
+    def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        if self.jobs == 1:
+            yield from map(work, items)
             return
         pool = self._pool = self._pool or ThreadPoolExecutor(self.jobs)
         limit = self._blas.limit(limits=1)
         try:
-            results = in_order(lambda item: pool.submit(work, item), items, 2 * self.jobs)
-            yield from self.track(results, len(items), label)
+            yield from in_order(lambda item: pool.submit(work, item), items, 2 * self.jobs)
         finally:
             if self._is_open:  # after a failure this may run late, and must not undo what leaving the context restored
                 limit.restore_original_limits()

@@ -13,9 +13,7 @@ import numpy as np
 from acoustic_plda.arrays import Array, thinning
 from acoustic_plda.corpora.manifest import Manifest, group_rows
 from acoustic_plda.errors import AudioError
-from acoustic_plda.frontend.decode import open_audio
-from acoustic_plda.frontend.waveform import ChannelMix
-from acoustic_plda.levels import Waveforms
+from acoustic_plda.pipeline.data.excerpts import first_samples
 
 _MAX_CLASSES, _CLIPS_PER_CLASS = 12, 5
 _SECONDS = 3.0  # of each clip
@@ -34,21 +32,6 @@ class _Levels(NamedTuple):
     above: Array
 
 
-def _samples(rows: Manifest, row: int, raw_rate: int | None) -> tuple[Array, int]:
-    """The start of a row's segment, mixed to one channel, and its sample rate."""
-    with open_audio(rows.path[row], raw_rate=raw_rate) as waveform:
-        (mono,) = ChannelMix("mix", rows.channel[row]).apply(Waveforms([waveform]))
-        start = np.nan_to_num(rows.start[row])
-        first, last = round(start * mono.rate), round(np.fmin(rows.end[row], start + _SECONDS) * mono.rate)
-        parts, position = [np.empty(0, np.float32)], 0
-        for (block,) in mono.blocks:
-            parts.append(block[max(first - position, 0) : last - position])
-            position += len(block)
-            if position >= last:
-                break
-        return np.concatenate(parts), mono.rate
-
-
 def _band_powers(samples: Array, rate: int, edges_hz: Array) -> Array:
     """(bands,): the mean power between each pair of edges."""
     frames = samples[: len(samples) // _FFT_SIZE * _FFT_SIZE].reshape(-1, _FFT_SIZE).astype(float)
@@ -61,7 +44,7 @@ def _levels_of_class(rows: Manifest, edges_hz: Array, raw_rate: int | None) -> _
     powers = []
     for row in range(len(rows)):
         with suppress(AudioError):  # it is reported when it is extracted
-            samples, rate = _samples(rows, row, raw_rate)
+            samples, rate = first_samples(rows, row, raw_rate, _SECONDS)
             if len(samples) >= _FFT_SIZE and np.isfinite(samples).all() and samples.any():
                 powers.append(_band_powers(samples, rate, edges_hz))
     return _Levels(*np.hsplit(np.reshape(powers, (-1, 2 * _N_BANDS)), 2))

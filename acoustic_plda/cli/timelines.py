@@ -1,0 +1,88 @@
+"""The commands for long recordings and for unlabelled clips."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from acoustic_plda.cli import options as o
+from acoustic_plda.cli.running import command
+
+app = o.group("")
+
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="A .csv, .tsv, .jsonl or .rttm file; else stdout.")]
+
+
+@command(app, "detect", incremental=True)
+def detect_command(
+    job: o.Job,
+    model: o.ModelFile,
+    data: o.Data,
+    output: Output = None,
+    background: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The class that is no event; by default, as in training.")
+    ] = None,
+    min_probability: Annotated[float, typer.Option(help="Leave out events that are less likely than this.")] = 0.0,
+    raven: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write a Raven table for each recording.")
+    ] = None,
+    audacity: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write Audacity labels for each.")] = None,
+    window: Annotated[
+        float | None, typer.Option(help="Seconds to score at a time; by default, as suits the model.")
+    ] = None,
+    hop: Annotated[float | None, typer.Option(help="Seconds between windows; by default, a third of one.")] = None,
+    split: o.Split = None,
+) -> o.Summary:
+    """Find the events of a model's classes in long recordings."""
+    from acoustic_plda.commands.detect import Request, detect
+    from acoustic_plda.pipeline.inference.scoring import Scorer
+    from acoustic_plda.pipeline.inference.timelines.detection import Detector
+
+    scorer = Scorer.open(model, criteria=())
+    detector = Detector.of(scorer, background=background, window=window, hop=hop, min_probability=min_probability)
+    return detect(job, detector, Request(data=data, output=output, raven=raven, audacity=audacity, split=split))
+
+
+@command(app, "diarize", incremental=True)
+def diarize_command(
+    job: o.Job,
+    model: o.ModelFile,
+    data: o.Data,
+    output: Output = None,
+    speakers: Annotated[
+        str | None, typer.Option(metavar="N|MIN-MAX", help="How many people speak; by default, this is found.")
+    ] = None,
+    speech: Annotated[
+        Path | None, typer.Option(help="Where the speech is: annotations of any kind, or a folder of them.")
+    ] = None,
+    segments: Annotated[Path | None, typer.Option(help="For vectors as DATA: Kaldi's file of their times.")] = None,
+    split: o.Split = None,
+) -> o.Summary:
+    """Tell who spoke when."""
+    from acoustic_plda.commands.diarize import Request, diarize
+    from acoustic_plda.pipeline.inference.scoring import Scorer
+    from acoustic_plda.pipeline.inference.timelines.diarisation import Diariser
+    from acoustic_plda.pipeline.inference.timelines.speakers import SpeakerCount
+
+    count = SpeakerCount() if speakers is None else SpeakerCount.parse(speakers)
+    diariser = Diariser(Scorer.open(model, criteria=()), count)
+    return diarize(job, diariser, Request(data=data, output=output, speech=speech, segments=segments, split=split))
+
+
+@command(app, "cluster")
+def cluster_command(
+    job: o.Job,
+    model: o.ModelFile,
+    data: o.Data,
+    output: o.TableOutput = None,
+    groups: Annotated[
+        int | None, typer.Option(min=1, help="How many groups to make; by default, this is found.")
+    ] = None,
+    labels: o.Labels = "auto",
+    split: o.Split = None,
+) -> o.Summary:
+    """Group unlabelled inputs by class."""
+    from acoustic_plda.commands.cluster import cluster
+    from acoustic_plda.pipeline.inference.scoring import Scorer
+
+    return cluster(job, Scorer.open(model, criteria=()), data, output, count=groups, labels=labels, split=split)

@@ -1,0 +1,84 @@
+"""aplda detect: the events of a model's classes in long recordings."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.outputs import check_replaceable, is_as_written, write_with_checksum
+from acoustic_plda.commands.timeline_outputs import Done, is_timeline, stems_of, write_timelines
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import UsageError
+from acoustic_plda.pipeline.chain.step import audio_format_of
+from acoustic_plda.pipeline.data.inputs import choose_split
+from acoustic_plda.pipeline.inference.timelines.detection import Detector
+from acoustic_plda.pipeline.inference.timelines.recordings import whole_recordings
+from acoustic_plda.pipeline.inference.timelines.running import detect_in
+from acoustic_plda.store.container import digest
+from acoustic_plda.store.timeline_files import RAVEN_SUFFIX, audacity_labels, raven_table
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The command's arguments, under the names of its options."""
+
+    data: Sequence[str]
+    output: Path | None
+    raven: Path | None = None
+    audacity: Path | None = None
+    split: str | None = None
+
+
+def _places(rows: Manifest) -> dict[str, str]:
+    """For each id, the name of its own files, without their suffix: its stem, unless two recordings share one."""
+    stems = stems_of(rows)
+    names = stems if len(set(stems)) == len(stems) else rows.id
+    return {own: name.replace("/", "_") for own, name in zip(rows.id, names, strict=True)}
+
+
+def detect(job: Job, detector: Detector, request: Request) -> Summary:
+    scorer, output, summary = detector.scorer, request.output, Summary()
+    if job.incremental and output is None:
+        raise UsageError("--incremental keeps one file up to date; give -o")
+    with job.claim(output, [*request.data, scorer.name], is_timeline):
+        listed = choose_split(job.open_data(request.data, labels="none", model=scorer.model), request.split, "test")
+        data, segments = whole_recordings(listed, scorer.model, scorer.name)
+        places, high_hz = _places(data.rows), audio_format_of(scorer.model.steps).sample_rate / 2
+        folders = {RAVEN_SUFFIX: request.raven, ".txt": request.audacity}
+        own_files = {
+            name: {suffix: folder / (place + suffix) for suffix, folder in folders.items() if folder}
+            for name, place in places.items()
+        }
+
+        def work(rows: Manifest) -> Iterator[Done]:
+            for name in rows.id:
+                for file in own_files[name].values():
+                    check_replaceable(file, [], is_as_written, job.force)
+            for row, events in detect_in(detector, rows, segments, job.workers):
+                done = Done(row, events)
+                for suffix, file in own_files[row.id[0]].items() if row.ok[0] else ():
+                    content = audacity_labels(done.spans)
+                    if suffix == RAVEN_SUFFIX:
+                        channel, probabilities = max(int(row.channel[0]), 0) + 1, [e.probability for e in events]
+                        content = raven_table(done.spans, probabilities, channel=channel, high_hz=high_hz)
+                    write_with_checksum(file, [content])
+                yield done
+
+        settings = detector.background, detector.window, detector.hop, detector.min_probability
+        maker = digest(scorer.fingerprint, settings, repr(segments), str(request.raven), str(request.audacity))
+        write_timelines(job, data, output, work, summary, fingerprint=scorer.fingerprint, maker=maker)
+    _note_limits(detector)
+    done = summary.inputs - summary.failed
+    summary.lines.append(f"{output or 'stdout'}: {summary.facts['events']} events in {done} recordings")
+    return summary
+
+
+def _note_limits(detector: Detector) -> None:
+    calibration = detector.scorer.model.calibration
+    if calibration and calibration.stale:
+        log.warning("the threshold for unknown inputs is stale, since the classes have changed; run 'aplda calibrate'")
+    elif not detector.background and (not calibration or calibration.threshold is None):
+        log.info("this model takes every sound for one of its classes; train it with --background, or calibrate it")

@@ -1,0 +1,96 @@
+"""Agglomerative clustering, as a start for VBx and for grouping clips. Labels are numbered from 0 without gaps."""
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, slices, thinning
+from acoustic_plda.models.cosine import unit_length
+from acoustic_plda.models.statistics import sum_by_class
+
+MAX_LINKED = 4000  # time and memory go with its square; other vectors join the nearest cluster
+_ROWS_AT_ONCE = 4096
+_MIN_SILHOUETTE = 0.25  # under which Kaufman and Rousseeuw find no substantial structure
+_COUNTS_TRIED = 80
+
+
+def renumbered(labels: Array) -> Array:
+    return np.unique(labels, return_inverse=True)[1]
+
+
+class Tree:
+    """The merges of ``vectors`` (N, D) by their angles, under SciPy's linkage ``method``, ``ward`` or ``average``."""
+
+    def __init__(self, vectors: Array, method: str) -> None:
+        from scipy.cluster.hierarchy import linkage
+        from scipy.spatial.distance import squareform
+
+        self._vectors, self._chosen = vectors, thinning(len(vectors), MAX_LINKED)
+        self.sample = unit_length(vectors[self._chosen].astype(float))
+        self.distances = squareform(np.maximum(1 - self.sample @ self.sample.T, 0), checks=False)  # 1 - cosine
+        self._merges = linkage(np.sqrt(self.distances) if method == "ward" else self.distances, method)
+
+    def sample_labels(self, count: int) -> Array:
+        """Those of the sample, once just ``count`` clusters are left, even where merges tie."""
+        from scipy.cluster.hierarchy import fcluster
+
+        in_order = self._merges.copy()
+        in_order[:, 2] = np.arange(len(in_order))
+        return renumbered(fcluster(in_order, count, "maxclust"))
+
+    def labels(self, count: int) -> Array:
+        own = self.sample_labels(count)
+        if len(own) == len(self._vectors):
+            return own
+        centres = unit_length(sum_by_class(own, self.sample).sums)
+        runs = slices(len(self._vectors), _ROWS_AT_ONCE)
+        labels = np.concatenate([(self._vectors[run] @ centres.T).argmax(axis=1) for run in runs])
+        labels[self._chosen] = own
+        return labels
+
+    def count_at(self, distance: float) -> int:
+        """The number of clusters that are further apart than this."""
+        return 1 + int((self._merges[:, 2] > distance).sum())
+
+    def silhouette(self, count: int) -> float:
+        """The sample's mean silhouette, by the cosine distance. A vector alone in its cluster counts as 0."""
+        labels, rows = self.sample_labels(count), np.arange(len(self.sample))
+        clusters = sum_by_class(labels, self.sample)
+        mean_distances = 1 - self.sample @ clusters.sums.T / clusters.counts
+        sizes = clusters.counts[labels]
+        own = mean_distances[rows, labels] * sizes / np.maximum(sizes - 1, 1)
+        mean_distances[rows, labels] = np.inf
+        nearest = mean_distances.min(axis=1)
+        return float(np.mean((sizes > 1) * (nearest - own) / np.maximum(np.maximum(own, nearest), 1e-12)))
+
+    def best_count(self) -> int:
+        """The number of clusters with the best silhouette; or 1, if even that shows no structure."""
+        most = len(self.sample) * 2 // 3
+        counts = np.unique(np.geomspace(2, most, _COUNTS_TRIED).round().astype(int)).tolist() if most >= 2 else []
+        silhouettes = [self.silhouette(count) for count in counts]
+        return counts[np.argmax(silhouettes)] if max(silhouettes, default=0) > _MIN_SILHOUETTE else 1
+
+
+def boundary_of_two_modes(values: Array) -> float:
+    """Where two Gaussians of one variance, fitted to the values by EM, are equally likely."""
+    values = values[thinning(len(values), 2**18)]
+    mean, variance = values.mean(), values.var() + 1e-12
+    share, low, high, spread = 0.5, mean - variance**0.5, mean + variance**0.5, variance
+    for _ in range(20):
+        boundary = (low + high) / 2 + spread * np.log((1 - share) / share) / (high - low + 1e-12)
+        is_high = 0.5 + 0.5 * np.tanh((values - boundary) * (high - low) / (2 * spread))
+        share = np.clip(is_high.mean(), 1e-9, 1 - 1e-9)
+        high, low = np.mean(is_high * values) / share, np.mean((1 - is_high) * values) / (1 - share)
+        spread = max(variance - share * (1 - share) * (high - low) ** 2, 1e-12)
+    return float(boundary)
+
+
+def separations(vectors: Array, labels: Array, weights: Array) -> Array:
+    """(clusters, clusters): the squared distance of their means, less what chance gives, over the spread within."""
+    totals = np.bincount(labels, weights)
+    means = sum_by_class(labels, vectors * weights[:, None].astype(vectors.dtype)).sums / totals[:, None]
+    squares = np.vecdot(means, means)
+    spread = (weights @ np.vecdot(vectors, vectors) - totals @ squares) / totals.sum()
+    spread *= len(vectors) / max(len(vectors) - len(means), 1)
+    chance = np.bincount(labels, weights**2) / totals**2
+    distances = (squares[:, None] + squares - 2 * means @ means.T) / max(spread, 1e-12) - chance[:, None] - chance
+    np.fill_diagonal(distances, np.inf)
+    return distances

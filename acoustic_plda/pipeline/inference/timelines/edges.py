@@ -1,0 +1,37 @@
+"""Find an event's onset and offset more finely than its windows can, from how its spectrum stands out."""
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.pipeline.inference.timelines.hearing import Heard
+from acoustic_plda.spans import Span
+
+_MIN_BACKGROUND_FRAMES = 20
+_SMOOTHED_FRAMES = 3
+_BACKGROUND_QUANTILE, _MARGIN = 0.98, 1.3  # a frame stands out if it is so many times past nearly all of the background
+_SHARE_OF_PEAK = 0.15
+
+
+class Edges:
+    """For one stretch, in which the frames under the mask ``is_background`` belong to no event."""
+
+    def __init__(self, heard: Heard, is_background: Array) -> None:
+        self._heard, self._rise = heard, np.zeros(len(is_background))
+        self._floor = np.inf
+        if is_background.sum() >= _MIN_BACKGROUND_FRAMES:
+            levels = np.log(heard.bands.power(heard.cepstra))
+            above = np.maximum(levels - np.median(levels[is_background], axis=0), 0)
+            rise = np.sqrt((above**2).mean(axis=1))
+            self._rise = np.convolve(rise, np.ones(_SMOOTHED_FRAMES) / _SMOOTHED_FRAMES, "same")
+            self._floor = _MARGIN * np.quantile(self._rise[is_background], _BACKGROUND_QUANTILE) + 1e-3
+
+    def refined(self, event: Span, room: Span, reach: float) -> Span:
+        """Each end moves by at most ``reach`` seconds, within the ``room``. One that has no room stays as it is."""
+        frames = self._heard.frames_in(Span(max(event.start - reach, room.start), min(event.end + reach, room.end)))
+        rise, peak = self._rise[frames], self._rise[self._heard.frames_in(event)].max(initial=0)
+        times = self._heard.times[frames][rise > max(self._floor, _SHARE_OF_PEAK * peak)]
+        if len(times) < 2:
+            return event
+        start = times[0] if room.start < event.start and times[0] < event.start + 2 * reach else event.start
+        end = times[-1] if room.end > event.end and times[-1] > event.end - 2 * reach else event.end
+        return Span(float(start), float(end), event.name) if start < end else event

@@ -1,0 +1,57 @@
+"""From windows of speech, each with a speaker, to turns."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.spans import Span
+
+WINDOW_SECONDS, HOP_SECONDS = 1.5, 0.5
+STAY_WITHIN_PHRASE, STAY_OVER_PAUSE = 0.97, 0.8  # the chance that the next window has the same speaker
+_MAX_PAUSE_SECONDS = 1.3  # within a turn
+_PADDING_SECONDS = 0.2  # for breaths and quiet sounds at the ends of a turn
+
+
+class Turn(NamedTuple):
+    """Its times, and its ``windows`` among those that it was made from."""
+
+    start: float
+    end: float
+    windows: slice
+
+
+class Windows(NamedTuple):
+    """Windows in order of time. Each has a length, and owns from ``starts`` to ``ends``: overlaps are halved."""
+
+    starts: Array
+    ends: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, spans: Sequence[Span]) -> "Windows":
+        starts, ends = np.reshape([span[:2] for span in spans], (-1, 2)).T.copy()
+        lengths, middles, overlap = ends - starts, (starts[1:] + ends[:-1]) / 2, starts[1:] < ends[:-1]
+        starts[1:][overlap] = ends[:-1][overlap] = np.maximum.accumulate(middles[overlap])
+        return cls(starts, np.maximum(ends, starts), lengths)
+
+    @property
+    def follows_pause(self) -> Array:
+        return np.append(True, self.starts[1:] > self.ends[:-1] + 1e-6)
+
+    @property
+    def stay(self) -> Array:
+        return np.where(self.follows_pause, STAY_OVER_PAUSE, STAY_WITHIN_PHRASE)
+
+    def turns(self, labels: Array, *, limits: Span | None) -> list[Turn]:
+        """With ``limits``, the windows cover only the voicing: short pauses are bridged, and the ends are padded."""
+        pauses = self.starts[1:] - self.ends[:-1]
+        is_break = (labels[1:] != labels[:-1]) | (pauses > (_MAX_PAUSE_SECONDS if limits else 1e-6))
+        firsts, stops = np.flatnonzero(np.append(True, is_break)), 1 + np.flatnonzero(np.append(is_break, True))
+        starts, ends = self.starts[firsts], self.ends[stops - 1]
+        if limits:
+            middles = (starts[1:] + ends[:-1]) / 2
+            starts = np.maximum(starts - _PADDING_SECONDS, np.append(limits.start, middles))
+            ends = np.minimum(ends + _PADDING_SECONDS, np.append(middles, limits.end))
+        return list(map(Turn, starts.tolist(), ends.tolist(), map(slice, firsts.tolist(), stops.tolist())))

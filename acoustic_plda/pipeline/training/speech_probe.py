@@ -1,0 +1,40 @@
+"""Find out whether a model's classes are voices, so that detect knows to look for speech."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from acoustic_plda.arrays import thinning
+from acoustic_plda.config.schema import Config
+from acoustic_plda.corpora.manifest import Manifest, group_rows
+from acoustic_plda.errors import AudioError
+from acoustic_plda.frontend.voicing import find_phrases
+from acoustic_plda.pipeline.data.excerpts import first_samples
+
+_MAX_CLASSES, _CLIPS_PER_CLASS = 8, 3
+_SECONDS = 4.0  # of each clip
+_MIN_SPOKEN_SHARE = 0.3  # of a class's usual clip
+
+
+def _spoken_share(rows: Manifest, raw_rate: int | None) -> float:
+    shares = []
+    for row in range(len(rows)):
+        with suppress(AudioError):  # it is reported when it is extracted
+            samples, rate = first_samples(rows, row, raw_rate, _SECONDS)
+            if len(samples) and np.isfinite(samples).all():
+                shares.append(sum(span.end - span.start for span in find_phrases(samples, rate)) * rate / len(samples))
+    return float(np.median(shares)) if shares else 0.0
+
+
+def is_speech(rows: Manifest, config: Config, background: str) -> bool:
+    """The preset speaker says so itself, and scene denies it. Otherwise a few clips of each of some classes decide."""
+    if config.speech.detect != ("pooled" in config.embedding):
+        return config.speech.detect
+    rows = rows[(rows.path != "") & (rows.label != background)]
+    if not len(rows) or not config.mfcc.measure_quality:
+        return False
+    classes = [members for _, members in sorted(group_rows(rows.label).items())]
+    return all(
+        _spoken_share(rows[np.array(members[:_CLIPS_PER_CLASS])], config.mfcc.raw_rate) >= _MIN_SPOKEN_SHARE
+        for members in classes[thinning(len(classes), _MAX_CLASSES)]
+    )
