@@ -30,7 +30,7 @@ def detect_command(
     window: Annotated[
         float | None, typer.Option(help="Seconds to score at a time; by default, as suits the model.")
     ] = None,
-    hop: Annotated[float | None, typer.Option(help="Seconds between windows; by default, a third of one.")] = None,
+    hop: Annotated[float | None, typer.Option(help="Seconds between windows; by default, half of one.")] = None,
     split: o.Split = None,
 ) -> o.Summary:
     """Find the events of a model's classes in long recordings."""

@@ -15,11 +15,12 @@ from acoustic_plda.pipeline.chain.storage import save_model
 from acoustic_plda.pipeline.data.duplicates import warn_of_two_labels
 from acoustic_plda.pipeline.data.inputs import canonical
 from acoustic_plda.pipeline.training.pieces import cut_into_pieces
-from acoustic_plda.pipeline.training.speech_probe import is_speech
+from acoustic_plda.pipeline.training.speech_probe import is_for_speech, sounds_like_speech
 from acoustic_plda.pipeline.training.stages import Stages
 from acoustic_plda.pipeline.training.system import train_system
 
 AUDIO_PRESET, VECTOR_PRESET = "general", "vectors"
+EVENT_PRESET = "scene"  # for annotated sounds other than speech, on which it is as good as general, and faster
 
 
 def train(request: Request, subcommand: str) -> Summary:
@@ -40,19 +41,21 @@ def _train_model(request: Request, classifier: str | None) -> Summary:
                 f"{data.source} holds {data.level}, and --encoder takes audio; give audio, or leave it out"
             )
         forced: Settings = {}
+        background = unicodedata.normalize("NFC", request.background)
         default = VECTOR_PRESET if data.level is Level.VECTORS else AUDIO_PRESET
         if classifier:
             forced = {"classifier": classifier} | ({"embedding": []} if data.level is Level.FRAMES else {})
             default = STAGE_PRESET
+        elif data.is_audio and (data.is_annotated or background) and not request.choice.name:
+            default = AUDIO_PRESET if sounds_like_speech(data.rows, background) else EVENT_PRESET
         config = request.choice.resolve(default=default, earlier=data.config, steps=data.steps, forced=forced)
-        background = unicodedata.normalize("NFC", request.background)
-        data, piece_seconds = cut_into_pieces(data, config, background, job.workers, strict=job.options.strict)
-        data = canonical(data)
+        is_speech = is_for_speech(data.rows, config, background)
+        pieces = cut_into_pieces(data, config, background, job.workers, is_speech=is_speech, strict=job.options.strict)
+        data = canonical(pieces.data)
         with job.workspace(request.output, data) as workspace:
             model, rows = train_system(Stages(config, workspace, job.options), data)
-            model = replace(model, background=background, piece_seconds=piece_seconds)
-            model = replace(model, is_speech=is_speech(data.rows, config, background))
             warn_of_two_labels(data)
+            model = replace(model, background=background, piece_seconds=pieces.seconds, is_speech=is_speech)
             return _save(request, model, rows)
 
 

@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +40,6 @@ class _Sums(NamedTuple):
 class _Averagers(NamedTuple):
     """Matrices, (values, groups), that average neighbouring values."""
 
-    octaves: Array  # of the bins of a modulation spectrum
     sub_bands: Array  # of mel bands
     coefficients: Array  # the first four alone, then octaves of quefrency
     ripples: Array  # octaves of quefrency, without c0
@@ -51,6 +50,23 @@ def _averager(size: int, edges: Sequence[int]) -> Array:
     spans = itertools.pairwise(sorted({min(edge, size) for edge in edges}))
     columns = [np.isin(np.arange(size), range(low, high)) / (high - low) for low, high in spans]
     return np.array(columns, np.float32).reshape(-1, size).T
+
+
+@cache
+def _octaves(fft_size: int) -> Array:
+    """(bins, octaves), which averages a power spectrum of _SPAN points over each octave.
+
+    The spectrum of at most ``fft_size`` / 2 frames is fixed by fewer points, through their autocorrelation. So for a
+    smaller size, the matrix gives the same averages from those.
+    """
+    edges = [1 + (_SPAN // 2) // 2**halvings for halvings in range(_N_OCTAVES + 1)]
+    averager = _averager(_SPAN // 2 + 1, edges)
+    if fft_size == _SPAN:
+        return averager
+    lags, bins = np.arange(1 - fft_size // 2, fft_size // 2), np.arange(fft_size // 2 + 1)
+    by_lag = np.cos(2 * np.pi / _SPAN * np.outer(lags, np.arange(len(averager)))) @ averager / _SPAN
+    times_counted = np.where(bins % (fft_size // 2), 2, 1)[:, None]
+    return (times_counted * np.cos(2 * np.pi / fft_size * np.outer(bins, lags)) @ by_lag).astype(np.float32)
 
 
 def _floored_log(values: Array) -> Array:
@@ -93,10 +109,7 @@ class Pooled:
 
     @cached_property
     def _averagers(self) -> _Averagers:
-        n_bins = _SPAN // 2 + 1
-        octave_edges = [1 + (_SPAN // 2) // 2**halvings for halvings in range(_N_OCTAVES + 1)]
         return _Averagers(
-            octaves=_averager(n_bins, octave_edges),
             sub_bands=_averager(self.bands, [self.bands * k // _N_SUB_BANDS for k in range(_N_SUB_BANDS + 1)]),
             coefficients=_averager(self.coefficients, [0, 1, 2, 3, 4, 8, 16, 32, self.coefficients]),
             ripples=_averager(self.coefficients, [1, 2, 4, 8, 16, 32, self.coefficients]),
@@ -110,9 +123,10 @@ class Pooled:
         averagers = self._averagers
         taper = np.sqrt(np.hanning(len(cepstra) + 2)[1:-1] * _SPAN).astype(np.float32)
         tracks = np.ascontiguousarray((cepstra - cepstra.mean(axis=0)).T * taper)
-        spectra = np.fft.rfft(tracks, _SPAN, norm="ortho").view(np.float32)  # real and imaginary parts in turn
+        size = 32 * math.ceil(len(cepstra) / 16) if len(cepstra) <= _SPAN // 4 else _SPAN
+        spectra = np.fft.rfft(tracks, size, norm="ortho").view(np.float32)  # real and imaginary parts in turn
         squares = np.vstack([averagers.coefficients.T @ spectra**2, averagers.sub_bands.T @ (self._dct @ spectra) ** 2])
-        return (squares[:, ::2] + squares[:, 1::2]) @ averagers.octaves
+        return (squares[:, ::2] + squares[:, 1::2]) @ _octaves(size)
 
     def _sums(self, frames: Array) -> _Sums:
         """Of at most one span of frames."""

@@ -73,5 +73,5 @@ class Vbx:
         means = variances * (shares.T.astype(x.dtype) @ x) * np.sqrt(psi)  # (16), with (18)
         scores = x @ (means * np.sqrt(psi)).T.astype(x.dtype) - 0.5 * (variances + means**2) @ psi  # (23)
         # In place of the paper's term that all clusters share stands the one that makes this a ratio.
-        scores += 0.5 * (np.einsum("td,td,d->t", x, x, psi / (1 + psi)) + np.log1p(psi).sum())[:, None]
+        scores += 0.5 * (np.log1p(psi).sum() - np.einsum("td,td,d->t", x, x, psi / (1 + psi)))[:, None]
         return scores * self.weights[:, None], 0.5 * float((variances + means**2 - np.log(variances) - 1).sum())

@@ -27,6 +27,40 @@ CASES = {
         "ivector audio -o out --model ubm|other.ubm",
         "plda nan.npz -o out |--strict",
         "plda v.npz -o labels.txt |--force",
+        "system talk.txt -c scene -o out |--background+room",
+    ],
+    "detect": [
+        "talk.model talk.wav |-o+out.csv",
+        "talk.model talk.wav |--background+0",
+        "talk.model talk.wav |--min-probability+1",
+        "talk.model talk.wav |--raven+out",
+        "talk.model talk.wav |--audacity+out",
+        "talk.model talk.wav --hop 0.3 |--window+2",
+        "talk.model talk.wav |--hop+0.2",
+        "audio.model audio.csv |--split+train",
+        "audio.model bad.csv |--strict",
+        "talk.model talk.wav -o labels.txt |--force",
+        "talk.model talk.wav -o out.csv |--incremental",
+        "audio.model bad.csv -o nightly.events --incremental |--retry-failed",
+    ],
+    "diarize": [
+        "audio.model talk.wav |-o+out.csv",
+        "audio.model talk.wav --speakers 1|2",
+        "audio.model talk.wav |--speech+talk.txt",
+        "v.model v.npz --segments segments|other.segments",
+        "audio.model audio.csv |--split+train",
+        "audio.model bad.csv |--strict",
+        "audio.model talk.wav -o labels.txt |--force",
+        "audio.model talk.wav -o out.csv |--incremental",
+        "audio.model bad.csv -o nightly.rttm --incremental |--retry-failed",
+    ],
+    "cluster": [
+        "v.model v.npz |-o+out.csv",
+        "v.model v.npz |--groups+9",
+        "v.model v.npz |--labels+labels.txt",
+        "v.model split.npz |--split+test",
+        "v.model nan.npz |--strict",
+        "v.model v.npz -o labels.txt |--force",
     ],
     "extract": [
         "mfcc audio -o out|other",
@@ -114,6 +148,9 @@ CASES = {
         "verified.csv |--p-target+0.5",
         "scores.csv |--strict",
         "unknown.csv |--model+v.model",
+        "found.rttm --reference talk.txt|found.rttm",
+        "found.rttm --reference talk.txt |--collar+0",
+        "found.rttm --reference found.rttm |--with-overlap",
         "scores.csv --report labels.txt |--force",
     ],
     "import": [
@@ -141,6 +178,8 @@ WITHOUT_EFFECT = {("demo", "--strict"), ("import", "--strict")}
 ELSEWHERE = {("download", name) for name in ("--output", "--mirror", "--no-verify", "--force")}
 # They need a network, and are tested with the encoders.
 ELSEWHERE |= {("train", "--encoder"), ("extract", "--encoder"), ("import", "--encoder"), ("import", "--set")}
+# These are tested with the timelines.
+ELSEWHERE |= {("import", "--transform"), ("evaluate", "--audio")}
 
 
 @pytest.fixture(scope="module")
@@ -170,6 +209,13 @@ def files(tmp_path_factory):
         write_list("audio.csv", "path,label,split", rows)
         write_list("bad.csv", "path", [["audio/0/0.wav"], ["labels.txt"]])
         write_audio("long.wav", speak(0, 0, 0, 3.0))
+        turns = [np.pad(speak(number % 3, 0, number, 2.0), 8000) for number in range(6)]
+        write_audio("talk.wav", np.concatenate(turns) + np.random.default_rng(0).normal(0, 1e-3, 6 * 48000))
+        Path("talk.txt").write_text("".join(f"{3 * n + 0.5}\t{3 * n + 2.5}\t{n % 3}\n" for n in range(6)))
+        Path("found.rttm").write_text("".join(f"SPEAKER talk 1 {n} 3 <NA> <NA> {n} <NA> <NA>\n" for n in (0, 2)))
+        for name, length in [("segments", 1), ("other.segments", 2)]:
+            Path(name).write_text("".join(f"u{n} talk {n * length} {(n + 1) * length}\n" for n in range(100)))
+        aplda("train", "system", "talk.txt", "-c", "scene", "-o", "talk.model")
         aplda("train", "system", "v.npz", "-o", "v.model")
         aplda("train", "system", "audio", "-c", "quick", *TINY.split(), "-o", "audio.model")
         for name, mixtures in [("ubm", 2), ("other.ubm", 3)]:
@@ -178,6 +224,8 @@ def files(tmp_path_factory):
         aplda("verify", "v.model", "v.npz", "-o", "verified.csv")
         write_list("unknown.csv", "predicted,score,label,status", [["c0", 2, "c0", "ok"], ["c0", 1, "c1", "unknown"]])
         aplda("score", "audio.model", "bad.csv", "-o", "nightly.csv", "--incremental", code=3)
+        aplda("detect", "audio.model", "bad.csv", "-o", "nightly.events", "--incremental", code=3)
+        aplda("diarize", "audio.model", "bad.csv", "-o", "nightly.rttm", "--incremental", code=3)
         aplda("extract", "mfcc", "bad.csv", "-o", "nightly.features", "--incremental", code=3)
     return folder
 

@@ -37,6 +37,7 @@ ON_AUDIO = {
     "augment.spectra": (AUGMENTED, True),
     "augment.telephone_copies": (SPECTRAL, 1),
     "augment.min_seconds": (SPECTRAL, 0.2),
+    "pieces.seconds": ("", 0.25),
     "mfcc.remove_offset": ("", True),
     "mfcc.measure_quality": (f"{AUGMENTED} validation.calibrate=true", True),
     "speech.detect": ("", True),

@@ -26,3 +26,11 @@ def test_modulation_is_found_in_its_octave():
         frames = np.zeros((500, 8), np.float32)
         frames[:, 0] = np.sin(2 * np.pi * hz * np.arange(500) / 100)
         assert Pooled(8, 8, False).apply(Frames([frames]))[0][41:49].argmax() == octave
+
+
+def test_a_short_fft_gives_the_modulation_of_the_full_one():
+    from acoustic_plda.frontend.pooled import _octaves
+
+    track = np.random.default_rng(0).normal(size=77)
+    short, full = (np.abs(np.fft.rfft(track, size, norm="ortho")) ** 2 @ _octaves(size) for size in (160, 1024))
+    np.testing.assert_allclose(short, full, rtol=1e-4)

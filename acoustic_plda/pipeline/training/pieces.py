@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 _STEP = 0.05  # seconds, of the levels
 _LONG_SECONDS, _LONG_IF_FEW_SECONDS, _FEW = 60, 8, 3  # when a class's usual recording is worth cutting
 _ROWS_PROBED = 5
-_PIECE_SECONDS = 3.0
-_EVENT_PIECE_RANGE = (0.5, 2.0)
+_PIECE_SECONDS, _SPEECH_PIECE_SECONDS = 3.0, 2.0  # of a long file; of annotated turns
+_EVENT_PIECE_RANGE = (0.4, 0.8)
 _QUIET_DROP_DB, _SILENT_DB = 20, -150
 _BACKGROUND_FACTOR, _MIN_BACKGROUND_PIECES = 4, 300  # it gets at most so many times the pieces of the largest class
 
@@ -92,20 +92,15 @@ def _pieces_of_events(
     """Overlapping, as the windows of detect will be. A short event gets as much of its surroundings as they would."""
     everything, pieces = union(events), []
     for name in sorted({event.name for event in events} - {""}):
-        others = union(event for event in events if event.name != name)
+        free = gaps((event for event in events if event.name != name), 0, seconds)
         own = [event._replace(end=max(event.end, event.start + _STEP)) for event in events if event.name == name]
-        own = own if name == background else sorted(set(own))
         # Where two classes overlap, the sound is of neither alone. It is used only if the class has nothing else.
-        for span in within(own, gaps(others, 0, seconds)) or within(own, [Span(0, seconds)]):
-            spare = length - (span.end - span.start)
-            if spare <= 0:
-                pieces += windows_in(span, length, length / 2)
-                continue
-            room = next(iter(within([Span(span.start - spare, span.end + spare)], gaps(others, 0, seconds))), span)
-            room = room if room.start <= span.start and room.end >= span.end else span
-            for share in (0.15, 0.5, 0.85):
-                start = max(span.start - share * spare, room.start)
-                pieces.append(Span(start, min(start + length, room.end), name))
+        for span in within(own, free) or within(own, [Span(0, seconds)]):
+            # A window that holds only the start or the end of an event must find it too.
+            reach = max(length - (span.end - span.start), length / 2)
+            around = within([span._replace(start=span.start - reach, end=span.end + reach)], free)
+            room = next((one for one in around if one.start <= span.start and one.end >= span.end), span)
+            pieces += windows_in(room, length, length / (2 if span.end - span.start > length else 4))
     if background:
         between = [gap._replace(name=background) for gap in gaps(everything, 0, seconds)]
         pieces += [
@@ -155,12 +150,14 @@ def _with_less_background(rows: Manifest, background: str) -> Manifest:
 
 
 def _length_for_events(rows: Manifest) -> float:
-    """Half as long as the shorter events, within limits."""
+    """About as long as the shorter events, within limits. The HMM gathers the evidence along a longer one."""
     lengths = (rows.end - rows.start)[(rows.label != "") & (rows.end >= rows.start)]
-    return round(float(np.clip(np.quantile(lengths, 0.25) / 2 if len(lengths) else 0, *_EVENT_PIECE_RANGE)), 1)
+    return round(float(np.clip(np.quantile(lengths, 0.25) if len(lengths) else 0, *_EVENT_PIECE_RANGE)), 1)
 
 
-def cut_into_pieces(data: Dataset, config: Config, background: str, engine: Engine, *, strict: bool) -> Pieces:
+def cut_into_pieces(
+    data: Dataset, config: Config, background: str, engine: Engine, *, is_speech: bool, strict: bool
+) -> Pieces:
     """Annotations are always cut. Other audio is, if the config says so, or if it is too long to learn from whole."""
     rows, asked = data.rows, config.pieces.seconds
     if background and not (data.is_audio and (data.is_annotated or not np.isnan(rows.end).all())):
@@ -174,7 +171,10 @@ def cut_into_pieces(data: Dataset, config: Config, background: str, engine: Engi
     if are_events and len(unnamed := rows.id[(rows.label == "") & (rows.end > rows.start)]):
         message = f"{len(unnamed)} annotations have no label, and are left out: in {some(dict.fromkeys(unnamed), 3)}"
         warn_or_refuse(message, remedy="label or remove them", strict=strict)
-    length = asked if isinstance(asked, float) else _length_for_events(rows) if are_events else _PIECE_SECONDS
+    length = asked if isinstance(asked, float) else _PIECE_SECONDS
+
+    if are_events and not isinstance(asked, float):
+        length = _SPEECH_PIECE_SECONDS if is_speech else _length_for_events(rows)
 
     def cut(own: Manifest) -> Manifest:
         return _cut_signal(own, config, length, background if are_events else None)

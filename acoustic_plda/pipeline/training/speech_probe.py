@@ -26,15 +26,18 @@ def _spoken_share(rows: Manifest, raw_rate: int | None) -> float:
     return float(np.median(shares)) if shares else 0.0
 
 
-def is_speech(rows: Manifest, config: Config, background: str) -> bool:
-    """The preset speaker says so itself, and scene denies it. Otherwise a few clips of each of some classes decide."""
-    if config.speech.detect != ("pooled" in config.embedding):
-        return config.speech.detect
-    rows = rows[(rows.path != "") & (rows.label != background)]
-    if not len(rows) or not config.mfcc.measure_quality:
-        return False
+def sounds_like_speech(rows: Manifest, background: str, raw_rate: int | None = None) -> bool:
+    """Whether a few clips of each of some classes all do."""
+    rows = rows[(rows.path != "") & (rows.label != "") & (rows.label != background)]
     classes = [members for _, members in sorted(group_rows(rows.label).items())]
-    return all(
-        _spoken_share(rows[np.array(members[:_CLIPS_PER_CLASS])], config.mfcc.raw_rate) >= _MIN_SPOKEN_SHARE
+    return bool(classes) and all(
+        _spoken_share(rows[np.array(members[:_CLIPS_PER_CLASS])], raw_rate) >= _MIN_SPOKEN_SHARE
         for members in classes[thinning(len(classes), _MAX_CLASSES)]
     )
+
+
+def is_for_speech(rows: Manifest, config: Config, background: str) -> bool:
+    """The preset speaker says so itself, and scene denies it. quick and paper are spared the time of a look."""
+    if config.speech.detect != ("pooled" in config.embedding):
+        return config.speech.detect
+    return config.mfcc.measure_quality and sounds_like_speech(rows, background, config.mfcc.raw_rate)

@@ -25,11 +25,12 @@ from acoustic_plda.spans import Span, runs_of, windows_in, within
 
 CORE_SECONDS, MARGIN_SECONDS = 30.0, 3.0
 _MAX_WINDOW_SECONDS = 120
-_HOPS_PER_WINDOW = 3
+_HOPS_PER_WINDOW = 2
 _USUAL_WINDOW_SECONDS, _WINDOW_RANGE = 1.5, (1.0, 10.0)
 _WINDOWS_PER_EVENT = 4  # the length that the HMM expects
 _NOTHING = -1  # in place of a class id
 _CERTAIN = 1e3  # nats
+_DOUBT_OF_BACKGROUND, _CLEAR_SHARE = 3.0, 0.4  # nats, for a window of which at least this share stands out
 _QUIET_DBFS, _QUIET_DROP_DB = -70, 35
 _COSINE_SHARPNESS = 30
 _PRIOR_TURNS, _PRIOR_ROUNDS = 1.0, 2
@@ -163,14 +164,18 @@ class Detector:
         scores[used], log_posteriors[used] = self._scores(embedded)
         if model.profile and not self.background:  # what is steadier than anything in training is the room
             used = used[~(embedded.measures[:, Measure.NOISY] > model.profile.limits[Measure.NOISY])]
-        labels = self._smoothed(log_posteriors, used)
-        if self.background in model.classes:
-            labels[labels == model.classes.index(self.background)] = _NOTHING
-
-        runs = [run for run in runs_of(labels) if labels[run.start] != _NOTHING]
         bounds = np.clip(np.append(centres - hop / 2, math.inf), whole.start, whole.end).tolist()
+        window_of_frame = np.searchsorted(bounds, heard.times) - 1
+        labels = self._smoothed(log_posteriors, used)
+        edges = Edges(heard, labels[window_of_frame] == _NOTHING)
+        if self.background:
+            # The model's background is that of all its training. What stands out from this one is hardly part of it.
+            doubts = np.minimum(edges.share_standing_out(grid) / _CLEAR_SHARE, 1) * _DOUBT_OF_BACKGROUND
+            log_posteriors[:, model.classes.index(self.background)] -= doubts
+            log_posteriors = log_softmax(log_posteriors)
+            labels = self._smoothed(log_posteriors, used)
+        runs = [run for run in runs_of(labels) if labels[run.start] != _NOTHING]
         spans = [Span(bounds[run.start], bounds[run.stop]) for run in runs]
-        edges = Edges(heard, labels[np.searchsorted(bounds, heard.times) - 1] == _NOTHING)
         limits = [whole.start, *((one.end + other.start) / 2 for one, other in itertools.pairwise(spans)), whole.end]
         return [
             self._event(
@@ -191,4 +196,5 @@ class Detector:
         evidence[used, -1] = -_CERTAIN
         stay = np.full(n_windows, math.exp(-self.hop / (_WINDOWS_PER_EVENT * self.window)))
         labels = smooth(evidence, np.full(n_classes + 1, 1 / (n_classes + 1)), stay).posteriors.argmax(axis=1)
-        return np.where(labels == n_classes, _NOTHING, labels)
+        no_events = [n_classes, *([self.scorer.model.classes.index(self.background)] if self.background else [])]
+        return np.where(np.isin(labels, no_events), _NOTHING, labels)

@@ -1,5 +1,7 @@
 """Find an event's onset and offset more finely than its windows can, from how its spectrum stands out."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from acoustic_plda.arrays import Array
@@ -8,7 +10,7 @@ from acoustic_plda.spans import Span
 
 _MIN_BACKGROUND_FRAMES = 20
 _SMOOTHED_FRAMES = 3
-_BACKGROUND_QUANTILE, _MARGIN = 0.98, 1.3  # a frame stands out if it is so many times past nearly all of the background
+_BACKGROUND_QUANTILE, _MARGIN = 0.8, 2.2  # a frame stands out if it is so many times past most of the background
 _SHARE_OF_PEAK = 0.15
 
 
@@ -24,6 +26,12 @@ class Edges:
             rise = np.sqrt((above**2).mean(axis=1))
             self._rise = np.convolve(rise, np.ones(_SMOOTHED_FRAMES) / _SMOOTHED_FRAMES, "same")
             self._floor = _MARGIN * np.quantile(self._rise[is_background], _BACKGROUND_QUANTILE) + 1e-3
+
+    def share_standing_out(self, windows: Sequence[Span]) -> Array:
+        """(windows,): of each one's frames."""
+        n_before = np.append(0, np.cumsum(self._rise > self._floor))
+        first, stop = np.searchsorted(self._heard.times, np.reshape([span[:2] for span in windows], (-1, 2))).T
+        return (n_before[stop] - n_before[first]) / np.maximum(stop - first, 1)
 
     def refined(self, event: Span, room: Span, reach: float) -> Span:
         """Each end moves by at most ``reach`` seconds, within the ``room``. One that has no room stays as it is."""

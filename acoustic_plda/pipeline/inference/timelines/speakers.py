@@ -8,7 +8,13 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import UsageError
 from acoustic_plda.levels import Vectors
-from acoustic_plda.models.agglomeration import Tree, boundary_of_two_modes, renumbered, separations
+from acoustic_plda.models.agglomeration import (
+    Tree,
+    boundary_of_two_modes,
+    renumbered,
+    separation_of_halves,
+    separations,
+)
 from acoustic_plda.models.vbx import Clustering, Vbx
 from acoustic_plda.pipeline.chain.class_space import ClassSpace
 from acoustic_plda.pipeline.chain.model import Model
@@ -22,6 +28,7 @@ _FA, _FA_SIZE, _FB = 0.3, 128, 3.0
 _SPREAD_QUANTILE = 0.3
 _FIRST_CLUSTERS = 12  # for up to five minutes of speech; their number grows with the root of the time
 _MIN_SEPARATION, _MIN_SEPARATION_OF_ENCODERS = 0.55, 0.7
+_FLICKER_SECONDS, _FLICKER_FACTOR = 3.0, 2.5  # clusters that change places this often must be so much further apart
 
 
 class SpeakerCount(NamedTuple):
@@ -75,12 +82,24 @@ def _scaled_to_recording(space: ClassSpace, vectors: Vectors, windows: Windows, 
     )
 
 
-def _merged(problem: _Problem, labels: Array, count: SpeakerCount) -> Array:
+def _flicker(labels: Array, windows: Windows) -> Array:
+    """(clusters, clusters): whether two keep changing places in mid-phrase, as people who take turns do not."""
+    changes = np.zeros((labels.max() + 1,) * 2)
+    np.add.at(changes, (labels[:-1], labels[1:]), ~windows.follows_pause[1:])
+    seconds = np.bincount(labels, windows.ends - windows.starts)
+    return (changes + changes.T) * _FLICKER_SECONDS > np.minimum.outer(seconds, seconds)
+
+
+def _merged(problem: _Problem, labels: Array, windows: Windows, count: SpeakerCount) -> Array:
     """Given enough speech, VBx finds several clusters in one voice. So the closest are merged, in turn."""
+    enough = problem.min_separation
+    if math.isfinite(enough):
+        enough = max(enough, separation_of_halves(problem.plain, labels))
     while labels.max() >= count.least:
         apart = separations(problem.plain, labels, problem.vbx.weights)
+        apart[_flicker(labels, windows)] /= _FLICKER_FACTOR
         first, second = np.unravel_index(apart.argmin(), apart.shape)
-        if apart[first, second] > problem.min_separation and labels.max() < count.most:
+        if apart[first, second] > enough and labels.max() < count.most:
             break
         labels = renumbered(np.where(labels == second, first, labels))
     return labels
@@ -101,7 +120,7 @@ def find_speakers(
     labels = vbx.run(problem.tree.labels(max(problem.n_first_clusters, count.least + 2))).labels
     if labels.max() + 1 < count.least:
         labels = problem.tree.labels(count.least)
-    labels = _merged(problem, labels, count)
+    labels = _merged(problem, labels, windows, count)
     clustering = vbx.run(labels)
     if clustering.n_clusters < min(count.least, len(vectors)):  # it would drop a speaker who is known to be there
         return labels, vbx.run(labels, max_iterations=1)

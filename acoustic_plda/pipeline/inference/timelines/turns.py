@@ -9,7 +9,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.spans import Span
 
 WINDOW_SECONDS, HOP_SECONDS = 1.5, 0.5
-STAY_WITHIN_PHRASE, STAY_OVER_PAUSE = 0.97, 0.8  # the chance that the next window has the same speaker
+_STAY_WITHIN_PHRASE, _STAY_OVER_PAUSE, _PAUSE_SCALE = 0.98, 0.85, 2.0
 _MAX_PAUSE_SECONDS = 1.3  # within a turn
 _PADDING_SECONDS = 0.2  # for breaths and quiet sounds at the ends of a turn
 
@@ -42,7 +42,9 @@ class Windows(NamedTuple):
 
     @property
     def stay(self) -> Array:
-        return np.where(self.follows_pause, STAY_OVER_PAUSE, STAY_WITHIN_PHRASE)
+        """The chance that each has the speaker of the one before. It falls with the length of a pause."""
+        pauses = np.append(0, self.starts[1:] - self.ends[:-1])
+        return np.where(self.follows_pause, _STAY_OVER_PAUSE * np.exp(-pauses / _PAUSE_SCALE), _STAY_WITHIN_PHRASE)
 
     def turns(self, labels: Array, *, limits: Span | None) -> list[Turn]:
         """With ``limits``, the windows cover only the voicing: short pauses are bridged, and the ends are padded."""

@@ -1,0 +1,137 @@
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import soundfile
+from helpers import aplda, clusters, column, refused, sets, summary, table, write_audio, write_vectors
+from soundscapes import conversation
+
+from acoustic_plda.corpora.synthetic import RATE, speak
+from acoustic_plda.frontend.stretches import Cutter
+from acoustic_plda.frontend.voicing import find_phrases
+from acoustic_plda.store.kaldi_objects import plda_bytes
+
+
+@pytest.fixture(scope="module")
+def talk(tmp_path_factory):
+    """The model knows the voices 1 to 12. In the meeting, 2 and 4 talk with a stranger."""
+    folder = tmp_path_factory.mktemp("talk")
+    for voice in range(12):
+        for session in (0, 1, 3, 4, 5):
+            write_audio(folder / f"train/voice{voice + 1:02}/{voice}-{session}/a.wav", speak(voice, session, 0, 2.0))
+    aplda("train", "system", folder / "train", "-c", "speaker", *sets("ubm.mixtures=8"), "-o", folder / "model")
+    conversation(folder / "meeting.wav", [1, 3, 20])
+    return folder
+
+
+def test_from_a_meeting_to_an_rttm(talk):
+    found = summary("diarize", talk / "model", talk / "meeting.wav", "-o", "turns.rttm")
+    assert list(found["speakers"].values()) == [3]
+    assert summary("evaluate", "turns.rttm", "--reference", talk / "meeting.rttm")["der"] < 2
+    names = [line.split()[7] for line in Path("turns.rttm").read_text().splitlines()]
+    assert names[:3] == ["voice02", "voice04", "speaker1"]
+
+
+@pytest.mark.parametrize(("asked", "count"), [("1", 1), ("2", 2), ("5", 5), ("2-6", 3), ("4-6", 4)])
+def test_the_number_of_speakers_can_be_given(talk, asked, count):
+    aplda("diarize", talk / "model", talk / "meeting.wav", "--speakers", asked, "-o", "turns.csv")
+    assert len(set(column("turns.csv", "predicted"))) == count
+
+
+def test_given_speech_is_kept_to(talk):
+    aplda("diarize", talk / "model", talk / "meeting.wav", "--speech", talk / "meeting.rttm", "-o", "turns.csv")
+    found = summary("evaluate", "turns.csv", "--reference", talk, "--collar", 0)
+    assert found["der"] < 0.1
+    Path("other.rttm").write_text("SPEAKER other 1 0 1 <NA> <NA> a <NA> <NA>\n")
+    assert "no speech for" in refused("diarize", talk / "model", talk / "meeting.wav", "--speech", "other.rttm")
+    assert "such as 2-5" in refused("diarize", talk / "model", talk / "meeting.wav", "--speakers", "5-2", code=2)
+
+
+def test_one_speaker_and_none(talk):
+    conversation("alone.wav", [20])
+    write_audio("noise.wav", np.random.default_rng(0).normal(0, 0.1, 9 * RATE) * np.repeat([1, 0.01, 1], 3 * RATE))
+    write_audio("word.wav", np.pad(speak(0, 0, 0, 0.6), RATE))
+    found = summary("diarize", talk / "model", "alone.wav", "noise.wav", "word.wav", "-o", "turns.csv")
+    assert found["speakers"] == {"alone.wav": 1, "noise.wav": 0, "word.wav": 1} and "no speech" in found["warnings"][0]
+
+
+def test_detect_names_the_turns_of_enrolled_speakers(talk):
+    conversation("known.wav", [1, 3, 6])
+    aplda("detect", talk / "model", "known.wav", "-o", "turns.csv")
+    assert summary("evaluate", "turns.csv", "--reference", "known.rttm")["identification_error"] < 5
+
+
+def test_a_hum_and_a_burst_are_no_speech_but_unbroken_talk_is():
+    times, random = np.arange(12 * RATE) / RATE, np.random.default_rng(0)
+    signal = 0.004 * np.sign(np.sin(2 * np.pi * 100 * times)) + random.normal(0, 1e-3, len(times))
+    signal[RATE : 2 * RATE] += random.normal(0, 0.1, RATE)
+    signal[7 * RATE : 10 * RATE] += speak(0, 0, 0, 3)
+    found = find_phrases(signal.astype(np.float32), RATE)
+    assert (found[0].start, found[-1].end) == pytest.approx((7, 10), abs=0.2)
+    for voice in range(6):
+        assert sum(span.end - span.start for span in find_phrases(speak(voice, 0, 0, 8), RATE)) > 7
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_stretches_do_not_depend_on_the_blocks(size):
+    signal, cutter = np.arange(95.0)[None], Cutter(1, core_seconds=30, margin_seconds=3)
+    found = [one for start in range(0, 95, size) for one in cutter.feed(signal[:, start : start + size])]
+    found += cutter.finish()
+    assert [(one.core[:2], one.samples[0, 0], one.samples[0, -1]) for one in found] == [
+        ((0, 30), 0, 32),
+        ((30, 60), 27, 62),
+        ((60, 90), 57, 92),
+        ((90, 95), 87, 94),
+    ]
+
+
+def test_outside_vectors_under_vbxs_transform():
+    random, speakers = np.random.default_rng(0), np.repeat([0, 1, 2, 0, 2, 1], 80)
+    vectors = random.normal(size=(3, 40))[speakers] + random.normal(0, 0.7, (480, 40)) + 5
+    lda, mean2, psi = np.linalg.qr(random.normal(size=(40, 30))).Q, random.normal(0, 0.01, 30), np.full(30, 2.0)
+    with h5py.File("transform.h5", "w") as file:
+        file.update({"mean1": np.full(40, 5.0), "lda": lda, "mean2": mean2})
+    Path("plda").write_bytes(plda_bytes(np.zeros(30), 9 * np.eye(30), psi, text=False))
+    aplda("import", "plda", "--transform", "transform.h5", "-o", "model")
+    np.savez("x.npz", vectors=vectors[::-1], ids=[f"u{n}" for n in range(480)][::-1])
+    Path("segments").write_text("".join(f"u{n} call {n / 4} {n / 4 + 1.5}\n" for n in range(480)))
+    aplda("diarize", "model", "x.npz", "--segments", "segments", "-o", "turns.csv")
+    assert column("turns.csv", "predicted") == [f"speaker{n}" for n in (1, 2, 3, 1, 3, 2)]
+    np.testing.assert_allclose(column("turns.csv", "end", float)[:-1], 20.625 + 20 * np.arange(5))
+
+    def unit(rows):
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    np.savez("y.npz", vectors=unit(unit(vectors[::-1] - 5) @ lda - mean2), ids=np.load("x.npz")["ids"])
+    aplda("import", "plda", "--no-normalize-length", "-o", "plain")
+    Path("trials").write_text("u0 u1\nu0 u99\n")
+    for model, data in [("model", "x"), ("plain", "y")]:
+        aplda("verify", model, f"{data}.npz", "--trials", "trials", "-o", f"{data}.csv")
+    np.testing.assert_allclose(column("x.csv", "score", float), column("y.csv", "score", float), atol=1e-4)
+    assert "give audio, or --segments" in refused("diarize", "model", "x.npz", code=2)
+
+
+def test_each_side_of_a_call_is_a_recording(talk):
+    samples = soundfile.read(talk / "meeting.wav", frames=12 * RATE)[0]
+    write_audio("call.wav", np.column_stack([samples, 0 * samples]))
+    Path("sides.csv").write_text("path,channel\ncall.wav,A\ncall.wav,B\n")
+    found = summary("diarize", talk / "model", "sides.csv", "-o", "turns.rttm")
+    assert found["speakers"]["call.wav#B"] == 0 and Path("turns.rttm").read_text().startswith("SPEAKER call#A 1")
+
+
+def test_cluster_finds_the_groups():
+    vectors, labels = clusters(classes=30, size=12)
+    aplda("train", "system", write_vectors("old.npz", vectors[labels < 24], labels[labels < 24]), "-o", "model")
+    vectors[-1] = np.nan
+    write_vectors("new.npz", vectors[labels >= 24], labels[labels >= 24])
+    assert summary("cluster", "model", "new.npz", "-o", "groups.csv", code=3)["groups"] == 6
+    rows = table("groups.csv")
+    assert list(rows[0]) == ["id", "group", "score", "label", "status"] and rows[-1]["group"] == ""
+    assert summary("evaluate", "groups.csv", code=3)["ari"] == 1
+    write_vectors("other.npz", vectors[labels >= 24], np.arange(120) % 6)
+    assert summary("evaluate", "groups.csv", "--reference", "other.npz", code=3)["ari"] < 0.05
+    assert summary("cluster", "model", "new.npz", "--groups", 4, "-o", "groups.csv", code=3)["groups"] == 4
+    assert "ask for fewer" in refused("cluster", "model", "new.npz", "--groups", 200)
+    aplda("train", "svm", "old.npz", "-o", "svm")
+    assert "classifier plda" in refused("cluster", "svm", "new.npz", code=2)
