@@ -7,21 +7,57 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from acoustic_plda.api.audio_classifier import AudioClassifier
     from acoustic_plda.api.estimators import PLDA, LocalPLDA, MixturePLDA
     from acoustic_plda.api.saved_model import SavedModel, load
-    from acoustic_plda.errors import ApldaError
+    from acoustic_plda.api.stream import EventStream
+    from acoustic_plda.api.training import import_encoder, train
+    from acoustic_plda.api.trials import TrialRow
+    from acoustic_plda.errors import ApldaError, ApldaWarning
+    from acoustic_plda.pipeline.inference.grouping import GroupRow
+    from acoustic_plda.pipeline.inference.scoring import ScoreRow
+    from acoustic_plda.pipeline.inference.timelines.records import TimelineRow
 
 __version__ = "0.2.0"
-__all__ = ["PLDA", "ApldaError", "LocalPLDA", "MixturePLDA", "SavedModel", "load"]
+__all__ = [
+    "PLDA",
+    "ApldaError",
+    "ApldaWarning",
+    "AudioClassifier",
+    "EventStream",
+    "GroupRow",
+    "LocalPLDA",
+    "MixturePLDA",
+    "SavedModel",
+    "ScoreRow",
+    "TimelineRow",
+    "TrialRow",
+    "import_encoder",
+    "load",
+    "train",
+]
 
 _MODULE_OF = {
+    "AudioClassifier": "api.audio_classifier",
     "PLDA": "api.estimators",
     "LocalPLDA": "api.estimators",
     "MixturePLDA": "api.estimators",
     "SavedModel": "api.saved_model",
     "load": "api.saved_model",
+    "EventStream": "api.stream",
+    "import_encoder": "api.training",
+    "train": "api.training",
+    "TrialRow": "api.trials",
     "ApldaError": "errors",
+    "ApldaWarning": "errors",
+    "GroupRow": "pipeline.inference.grouping",
+    "ScoreRow": "pipeline.inference.scoring",
+    "TimelineRow": "pipeline.inference.timelines.records",
 }
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,10 @@ class ApldaError(Exception):
     exit_code = 1
 
 
+class ApldaWarning(UserWarning):
+    """In Python, what the command line would print as a warning."""
+
+
 class UsageError(ApldaError, ValueError):
     """A wrong argument or setting."""
 

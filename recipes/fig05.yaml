@@ -24,3 +24,13 @@ figures:
     x_label: Pairs that vote, C
     series: criterion
     where: {criterion: [OrdinJoint, ArithJoint, GeoJoint, CmaxJoint]}
+claims:
+  - text: Conditional criteria beat joint ones
+    higher: {criterion: [OrdinCond, ArithCond, GeoCond, CmaxCond]}
+    lower: {criterion: [OrdinJoint, ArithJoint, GeoJoint, CmaxJoint]}
+  - text: With few voters, Cmax can beat the ordinary criterion
+    higher: {criterion: CmaxCond, plda.cmax: [3, 5]}
+    lower: {criterion: OrdinCond}
+  - text: The geometric mean beats the arithmetic
+    higher: {criterion: [GeoCond, GeoJoint]}
+    lower: {criterion: [ArithCond, ArithJoint]}

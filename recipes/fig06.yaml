@@ -20,3 +20,13 @@ figures:
     x_label: UBM mixtures (20 i-vector dimensions each)
     log_x: true
     series: [system, plda.iterations]
+claims:
+  - text: On speakers, PLDA beats the SVM
+    higher: {system: PLDA, plda.iterations: [3]}
+    lower: {system: SVM}
+  - text: Accuracy grows with the dimension
+    higher: {system: PLDA, ubm.mixtures: [32, 64, 128]}
+    lower: {system: PLDA, ubm.mixtures: [2, 4, 8]}
+  - text: More EM iterations help
+    higher: {plda.iterations: [3]}
+    lower: {plda.iterations: [1]}

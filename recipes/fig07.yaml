@@ -20,3 +20,13 @@ figures:
     x_label: UBM mixtures (20 i-vector dimensions each)
     log_x: true
     series: [system, criterion]
+claims:
+  - text: On scenes, PLDA beats the SVM at 40 dimensions
+    higher: {system: PLDA, ubm.mixtures: [2]}
+    lower: {system: SVM, ubm.mixtures: [2]}
+  - text: PLDA degrades as the dimension grows
+    higher: {system: PLDA, ubm.mixtures: [2]}
+    lower: {system: PLDA, ubm.mixtures: [32, 64, 128]}
+  - text: The SVM improves with the dimension
+    higher: {system: SVM, ubm.mixtures: [32, 64, 128]}
+    lower: {system: SVM, ubm.mixtures: [2]}

@@ -16,3 +16,7 @@ figures:
     x: plda.iterations
     x_label: PLDA EM iterations
     series: ubm.mixtures
+claims:
+  - text: On scenes, more EM iterations do harm
+    higher: {plda.iterations: [1]}
+    lower: {plda.iterations: [7, 10]}

@@ -17,3 +17,7 @@ figures:
     x: gmm.mixtures
     x_label: Mixtures in each class's GMM
     log_x: true
+claims:
+  - text: GMMs do better than PLDA on MFCC frames
+    higher: {system: GMM, gmm.mixtures: [16, 32, 64, 128]}
+    lower: {system: PLDA on frames}

@@ -19,3 +19,10 @@ figures:
     x_label: Mixtures in each class's GMM
     log_x: true
     series: [system, latent.ratio]
+claims:
+  - text: On speakers, latents beat MFCCs
+    higher: {system: Latent}
+    lower: {system: MFCC}
+  - text: Expansion helps more as H grows
+    higher: {latent.ratio: [3]}
+    lower: {latent.ratio: [1]}

@@ -19,3 +19,10 @@ figures:
     x_label: Mixtures in each class's GMM
     log_x: true
     series: [system, latent.ratio]
+claims:
+  - text: On scenes, H = D is best
+    higher: {latent.ratio: [1]}
+    lower: {latent.ratio: [2, 3]}
+  - text: Latents gain from more mixtures
+    higher: {system: Latent, gmm.mixtures: [64, 128]}
+    lower: {system: Latent, gmm.mixtures: [2, 4]}

@@ -19,3 +19,10 @@ figures:
     x_label: Frames concatenated, L (D = 20 L)
     log_x: true
     series: [system, latent.ratio]
+claims:
+  - text: Concatenation degrades GMMs
+    higher: {system: Concatenated MFCC, frames.concatenate: [2]}
+    lower: {system: Concatenated MFCC, frames.concatenate: [16, 32]}
+  - text: The transform helps on concatenated frames
+    higher: {system: Latent}
+    lower: {system: Concatenated MFCC}

@@ -19,3 +19,8 @@ figures:
     log_x: true
     y: [latent_seconds, classifier_seconds]
     series: latent.ratio
+claims:
+  - text: The transform's time grows with the dimension
+    higher: {frames.concatenate: [8]}
+    lower: {frames.concatenate: [1]}
+    measure: latent_seconds

@@ -23,3 +23,10 @@ figures:
     x_label: Subspace dimensions, S (0 is no projection)
     y: [accuracy, eer]
     series: local_plda.n_regions
+claims:
+  - text: Several local models beat one
+    higher: {local_plda.n_regions: [2, 3]}
+    lower: {local_plda.n_regions: [1]}
+  - text: A small subspace does harm
+    higher: {local_plda.subspace_dim: [50, 60]}
+    lower: {local_plda.subspace_dim: [20]}

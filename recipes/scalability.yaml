@@ -21,3 +21,8 @@ figures:
     log_x: true
     y: [classifier_seconds, score_seconds, memory_mb]
     log_y: true
+claims:
+  - text: With large classes, the dense formulation takes longer to score
+    higher: {system: Dense, protocol.per_class: [8, 12, 16, 32]}
+    lower: {system: Scalable, protocol.per_class: [8, 12, 16, 32]}
+    measure: score_seconds

@@ -52,13 +52,17 @@ def run_command(
 def evaluate_command(
     job: o.Job,
     table: Annotated[Path, typer.Argument(help="What score, verify, detect, diarize or cluster wrote.")],
+    other: Annotated[
+        Path | None, typer.Argument(help="Another system's scores on the same inputs, to compare.")
+    ] = None,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page.")] = None,
     p_target: Annotated[float, typer.Option(min=1e-6, max=1 - 1e-6, help="The prior of a target, for DCF.")] = 0.01,
     model: Annotated[
         Path | None, typer.Option(help="The model that scored, to tell its classes from strangers.")
     ] = None,
     reference: Annotated[
-        Path | None, typer.Option(help="The truth: annotations or a folder of them; for groups, labelled DATA.")
+        Path | None,
+        typer.Option(help="The truth: annotations or a folder of them; for groups or two systems, the DATA."),
     ] = None,
     collar: Annotated[
         float | None,
@@ -70,21 +74,47 @@ def evaluate_command(
     ] = None,
 ) -> o.Summary:
     """Measure accuracy and EER; the diarisation error and the F1 of events; or the agreement of groups."""
-    from acoustic_plda.experiments import evaluation
+    from acoustic_plda.experiments import evaluation, two_systems
     from acoustic_plda.experiments.report import is_report
     from acoustic_plda.experiments.timeline_tables import Comparison
     from acoustic_plda.pipeline.chain.storage import load_model
 
     class_names = load_model(model)[0].classes if model else None
     comparison = Comparison(reference=reference, collar=collar, with_overlap=with_overlap, audio=audio)
-    with job.claim(report, [table, model, reference], is_report):
-        summary, page = evaluation.evaluate(
-            table, p_target, class_names=class_names, draw=report is not None, comparison=comparison
-        )
+    with job.claim(report, [table, other, model, reference], is_report):
+        if other:
+            summary, page = two_systems.compare(table, other, reference)
+        else:
+            summary, page = evaluation.evaluate(
+                table, p_target, class_names=class_names, draw=report is not None, comparison=comparison
+            )
         job.stop_if_strict(summary)
         if report:
             page.save(report)
     return summary
+
+
+@command(app, "review")
+def review_command(
+    job: o.Job,
+    data: o.Data,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML page to write.")],
+    model: Annotated[Path | None, typer.Option(help="Use this model's embedding, and show where it fails.")] = None,
+    table: Annotated[Path | None, typer.Option(help="Also list every input, the most doubtful first.")] = None,
+    config: o.Preset = None,
+    encoder: o.Encoder = None,
+    assignments: o.Assignments = None,
+    labels: o.Labels = "auto",
+    split: o.Split = None,
+) -> o.Summary:
+    """Find wrong labels and bad files, on a page where they can be heard and corrected."""
+    from acoustic_plda.experiments.review.command import Request, review
+    from acoustic_plda.pipeline.training.choice import Choice
+
+    choice = Choice(config, assignments or (), encoder=encoder)
+    return review(
+        job, Request(data=data, output=output, choice=choice, model=model, table=table, labels=labels, split=split)
+    )
 
 
 @command(app, "download")

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.errors import UsageError, match_word
 from acoustic_plda.pipeline.chain.storage import save_model
 from acoustic_plda.pipeline.data.inputs import canonical, choose_split
 from acoustic_plda.pipeline.inference import adaptation
@@ -21,10 +20,7 @@ _DESCRIPTIONS = {
 
 
 def adapt(job: Job, path: Path, data: Sequence[str], output: Path, *, method: str, split: str | None) -> Summary:
-    try:
-        asked = Method(match_word(method, list(Method)))
-    except ValueError as error:
-        raise UsageError(f"--method is {method!r}; {error}") from None
+    asked = Method.parse(method)
     summary = Summary()
     with job.claim(output, [path, *data]):
         scorer = Scorer.open(path, criteria=())

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.errors import DataError, UsageError
+from acoustic_plda.errors import UsageError
 from acoustic_plda.pipeline.chain.storage import save_model
 from acoustic_plda.pipeline.data.inputs import choose_split
 from acoustic_plda.pipeline.inference import calibration
@@ -27,24 +27,18 @@ def calibrate(
 ) -> Summary:
     if len(scorer.criteria) > 1:
         raise UsageError("a model is calibrated for one criterion; name one")
-    if not 0 < false_accepts < 1:
-        raise UsageError(f"the false-accept rate is {false_accepts:g}; give a share between 0 and 1, such as 0.05")
     scorer.require_classes()
-    class_names, summary = set(scorer.model.classes), Summary()
+    summary = Summary()
     with job.claim(output, [scorer.name, *data, *strangers]):
         dataset = choose_split(
             job.open_data(data, labels=labels, model=scorer.model, needs_labels=True), split, "train"
         )
-        dataset.rows.check_labelled(dataset.source)
-        if class_names.isdisjoint(dataset.rows.label[dataset.rows.ok]):
-            raise DataError(f"no label of {data[0]} is a class of {scorer.name}; give recordings of its classes")
+        calibration.check_request(scorer.model, scorer.name, dataset, false_accepts)
         known, outsiders = job.prepare(scorer, dataset, summary), None
         if strangers:
             outsiders = job.prepare(
                 scorer, choose_split(job.open_data(strangers, model=scorer.model), None, "strangers"), summary
             )
-            if not_strangers := class_names.intersection(outsiders.rows.label):
-                raise DataError(f"{strangers[0]} holds the known class {max(not_strangers)}; remove it")
         result = calibration.calibrate(scorer.model, scorer.name, scorer.criteria[0], known, outsiders, false_accepts)
         model = replace(result.model, inputs=result.model.inputs | {"model": scorer.fingerprint})
         summary.facts |= {"output": str(output), "model": save_model(output, model)}

@@ -1,6 +1,5 @@
 """aplda detect: the events of a model's classes in long recordings."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +16,6 @@ from acoustic_plda.pipeline.inference.timelines.recordings import whole_recordin
 from acoustic_plda.pipeline.inference.timelines.running import detect_in
 from acoustic_plda.store.container import digest
 from acoustic_plda.store.timeline_files import RAVEN_SUFFIX, audacity_labels, raven_table
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +67,7 @@ def detect(job: Job, detector: Detector, request: Request) -> Summary:
         settings = detector.background, detector.window, detector.hop, detector.min_probability
         maker = digest(scorer.fingerprint, settings, repr(segments), str(request.raven), str(request.audacity))
         write_timelines(job, data, output, work, summary, fingerprint=scorer.fingerprint, maker=maker)
-    _note_limits(detector)
+    detector.note_limits()
     done = summary.inputs - summary.failed
     summary.lines.append(f"{output or 'stdout'}: {summary.facts['events']} events in {done} recordings")
     return summary
-
-
-def _note_limits(detector: Detector) -> None:
-    calibration = detector.scorer.model.calibration
-    if calibration and calibration.stale:
-        log.warning("the threshold for unknown inputs is stale, since the classes have changed; run 'aplda calibrate'")
-    elif not detector.background and (not calibration or calibration.threshold is None):
-        log.info("this model takes every sound for one of its classes; train it with --background, or calibrate it")

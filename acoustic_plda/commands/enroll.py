@@ -10,7 +10,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.errors import ApldaError, UsageError, some, suggest
+from acoustic_plda.errors import ApldaError, UsageError, some
 from acoustic_plda.pipeline.chain.catalogue.embeddings import embedding_steps
 from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.storage import save_model
@@ -54,7 +54,7 @@ def enroll(job: Job, path: Path, request: Request) -> Summary:
         scorer = Scorer.open(path, criteria=())
         _check_possible(scorer, request)
         before = set(scorer.model.classes)
-        model = scorer.model.with_only(() if request.drop_all else before - set(request.remove))
+        model = enrolment.without_classes(scorer.model, scorer.name, request.remove, drop_all=request.drop_all)
         if request.data:
             model = _with_data_enrolled(job, replace(scorer, model=model), request, summary)
         if not model.classes:
@@ -72,8 +72,6 @@ def _check_possible(scorer: Scorer, request: Request) -> None:
     model, classifier = scorer.model, scorer.model.get_classifier()
     if request.data and classifier.why_not_enrol:
         raise classifier.enrolment_error()
-    if absent := [name for name in request.remove if name not in model.classes]:
-        raise UsageError(f"{scorer.name} has no class {absent[0]!r}; {suggest(absent[0], model.classes)}")
     if request.enrols_means and not embedding_steps(model.steps):
         raise UsageError(f"{scorer.name} scores frames, and not vectors; leave out --average-first and --num-utts")
 

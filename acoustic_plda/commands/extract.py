@@ -7,7 +7,7 @@ from acoustic_plda.commands.data_outputs import check_can_hold, is_extracted, ke
 from acoustic_plda.commands.incremental.extracted import update_extracted
 from acoustic_plda.commands.incremental.history import require_audio
 from acoustic_plda.commands.job import Summary
-from acoustic_plda.commands.request import STAGE_PRESET, Request
+from acoustic_plda.commands.request import Request
 from acoustic_plda.config.loading import flatten
 from acoustic_plda.config.schema import Config
 from acoustic_plda.errors import ApldaError, UsageError
@@ -21,7 +21,7 @@ from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.data.artifacts import load_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import extracted_parts
-from acoustic_plda.pipeline.training.choice import ENCODER_PRESET
+from acoustic_plda.pipeline.training.choice import ENCODER_PRESET, STAGE_PRESET
 from acoustic_plda.pipeline.training.encoders import encoder_chain
 from acoustic_plda.pipeline.training.front_end import augmentation_of, mfcc_steps, shared_steps
 from acoustic_plda.pipeline.training.leakage import learns_from_labels

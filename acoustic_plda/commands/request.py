@@ -18,8 +18,6 @@ from acoustic_plda.pipeline.data.inputs import canonical, choose_split
 from acoustic_plda.pipeline.training.choice import Choice
 from acoustic_plda.store.container import is_artifact
 
-STAGE_PRESET = "paper"  # for a command that runs one stage, where nothing else gives a config
-
 
 @dataclass(frozen=True, kw_only=True)
 class Request:

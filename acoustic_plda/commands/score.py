@@ -11,12 +11,11 @@ from acoustic_plda.commands.outputs import is_table_of, never_ours, writing
 from acoustic_plda.corpora.manifest import OK, UNKNOWN
 from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.frontend.decode import UNREADABLE
-from acoustic_plda.pipeline.chain.profile import WARNINGS, Measure
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.pipeline.data.inputs import choose_split
-from acoustic_plda.pipeline.inference.scoring import FIRST_COLUMNS, OTHER_BAND, STALE_THRESHOLD, Scorer, ScoreRow
-from acoustic_plda.pipeline.inference.tally import Tally
+from acoustic_plda.pipeline.inference.scoring import FIRST_COLUMNS, Scorer, ScoreRow
+from acoustic_plda.pipeline.inference.tally import Tally, advice_on
 from acoustic_plda.spans import Span, joined_windows
 from acoustic_plda.store.table_writer import TableWriter
 from acoustic_plda.store.timeline_files import audacity_labels
@@ -24,15 +23,6 @@ from acoustic_plda.store.timeline_files import audacity_labels
 log = logging.getLogger(__name__)
 
 _MANY_WARNINGS = 0.1  # of the inputs
-_REMEDIES = {
-    WARNINGS[Measure.SHORT]: "give longer clips, or a longer --window",
-    WARNINGS[Measure.NARROW]: "train or enrol on audio from the same kind of line",
-    WARNINGS[Measure.CLIPPED]: "record at a lower level",
-    WARNINGS[Measure.NOISY]: "check that the clips hold the sound that is sought, or record closer to it",
-    WARNINGS[Measure.NOVEL]: "train on data from where these come from, or give some of it to 'aplda adapt'",
-    STALE_THRESHOLD: "run 'aplda calibrate' again",
-    OTHER_BAND: "run 'aplda calibrate' with --strangers from the same kind of line",
-}
 
 
 def score(
@@ -120,12 +110,7 @@ def _write_all(
 def _summarise_warnings(summary: Summary, tally: Tally) -> None:
     summary.facts |= {"warned": tally.n_warned, "warned_of": dict(tally.warnings.most_common())}
     if tally.n_warned > _MANY_WARNINGS * tally.n_inputs:
-        commonest, count = tally.warnings.most_common(1)[0]
-        message = (
-            f"{tally.n_warned} of {tally.n_inputs} rows have a warning, and deserve less trust; "
-            f"the commonest is '{commonest}' ({count}): {_REMEDIES[commonest]}"
-        )
-        log.warning("%s", message)
+        log.warning("%s", advice_on(tally.warnings, tally.n_warned, tally.n_inputs))
 
 
 def _summarise(summary: Summary, tally: Tally, output: Path | None) -> None:

@@ -1,6 +1,5 @@
 """The output of detect and diarize: a table or RTTM, which an incremental run brings up to date."""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -18,12 +17,12 @@ from acoustic_plda.commands.outputs import (
     writing,
 )
 from acoustic_plda.corpora.folders import printable
-from acoustic_plda.corpora.manifest import OK, Manifest
+from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.frontend.decode import UNREADABLE
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.extraction import strict_error
-from acoustic_plda.pipeline.inference.timelines.records import Event, TimelineRow
+from acoustic_plda.pipeline.inference.timelines.records import Event, TimelineRow, rows_of
 from acoustic_plda.spans import Span
 from acoustic_plda.store.atomic import beside
 from acoustic_plda.store.table_writer import TableWriter
@@ -99,8 +98,7 @@ class _Output:
         if is_rttm(self._path):
             channel = max(int(done.row.channel[0]), 0) + 1
             return [line.encode() for line in rttm_lines(self.key_of[name], done.spans, channel=channel)]
-        events = done.events if status == OK else [Event(math.nan, math.nan, "", math.nan, math.nan)]
-        return [self._writer.rows([TimelineRow(name, *event, status, self._fingerprint)]) for event in events]
+        return [self._writer.rows([row]) for row in rows_of(name, status, done.events, self._fingerprint)]
 
     def save(self, keys: Iterable[str]) -> None:
         lines = [line for key in keys for line in self.lines[key]]

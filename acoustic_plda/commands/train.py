@@ -1,26 +1,14 @@
 """aplda train: a whole model, or one stage of it."""
 
-import unicodedata
-from dataclasses import replace
-
 from acoustic_plda.commands.job import Summary
-from acoustic_plda.commands.request import STAGE_PRESET, Request
-from acoustic_plda.config.loading import Settings
+from acoustic_plda.commands.request import Request
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.errors import ApldaError
-from acoustic_plda.levels import Level
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.chain.model import Json, Model
 from acoustic_plda.pipeline.chain.storage import save_model
-from acoustic_plda.pipeline.data.duplicates import warn_of_two_labels
-from acoustic_plda.pipeline.data.inputs import canonical
-from acoustic_plda.pipeline.training.pieces import cut_into_pieces
-from acoustic_plda.pipeline.training.speech_probe import is_for_speech, sounds_like_speech
+from acoustic_plda.pipeline.training.choice import STAGE_PRESET
+from acoustic_plda.pipeline.training.plan import Plan
 from acoustic_plda.pipeline.training.stages import Stages
-from acoustic_plda.pipeline.training.system import train_system
-
-AUDIO_PRESET, VECTOR_PRESET = "general", "vectors"
-EVENT_PRESET = "scene"  # for annotated sounds other than speech, on which it is as good as general, and faster
 
 
 def train(request: Request, subcommand: str) -> Summary:
@@ -33,30 +21,13 @@ def train(request: Request, subcommand: str) -> Summary:
 
 
 def _train_model(request: Request, classifier: str | None) -> Summary:
-    """A command that names its ``classifier`` trains it on frames, if that is what it is given."""
     job = request.job
     with request.opened("train") as data:
-        if request.choice.encoder is not None and not data.is_audio:
-            raise ApldaError(
-                f"{data.source} holds {data.level}, and --encoder takes audio; give audio, or leave it out"
-            )
-        forced: Settings = {}
-        background = unicodedata.normalize("NFC", request.background)
-        default = VECTOR_PRESET if data.level is Level.VECTORS else AUDIO_PRESET
-        if classifier:
-            forced = {"classifier": classifier} | ({"embedding": []} if data.level is Level.FRAMES else {})
-            default = STAGE_PRESET
-        elif data.is_audio and (data.is_annotated or background) and not request.choice.name:
-            default = AUDIO_PRESET if sounds_like_speech(data.rows, background) else EVENT_PRESET
-        config = request.choice.resolve(default=default, earlier=data.config, steps=data.steps, forced=forced)
-        is_speech = is_for_speech(data.rows, config, background)
-        pieces = cut_into_pieces(data, config, background, job.workers, is_speech=is_speech, strict=job.options.strict)
-        data = canonical(pieces.data)
-        with job.workspace(request.output, data) as workspace:
-            model, rows = train_system(Stages(config, workspace, job.options), data)
-            warn_of_two_labels(data)
-            model = replace(model, background=background, piece_seconds=pieces.seconds, is_speech=is_speech)
-            return _save(request, model, rows)
+        plan = Plan.of(
+            data, request.choice, job.workers, job.options, background=request.background, classifier=classifier
+        )
+        with job.workspace(request.output, plan.data) as workspace:
+            return _save(request, *plan.train(workspace))
 
 
 def _train_ubm(request: Request) -> Summary:

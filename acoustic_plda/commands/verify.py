@@ -1,7 +1,6 @@
 """aplda verify: a log-likelihood ratio for each pair of an enrolled class, or recording, and a test input."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,22 +12,22 @@ from acoustic_plda.arrays import slices, thinning
 from acoustic_plda.commands.job import MAX_NAMED, Job, Summary
 from acoustic_plda.commands.outputs import is_table_of, writing
 from acoustic_plda.corpora.manifest import Manifest, indices_in
-from acoustic_plda.errors import DataError, UsageError
+from acoustic_plda.errors import DataError
 from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.levels import Extracted
 from acoustic_plda.models.classifier import Classifier, ScoreKind
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import with_distinct_ids
 from acoustic_plda.pipeline.data.inputs import choose_split
-from acoustic_plda.pipeline.inference.enrolment import with_enrolled
 from acoustic_plda.pipeline.inference.prepared import Prepared, prepare
 from acoustic_plda.pipeline.inference.scoring import Scorer
-from acoustic_plda.pipeline.inference.thresholds import with_thresholds_raised
 from acoustic_plda.pipeline.inference.verification import (
     Cohort,
     PairScorer,
     Scored,
+    check_request,
     every_pair,
+    with_only_enrolled,
     with_recordings_enrolled,
 )
 from acoustic_plda.store.table_writer import TableWriter
@@ -59,14 +58,7 @@ class Request:
 
 
 def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
-    if len(scorer.criteria) > 1 or scorer.criteria[0].kind not in (ScoreKind.RATIO, ScoreKind.SIMILARITY):
-        names = ", ".join(criterion.name for criterion in scorer.criteria)
-        raise UsageError(
-            f"{names} of {scorer.model.get_classifier().name} is not one likelihood ratio, which verification needs; "
-            "use a PLDA model, with --criterion OrdinCond"
-        )
-    if request.threshold is not None and not math.isfinite(request.threshold):
-        raise UsageError(f"--threshold is {request.threshold}; give a score, such as 0")
+    check_request(scorer, request.threshold)
     is_calibrated = scorer.model.calibration_of(scorer.criteria[0]) and not request.raw
     are_cosines = scorer.criteria[0].kind is ScoreKind.SIMILARITY and not is_calibrated
     score_kind = "normalised" if request.cohort else "cosine" if are_cosines else None
@@ -79,11 +71,7 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
                 job.open_data(request.enroll, labels=request.enroll_labels, model=scorer.model), None, "train"
             )
             enrolment = job.prepare(scorer, with_distinct_ids(data, scorer.model.steps), summary)
-            labels = np.where(enrolment.rows.label == "", enrolment.rows.id, enrolment.rows.label)
-            model = with_enrolled(scorer.model.with_only(()), enrolment.batch, labels)
-            if (enrolment.rows.label != "").all():  # or two of them may be of one class
-                model = with_thresholds_raised(model, enrolment.batch, labels)
-            scorer = replace(scorer, model=model)
+            scorer = replace(scorer, model=with_only_enrolled(scorer.model, enrolment))
         data = job.open_data(request.data, labels=request.labels, model=scorer.model, class_names=scorer.model.classes)
         data = with_distinct_ids(
             choose_split(data, request.split, "all" if request.trials else "test"), scorer.model.steps

@@ -83,11 +83,17 @@ def _text(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else "null" if value is None else str(value)
 
 
+def rows_where(results: Sequence[Mapping[str, Any]], where: Mapping[str, list[Any]]) -> list[Mapping[str, Any]]:
+    """The points that were measured, and have one of the wanted values of each key."""
+    rows = [row for row in results if row["status"] == "ok"]
+    for name, wanted in where.items():
+        rows = [row for row in rows if _text(row.get(name)).lower() in map(str.lower, map(_text, wanted))]
+    return rows
+
+
 def _series(figure: Figure, results: Sequence[Mapping[str, Any]], symbols: Mapping[str, str]) -> dict[str, list[Any]]:
     """The rows of each line. A column that varies and is not on the x axis tells lines apart, named or not."""
-    rows = [row for row in results if row["status"] == "ok"]
-    for name, wanted in figure.where.items():
-        rows = [row for row in rows if _text(row.get(name)).lower() in map(str.lower, map(_text, wanted))]
+    rows = rows_where(results, figure.where)
     others = [name for name in ("system", *symbols, "criterion") if name not in (figure.x, *figure.series)]
     names = list(figure.series)
 

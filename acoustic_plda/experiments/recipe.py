@@ -93,6 +93,15 @@ class Figure(Part):
     where: Sweep = Field(default_factory=dict)
 
 
+class Claim(Part):
+    """That the points under ``higher`` have a higher ``measure`` than those under ``lower``."""
+
+    text: str
+    higher: Sweep
+    lower: Sweep
+    measure: Annotated[str, one_of(*MEASURES)] = "accuracy"
+
+
 class Recipe(Part):
     title: str
     notes: Annotated[tuple[str, ...], BeforeValidator(lambda text: [text] if isinstance(text, str) else text)] = ()
@@ -105,6 +114,7 @@ class Recipe(Part):
     sweep: Sweep = Field(default_factory=dict)
     systems: tuple[System, ...] = Field(default_factory=lambda: (System(name="system"),), min_length=1)
     figures: tuple[Figure, ...] = Field((), max_length=50)
+    claims: tuple[Claim, ...] = Field((), max_length=50)
 
     @property
     def swept(self) -> list[str]:
@@ -124,6 +134,9 @@ class Recipe(Part):
                     raise ValueError(
                         f"the figure {figure.name} uses {name}, which is not swept; {suggest(name, columns)}"
                     )
+        for claim in self.claims:
+            if unknown := [name for name in (*claim.higher, *claim.lower) if name not in columns]:
+                raise ValueError(f"a claim uses {unknown[0]}, which is not swept; {suggest(unknown[0], columns)}")
         points = sum(math.prod(map(len, (self.sweep | system.sweep).values())) for system in self.systems)
         if points > MAX_POINTS:
             raise ValueError(f"the sweeps have {points} points, and the limit is {MAX_POINTS}; sweep fewer values")

@@ -13,6 +13,7 @@ from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import results_folder
 from acoustic_plda.config.loading import settings_of
 from acoustic_plda.errors import DataError, some
+from acoustic_plda.experiments.claims import judge
 from acoustic_plda.experiments.corpus import open_corpus
 from acoustic_plda.experiments.figures import draw_sweep
 from acoustic_plda.experiments.measuring import Bench
@@ -124,7 +125,11 @@ def _write(
         f"; {' and '.join(sorted(solvers))} i-vector solver" if solvers and corpus.level is not Level.VECTORS else ""
     )
     left_out = [f"{summary.failed} inputs could not be used, and are left out."] if summary.failed else []
-    report = Report(recipe.title, [*recipe.notes, *left_out], tables={"Results": table}, listing=listing)
+    report = Report(recipe.title, [*recipe.notes, *left_out], listing=listing)
+    if claims := [judge(claim, results) for claim in recipe.claims]:
+        report.tables[f"The claims, and what was found on {name}"] = summary.facts["claims"] = claims
+        summary.lines += ["{verdict}: {claim} ({found})".format(**claim) for claim in claims]
+    report.tables["Results"] = table
     report.facts = {"command": " ".join(["aplda", *sys.argv[1:]]), "data": f"{name}, {len(corpus.rows)} rows"}
     report.facts["seed"] = some(sorted({point.config.seed for point in points}))
     symbols = {key: recipe.symbols.get(key, key) for key in recipe.swept if key != "criterion"}

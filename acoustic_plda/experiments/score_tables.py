@@ -38,7 +38,7 @@ def detection_facts(detection: Detection, prior: float, *, are_ratios: bool) -> 
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Rows:
+class ScoreRows:
     """The table's columns, with a default for any that another tool has left out."""
 
     id: Array
@@ -75,6 +75,10 @@ class _Rows:
     def __getitem__(self, mask: Array) -> Self:
         return type(self)(**{field.name: getattr(self, field.name)[mask] for field in fields(self)})
 
+    def criteria(self) -> list[str]:
+        """The main one first. An incremental table may hold rows of earlier criteria too."""
+        return [name for name, _ in Counter(self.criterion[self.is_best]).most_common()]
+
     @property
     def is_scored(self) -> Array:
         return (self.status == OK) | (self.status == UNKNOWN)
@@ -86,7 +90,7 @@ class _Measured(NamedTuple):
     detection: Detection | None
 
 
-def _stranger_labels(rows: _Rows, class_names: Collection[str] | None) -> set[str]:
+def stranger_labels(rows: ScoreRows, class_names: Collection[str] | None) -> set[str]:
     """The labels that are no class of the model.
 
     The table does not list its classes. If some input is unknown, the model has a threshold, and a label that is never
@@ -98,10 +102,10 @@ def _stranger_labels(rows: _Rows, class_names: Collection[str] | None) -> set[st
     return labels - set(rows.predicted) if (rows.status == UNKNOWN).any() else set()
 
 
-def _measure(rows: _Rows, criterion_name: str, stranger_labels: set[str], prior: float) -> _Measured:
+def _measure(rows: ScoreRows, criterion_name: str, strangers: set[str], prior: float) -> _Measured:
     """``rows`` are those of one criterion that have both a label and a prediction."""
     best = rows[rows.is_best]
-    is_stranger = np.array([label in stranger_labels for label in best.label], bool)
+    is_stranger = np.array([label in strangers for label in best.label], bool)
     is_rejected, is_nearest = best.status == UNKNOWN, best.predicted == best.label
     # With strangers, unknown is one more class, and the right answer for them. Otherwise it is no class.
     rejection = np.array(UNKNOWN if is_stranger.any() else None, object)
@@ -133,21 +137,18 @@ def evaluate_scores(
     table: Table, prior: float, class_names: Collection[str] | None, summary: Summary, report: Report
 ) -> Detection | None:
     """Fill the summary and the report. Returns the main criterion's trials, if the table holds them all."""
-    rows = _Rows.of(table)
-    # An incremental table may hold rows of earlier criteria too.
-    criteria = [name for name, _ in Counter(rows.criterion[rows.is_best]).most_common()]
+    rows = ScoreRows.of(table)
+    criteria = rows.criteria()
     inputs = rows[rows.is_best & np.isin(rows.criterion, criteria[:1])]
     summary.inputs = len(inputs.id)
     failed = inputs[~inputs.is_scored & (inputs.status != SILENT_WINDOW)]
     for name, status in zip(failed.id, failed.status, strict=True):
         summary.fail(name, status)
 
-    stranger_labels = _stranger_labels(rows, class_names)
+    strangers = stranger_labels(rows, class_names)
     usable = rows[rows.is_scored & (rows.label != "")]
     by_criterion = {name: usable[usable.criterion == name] for name in criteria}
-    results = {
-        name: _measure(own, name, stranger_labels, prior) for name, own in by_criterion.items() if own.is_best.any()
-    }
+    results = {name: _measure(own, name, strangers, prior) for name, own in by_criterion.items() if own.is_best.any()}
     if not results:
         raise ApldaError(f"{table.path} has no row with both a label and a prediction; score data that has labels")
     main_name, main = next(iter(results.items()))
@@ -158,10 +159,10 @@ def evaluate_scores(
         "confusion": [[*pair, count] for pair, count in sorted(main.confusion.pairs.items(), key=str)],
     }
     notes = [NO_RATIOS] if main.detection and not may_be_ratios(main.detection) else []
-    if stranger_labels:
-        summary.facts["strangers"] = sorted(stranger_labels)
+    if strangers:
+        summary.facts["strangers"] = sorted(strangers)
         reason = "no class of the model" if class_names else "never predicted; --model would say which are classes"
-        notes.append(f"Taken for strangers, being {reason}: {some(sorted(stranger_labels), 10)}")
+        notes.append(f"Taken for strangers, being {reason}: {some(sorted(strangers), 10)}")
     summary.lines = _describe(results, notes)
 
     report.notes = notes

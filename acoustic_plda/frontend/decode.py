@@ -11,6 +11,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.errors import AudioError
 from acoustic_plda.frontend import headers, sndfile_reader
 from acoustic_plda.frontend.containers.source import SNDFILE, Part, Source
+from acoustic_plda.frontend.held import Held, waveform_of
 from acoustic_plda.frontend.waveform import Resampling
 from acoustic_plda.levels import Waveform, Waveforms
 
@@ -26,10 +27,13 @@ def open_audio(path: str, *, raw_rate: int | None = None) -> Iterator[Waveform]:
 
     With ``raw_rate``, a file with no known header is mono 16-bit little-endian PCM at that rate.
     """
+    if isinstance(path, Held) and not isinstance(path.content, bytes):
+        yield waveform_of(path.content, path.rate)
+        return
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+        if not isinstance(path, Held) and not stat.S_ISREG(os.stat(path).st_mode):  # a pipe would wait for ever
             raise AudioError(f"{UNREADABLE}: not a file, or a folder that cannot be listed")
-        with open(path, "rb", buffering=0) as file:
+        with path.as_file() if isinstance(path, Held) else open(path, "rb", buffering=0) as file:
             source = Source(file)
             parts = headers.find_parts(source, raw_rate)
             with _open_part(source, parts[0]) if len(parts) == 1 else _open_joined(source, parts) as audio:

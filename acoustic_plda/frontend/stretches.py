@@ -28,6 +28,11 @@ class Stretch(NamedTuple):
         return Span(self.start, self.start + self.samples.shape[1] / self.rate)
 
 
+def check_finite(block: Array) -> None:
+    if not np.abs(block).max(initial=0) < _MAX_SAMPLE:
+        raise AudioError("not finite: a sample is NaN, infinite or out of all range")
+
+
 class Cutter:
     """Is fed the blocks of one recording. The stretches do not depend on the sizes of those blocks."""
 
@@ -42,8 +47,7 @@ class Cutter:
 
     def feed(self, block: Array) -> Iterator[Stretch]:
         """Those that this block, (channels, samples), completes."""
-        if not np.abs(block).max(initial=0) < _MAX_SAMPLE:
-            raise AudioError("not finite: a sample is NaN, infinite or out of all range")
+        check_finite(block)
         self._held.append(block)
         self._n_samples += block.shape[1]
         while self._n_samples >= self._core_from + self._core + self._margin:

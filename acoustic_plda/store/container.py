@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
@@ -35,14 +35,14 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def start_of_member(file: BinaryIO, member: zipfile.ZipInfo) -> int:
+def start_of_member(file: IO[bytes], member: zipfile.ZipInfo) -> int:
     """Where the bytes of a zip's member start: after 30 of header, which end with the lengths of two more fields."""
     file.seek(member.header_offset + 26)
     name_length, extra_length = struct.unpack("<HH", file.read(4))
     return member.header_offset + 30 + name_length + extra_length
 
 
-def _locate(file: BinaryIO) -> range | None:
+def _locate(file: IO[bytes]) -> range | None:
     """The bytes of the artifact: a whole file, or the member of an .npz that extract wrote. None if there is none."""
     head = file.read(len(MAGIC))
     if head == MAGIC:
@@ -92,7 +92,7 @@ class Mapped:
 class Writer:
     """Write arrays one after another, each whole or in parts, and then the header."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._arrays: dict[str, dict[str, Any]] = {}
         file.write(MAGIC)
@@ -171,7 +171,7 @@ def read_container(path: Path) -> Container:
             raise damaged(path, error) from error
 
 
-def _read_header(file: BinaryIO, span: range) -> tuple[dict[str, Any], int]:
+def _read_header(file: IO[bytes], span: range) -> tuple[dict[str, Any], int]:
     """The header, and the number of the artifact's bytes that come before it."""
     end = span.stop - _TRAILER.size
     file.seek(max(end, 0))
@@ -192,7 +192,7 @@ def _size(entry: dict[str, Any]) -> int:
     return math.prod(entry["shape"]) * np.dtype(entry["dtype"]).itemsize
 
 
-def _read_array(path: Path, file: BinaryIO, name: str, entry: dict[str, Any], origin: int) -> Any:
+def _read_array(path: Path, file: IO[bytes], name: str, entry: dict[str, Any], origin: int) -> Any:
     file.seek(origin + entry["offset"])
     array: Any
     if name == "data":

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
@@ -76,12 +76,16 @@ def equal(first: Any, second: Any) -> bool:
     return first == second
 
 
-def save_record(path: Path, kind: str, value: Any, types: Types, *, sync: bool = True) -> str:
+def write_record(file: IO[bytes], kind: str, value: Any, types: Types) -> str:
     """Write a value as an artifact of this ``kind``, and return its fingerprint."""
     arrays: dict[str, Array] = {}
     content = encode(value, types, arrays)
+    return Writer(file).finish(kind, content, arrays)
+
+
+def save_record(path: Path, kind: str, value: Any, types: Types, *, sync: bool = True) -> str:
     with replacing(path, sync=sync) as file:
-        return Writer(file).finish(kind, content, arrays)
+        return write_record(file, kind, value, types)
 
 
 def record_of(container: Container, types: Types) -> Any:

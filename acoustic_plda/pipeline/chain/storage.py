@@ -1,6 +1,7 @@
 """Store and load models. The names of the stored types, and those types' fields, are part of the file format."""
 
 from pathlib import Path
+from typing import IO
 
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.frontend.bands import MelBands
@@ -26,6 +27,7 @@ from acoustic_plda.pipeline.chain.fusion import Branches, FusedPart, Fusion
 from acoustic_plda.pipeline.chain.model import Model, OutsideVectors
 from acoustic_plda.pipeline.chain.profile import Profile
 from acoustic_plda.store import records
+from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import Container, damaged, read_container
 
 # Those that no entry of the catalogue brings.
@@ -76,9 +78,14 @@ def fingerprint(value: object) -> str:
 
 def save_model(path: Path, model: Model) -> str:
     """Write a whole model, a UBM or an extractor, and return its fingerprint."""
+    with replacing(path) as file:
+        return write_model(file, model)
+
+
+def write_model(file: IO[bytes], model: Model) -> str:
     stage_kind = "ubm" if isinstance(model.steps[-1], Gmm) else "extractor"
     kind = stage_kind if model.classifier is None else "model"
-    return records.save_record(path, kind, model, stored_types())
+    return records.write_record(file, kind, model, stored_types())
 
 
 def model_in(container: Container) -> Model:

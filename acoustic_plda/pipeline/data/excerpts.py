@@ -1,4 +1,4 @@
-"""Read the start of a recording, for a quick look at it."""
+"""Read a few seconds of a recording, for a quick look at it."""
 
 import numpy as np
 
@@ -9,16 +9,25 @@ from acoustic_plda.frontend.waveform import ChannelMix
 from acoustic_plda.levels import Waveforms
 
 
-def first_samples(rows: Manifest, row: int, raw_rate: int | None, seconds: float) -> tuple[Array, int]:
-    """The first ``seconds`` of a row's segment, mixed to one channel, and its sample rate."""
-    with open_audio(rows.path[row], raw_rate=raw_rate) as waveform:
-        (mono,) = ChannelMix("mix", rows.channel[row]).apply(Waveforms([waveform]))
-        start = np.nan_to_num(rows.start[row])
-        first, last = round(start * mono.rate), round(np.fmin(rows.end[row], start + seconds) * mono.rate)
-        parts, position = [np.empty(0, np.float32)], 0
+def excerpts(rows: Manifest, raw_rate: int | None, seconds: float) -> tuple[list[Array], int]:
+    """For rows of one file and channel: the first ``seconds`` of each one's segment, in mono; and the sample rate."""
+    with open_audio(rows.path[0], raw_rate=raw_rate) as waveform:
+        (mono,) = ChannelMix("mix", rows.channel[0]).apply(Waveforms([waveform]))
+        starts = np.nan_to_num(rows.start)
+        firsts, stops = (
+            np.round(times * mono.rate).astype(int) for times in (starts, np.fmin(rows.end, starts + seconds))
+        )
+        parts, position = [[np.empty(0, np.float32)] for _ in firsts], 0
         for (block,) in mono.blocks:
-            parts.append(block[max(first - position, 0) : last - position])
+            for index in np.flatnonzero((firsts < position + len(block)) & (stops > position)):
+                parts[index].append(block[max(firsts[index] - position, 0) : stops[index] - position].copy())
             position += len(block)
-            if position >= last:
+            if position >= stops.max():
                 break
-        return np.concatenate(parts), mono.rate
+        return [np.concatenate(own) for own in parts], mono.rate
+
+
+def first_samples(rows: Manifest, row: int, raw_rate: int | None, seconds: float) -> tuple[Array, int]:
+    """The same for one row."""
+    (samples,), rate = excerpts(rows[row : row + 1], raw_rate, seconds)
+    return samples, rate

@@ -11,6 +11,7 @@ import numpy as np
 from acoustic_plda.corpora.channels import id_on_channel
 from acoustic_plda.errors import AudioError
 from acoustic_plda.frontend.decode import open_audio
+from acoustic_plda.frontend.held import Held
 from acoustic_plda.frontend.waveform import ANY_CHANNEL
 from acoustic_plda.pipeline.chain.step import Chain, audio_format_of, front_end_of
 from acoustic_plda.pipeline.data.dataset import Dataset
@@ -29,6 +30,8 @@ class Signature(NamedTuple):
 
 
 def signature(path: str) -> Signature:
+    if isinstance(path, Held):
+        return Signature(len(path.content), 0, 0)
     try:
         status = os.stat(path)
     except OSError:

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
+from contextvars import copy_context
 from functools import cache, cached_property
 from typing import Any, Self
 
@@ -30,6 +31,12 @@ def usable_cpus() -> int:
         from joblib.externals.loky import cpu_count
 
     return int(cpu_count())
+
+
+@cache
+def blas() -> ThreadpoolController:
+    """Kept, since finding the libraries takes as long as scoring a clip."""
+    return ThreadpoolController()
 
 
 def in_order(
@@ -60,7 +67,7 @@ class Workers(Engine):
         self._jobs_asked = jobs
         self._track = track
         self._pool: ThreadPoolExecutor | None = None
-        self._blas = ThreadpoolController()
+        self._blas = blas()
         self._is_open = False
 
     @cached_property
@@ -96,7 +103,7 @@ class Workers(Engine):
         pool = self._pool = self._pool or ThreadPoolExecutor(self.jobs)
         limit = self._blas.limit(limits=1)
         try:
-            yield from in_order(lambda item: pool.submit(work, item), items, 2 * self.jobs)
+            yield from in_order(lambda item: pool.submit(copy_context().run, work, item), items, 2 * self.jobs)
         finally:
             if self._is_open:  # after a failure this may run late, and must not undo what leaving the context restored
                 limit.restore_original_limits()

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from acoustic_plda.arrays import Array, log_softmax, thinning
-from acoustic_plda.errors import DataError
+from acoustic_plda.errors import DataError, UsageError, match_word
 from acoustic_plda.levels import Extracted, Vectors
 from acoustic_plda.models.classifier import Classifier
 from acoustic_plda.models.cosine import CosineClassifier
@@ -36,6 +36,13 @@ class Method(StrEnum):
     CLASSES = "classes"
     DOMAIN = "domain"
     KALDI = "kaldi"
+
+    @classmethod
+    def parse(cls, word: str) -> "Method":
+        try:
+            return cls(match_word(word, list(cls)))
+        except ValueError as error:
+            raise UsageError(f"--method is {word!r}; {error}") from None
 
 
 class Adapted(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, thinning
 from acoustic_plda.corpora.manifest import Manifest, indices_in
-from acoustic_plda.errors import DataError
+from acoustic_plda.errors import DataError, UsageError
 from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.metrics.classification import wilson_interval
 from acoustic_plda.models import calibration
@@ -20,6 +20,7 @@ from acoustic_plda.pipeline.chain.band_switch import BandSwitch
 from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.profile_fitting import widened, with_penalties
 from acoustic_plda.pipeline.chain.seen import has_seen
+from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.inference.prepared import Prepared
 from acoustic_plda.pipeline.inference.scoring import score_blocks
 from acoustic_plda.pipeline.inference.thresholds import raised
@@ -155,6 +156,15 @@ def _thresholds(scores: _Scores, strangers: Strangers, false_accepts: float) -> 
     return safe
 
 
+def check_request(model: Model, model_name: str, data: Dataset, false_accepts: float) -> None:
+    """Before any audio is read."""
+    if not 0 < false_accepts < 1:
+        raise UsageError(f"the false-accept rate is {false_accepts:g}; give a share between 0 and 1, such as 0.05")
+    data.rows.check_labelled(data.source)
+    if set(model.classes).isdisjoint(data.rows.label[data.rows.ok]):
+        raise DataError(f"no label of {data.source} is a class of {model_name}; give recordings of its classes")
+
+
 def calibrate(
     model: Model,
     model_name: str,
@@ -164,6 +174,8 @@ def calibrate(
     false_accepts: float,
 ) -> Calibrated:
     """Any input whose label is no class of the model is a stranger, be it among the ``known`` or the ``outsiders``."""
+    if outsiders and (not_strangers := set(model.classes).intersection(outsiders.rows.label)):
+        raise DataError(f"{outsiders.source} holds the known class {max(not_strangers)}; remove it")
     given = [known] if outsiders is None else [known, outsiders]
     scores = _score(model, criterion, given)
     strangers = _strangers(model, model_name, criterion, scores, Manifest.join([part.rows for part in given]))

@@ -10,6 +10,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, slices, thinning
 from acoustic_plda.corpora.manifest import index_names, indices_in
+from acoustic_plda.errors import UsageError, suggest
 from acoustic_plda.levels import Extracted, Vectors
 from acoustic_plda.models.blocks import Block, Labelled, blocks_of
 from acoustic_plda.models.statistics import sum_by_class
@@ -36,6 +37,12 @@ class Means(NamedTuple):
     labels: Array
     counts: Array
     inputs: Vectors
+
+
+def without_classes(model: Model, model_name: str, names: Sequence[str], *, drop_all: bool) -> Model:
+    if absent := [name for name in names if name not in model.classes]:
+        raise UsageError(f"{model_name} has no class {absent[0]!r}; {suggest(absent[0], model.classes)}")
+    return model.with_only(() if drop_all else set(model.classes) - set(names))
 
 
 def with_enrolled(model: Model, batch: Extracted, labels: Array) -> Model:

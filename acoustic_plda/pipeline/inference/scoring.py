@@ -141,7 +141,7 @@ class Scorer:
             process_assessed(self.model, self.name, data, finish, engine, options, label="score", max_rows=max_inputs)
         )
 
-    def _warnings(self, part: Assessed, criterion: Criterion) -> list[str]:
+    def warnings(self, part: Assessed, criterion: Criterion) -> list[str]:
         """One for each item of the batch."""
         profile, calibration = self.model.profile, self.model.calibration_of(criterion)
         found = profile.warnings(part.measures) if profile else [[] for _ in part.measures]
@@ -155,7 +155,7 @@ class Scorer:
     def _rankings(self, part: Assessed, criterion: Criterion) -> Iterator[_Ranking]:
         """One for each item of the batch. Classes with equal scores are in order of name."""
         calibration, threshold = self.model.calibration_of(criterion), self.model.threshold(criterion)
-        warnings, profile, n_done = self._warnings(part, criterion), self.model.profile, 0
+        warnings, profile, n_done = self.warnings(part, criterion), self.model.profile, 0
         for scores in score_blocks(self.model, part.batch, criterion):
             items = slice(n_done, n_done + len(scores))
             n_done = items.stop

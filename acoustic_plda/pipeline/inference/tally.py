@@ -1,11 +1,34 @@
 """Count right answers as the rows of a score table go by."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from acoustic_plda.corpora.manifest import OK, UNKNOWN
-from acoustic_plda.pipeline.inference.scoring import WARNING_SEPARATOR, ScoreRow
+from acoustic_plda.pipeline.chain.profile import WARNINGS, Measure
+from acoustic_plda.pipeline.inference.scoring import OTHER_BAND, STALE_THRESHOLD, WARNING_SEPARATOR, ScoreRow
+
+_REMEDIES = {
+    WARNINGS[Measure.SHORT]: "give longer clips, or a longer --window",
+    WARNINGS[Measure.NARROW]: "train or enrol on audio from the same kind of line",
+    WARNINGS[Measure.CLIPPED]: "record at a lower level",
+    WARNINGS[Measure.NOISY]: "check that the clips hold the sound that is sought, or record closer to it",
+    WARNINGS[Measure.NOVEL]: "train on data from where these come from, or give some of it to 'aplda adapt'",
+    STALE_THRESHOLD: "run 'aplda calibrate' again",
+    OTHER_BAND: "run 'aplda calibrate' with --strangers from the same kind of line",
+}
+
+
+def count_warnings(column: Iterable[str]) -> Counter[str]:
+    return Counter(warning for cell in column if cell for warning in cell.split(WARNING_SEPARATOR))
+
+
+def advice_on(warnings: Counter[str], n_warned: int, n_inputs: int) -> str:
+    commonest, count = warnings.most_common(1)[0]
+    return (
+        f"{n_warned} of {n_inputs} rows have a warning, and deserve less trust; "
+        f"the commonest is '{commonest}' ({count}): {_REMEDIES[commonest]}"
+    )
 
 
 @dataclass
@@ -32,7 +55,7 @@ class Tally:
                 self.n_inputs += 1
                 if row.warning:
                     self.n_warned += 1
-                    self.warnings.update(row.warning.split(WARNING_SEPARATOR))
+                    self.warnings += count_warnings([row.warning])
             if row.label in self.class_names:
                 self.scored[row.criterion] += 1
                 self.correct[row.criterion] += row.status == OK and row.predicted == row.label

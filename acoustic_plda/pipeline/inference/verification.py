@@ -1,5 +1,6 @@
 """Score trials: pairs of an enrolled class, or recording, and a test input."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +10,16 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.corpora.manifest import Manifest, indices_in
+from acoustic_plda.errors import UsageError
 from acoustic_plda.levels import Extracted
 from acoustic_plda.models.calibration import Calibration, cohort_moments
-from acoustic_plda.models.classifier import Classifier, Criterion
+from acoustic_plda.models.classifier import Classifier, Criterion, ScoreKind
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.chain.model import Model
+from acoustic_plda.pipeline.inference.enrolment import with_enrolled
 from acoustic_plda.pipeline.inference.prepared import Prepared
+from acoustic_plda.pipeline.inference.scoring import Scorer
+from acoustic_plda.pipeline.inference.thresholds import with_thresholds_raised
 from acoustic_plda.store.trials import Trials
 
 _SCORES_AT_ONCE = 2**21
@@ -123,6 +128,25 @@ class PairScorer:
             return _Moments(np.concatenate(means), np.concatenate(deviations))
 
         return moments(class_scores, self.classifier.n_classes), moments(test_scores, len(self.tests))
+
+
+def check_request(scorer: Scorer, threshold: float | None) -> None:
+    if len(scorer.criteria) > 1 or scorer.criteria[0].kind not in (ScoreKind.RATIO, ScoreKind.SIMILARITY):
+        names = ", ".join(criterion.name for criterion in scorer.criteria)
+        raise UsageError(
+            f"{names} of {scorer.model.get_classifier().name} is not one likelihood ratio, which verification needs; "
+            "use a PLDA model, with --criterion OrdinCond"
+        )
+    if threshold is not None and not math.isfinite(threshold):
+        raise UsageError(f"--threshold is {threshold}; give a score, such as 0")
+
+
+def with_only_enrolled(model: Model, given: Prepared) -> Model:
+    """With these in the place of its classes. An input without a label is a class of its own."""
+    labels = np.where(given.rows.label == "", given.rows.id, given.rows.label)
+    model = with_enrolled(model.with_only(()), given.batch, labels)
+    are_distinct = (given.rows.label != "").all()  # or two of them may be of one class
+    return with_thresholds_raised(model, given.batch, labels) if are_distinct else model
 
 
 def every_pair(pairs: PairScorer, class_names: Sequence[str], tests: Manifest) -> Iterator[tuple[Trials, Scored]]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from acoustic_plda.config.loading import Settings, flatten, overlaid, parse_assignments, read_settings, settings_of
@@ -19,6 +19,7 @@ from acoustic_plda.store.yaml_files import read_yaml
 log = logging.getLogger(__name__)
 
 ENCODER_PRESET = "encoder"
+STAGE_PRESET = "paper"  # for a command that runs one stage, where nothing else gives a config
 
 
 def _finished_sections(steps: Chain, *, from_audio: bool) -> set[str]:
@@ -42,9 +43,10 @@ class Choice:
     assignments: Sequence[str] = ()
     seed: int | None = None
     encoder: str | None = None
+    settings: Settings = field(default_factory=dict)  # from Python, in the place of assignments
 
     def _overrides(self) -> Settings:
-        overrides = flatten(parse_assignments(self.assignments), "--set")
+        overrides = flatten(parse_assignments(self.assignments), "--set") | self.settings
         return overrides if self.encoder is None else overrides | {"encoder.source": self.encoder}
 
     def named_settings(self) -> Settings:

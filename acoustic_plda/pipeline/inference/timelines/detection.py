@@ -1,6 +1,7 @@
 """Find events of a model's classes in a recording, one stretch at a time."""
 
 import itertools
+import logging
 import math
 from dataclasses import dataclass
 from typing import Self
@@ -23,6 +24,8 @@ from acoustic_plda.pipeline.inference.timelines.hearing import Embedded, Heard, 
 from acoustic_plda.pipeline.inference.timelines.records import Event
 from acoustic_plda.spans import Span, runs_of, windows_in, within
 
+log = logging.getLogger(__name__)
+
 CORE_SECONDS, MARGIN_SECONDS = 30.0, 3.0
 _MAX_WINDOW_SECONDS = 120
 _HOPS_PER_WINDOW = 2
@@ -37,8 +40,11 @@ _PRIOR_TURNS, _PRIOR_ROUNDS = 1.0, 2
 
 
 def is_for_speech(model: Model) -> bool:
-    """As training found it. Otherwise, an imported encoder is taken to be for voices."""
-    return isinstance(model.classifier, CosineClassifier) if model.is_speech is None else model.is_speech
+    """As training found it. Otherwise an imported encoder is, and so is the preset speaker of an earlier release."""
+    if model.is_speech is not None:
+        return model.is_speech
+    drops_pauses = model.config.get("frames", {}).get("silence_db") and "pooled" not in model.config["embedding"]
+    return bool(drops_pauses) or isinstance(model.classifier, CosineClassifier)
 
 
 def _default_window(model: Model) -> float:
@@ -87,6 +93,15 @@ class Detector:
             )
         background = model.background if background is None else background
         return cls(scorer=scorer, background=background, window=window, hop=hop, min_probability=min_probability)
+
+    def note_limits(self) -> None:
+        calibration = self.scorer.model.calibration
+        if calibration and calibration.stale:
+            log.warning(
+                "the threshold for unknown inputs is stale, since the classes have changed; run 'aplda calibrate'"
+            )
+        elif not self.background and (not calibration or calibration.threshold is None):
+            log.info("this model takes every sound for one of its classes; train it with --background, or calibrate it")
 
     def cutter(self, rate: int) -> Cutter:
         margin = max(MARGIN_SECONDS, math.ceil(1.5 * self.window))

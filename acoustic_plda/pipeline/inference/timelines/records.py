@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from acoustic_plda.corpora.manifest import OK
+
 
 class Event(NamedTuple):
     """A sound or a speaker's turn, in seconds. ``probability`` is NaN if the model is not calibrated."""
@@ -26,6 +28,11 @@ class TimelineRow(NamedTuple):
     probability: float
     status: str
     model: str
+
+
+def rows_of(name: str, status: str, events: Iterable[Event], fingerprint: str) -> list[TimelineRow]:
+    shown = events if status == OK else [Event(math.nan, math.nan, "", math.nan, math.nan)]
+    return [TimelineRow(name, *event, status, fingerprint) for event in shown]
 
 
 def joined(first: Event, second: Event) -> Event:

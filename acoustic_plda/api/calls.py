@@ -1,0 +1,79 @@
+"""What surrounds every call: workers, and Python warnings in the place of the shell's."""
+
+import logging
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.errors import ApldaWarning, some
+from acoustic_plda.pipeline.engines.workers import Workers, blas
+
+log = logging.getLogger("acoustic_plda")
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_messages: ContextVar[list[str]] = ContextVar("messages")
+
+
+class _Collector(logging.Handler):
+    """Hands each warning to the call that it arose in, on whichever thread."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _messages.get([]).append(record.getMessage())
+
+
+class _OneBlasThread:
+    """The limit is the whole process's. So of calls that overlap, the first sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_calls = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_calls:
+                self._limit: Any = blas().limit(limits=1)
+            self._n_calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_calls -= 1
+            if not self._n_calls:
+                self._limit.restore_original_limits()
+
+
+_collector, _one_blas_thread = _Collector(logging.WARNING), _OneBlasThread()
+
+
+def _stack_level() -> int:
+    """That of the user's own line."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals["__name__"] == "contextlib"
+    ):
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+@contextmanager
+def call(jobs: int | None = None) -> Iterator[Workers]:
+    log.addHandler(_collector)  # which adds it only once
+    messages: list[str] = []
+    token = _messages.set(messages)
+    try:
+        with _one_blas_thread, Workers(jobs) as workers:
+            yield workers
+    finally:
+        _messages.reset(token)
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, ApldaWarning, stacklevel=_stack_level())
+
+
+def warn_of_failures(rows: Manifest) -> None:
+    if len(failed := rows[rows.failed & rows.originals]):
+        reasons = (f"{name} ({status})" for name, status in zip(failed.id, failed.status, strict=True))
+        log.warning("%d inputs were left out: %s", len(failed), some(reasons, 3))

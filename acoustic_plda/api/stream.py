@@ -1,0 +1,77 @@
+"""Find events in audio that arrives a block at a time."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from acoustic_plda.api.calls import call
+from acoustic_plda.api.inputs import as_samples, check_rate
+from acoustic_plda.corpora.manifest import OK
+from acoustic_plda.errors import UsageError
+from acoustic_plda.frontend.held import as_block
+from acoustic_plda.frontend.stretches import Stretch, check_finite
+from acoustic_plda.frontend.waveform import ChannelMix
+from acoustic_plda.levels import Waveform, Waveforms
+from acoustic_plda.pipeline.chain.step import audio_format_of
+from acoustic_plda.pipeline.inference.timelines.detection import Detector
+from acoustic_plda.pipeline.inference.timelines.records import Event, Joiner, TimelineRow
+
+
+class EventStream:
+    """What ``SavedModel.stream`` returns. Together, ``feed`` and ``close`` give the events that ``detect`` would.
+
+    It decides 30 s at a time, so an event is given up to 33 s after its end. Its memory does not grow. Use a stream
+    from one thread at a time.
+    """
+
+    def __init__(self, detector: Detector, sample_rate: int, name: str) -> None:
+        import soxr
+
+        self._detector, self._rate, self._name = detector, check_rate(sample_rate), name
+        self._format = audio_format_of(detector.scorer.model.steps)
+        self._n_channels = 2 if self._format.channels == "binaural" else 1
+        self._resampler = None
+        if self._rate != self._format.sample_rate:
+            self._resampler = soxr.ResampleStream(self._rate, self._format.sample_rate, self._n_channels)
+        self._cutter, self._joiner = detector.cutter(self._format.sample_rate), Joiner(detector.min_probability)
+        self._is_closed = False
+
+    def feed(self, samples: ArrayLike) -> list[TimelineRow]:
+        """Take (samples,) or (samples, channels), and give the events that are now complete."""
+        if self._is_closed:
+            raise UsageError("the stream is closed; start another with the model's stream()")
+        block = as_block(as_samples(samples, "the block"))
+        if len(block) > 1 and self._format.channels == "each":
+            raise UsageError("this model hears each channel alone; give each its own stream")
+        check_finite(block)  # before the resampler holds any of it
+        (mixed,) = ChannelMix(self._format.channels).apply(Waveforms([Waveform(self._rate, len(block), [block])]))
+        stretches: list[Stretch] = []
+        for part in mixed.blocks:
+            if self._resampler:
+                part = self._resampler.resample_chunk(np.ascontiguousarray(part.T)).T
+            stretches += self._cutter.feed(part)
+        return self._rows(self._complete(stretches))
+
+    def close(self) -> list[TimelineRow]:
+        """End the audio, and give the remaining events."""
+        if self._is_closed:
+            return []
+        self._is_closed = True
+        stretches: list[Stretch] = []
+        if self._resampler:
+            nothing = np.empty((0, self._n_channels), np.float32)
+            stretches += self._cutter.feed(self._resampler.resample_chunk(nothing, last=True).T)
+        stretches += self._cutter.finish()
+        return self._rows(self._complete(stretches) + self._joiner.add([]))
+
+    def _complete(self, stretches: list[Stretch]) -> list[Event]:
+        if not stretches:
+            return []
+        with call(jobs=1):
+            return [
+                event for one in stretches for event in self._joiner.add(self._detector.events_in(one), one.core.end)
+            ]
+
+    def _rows(self, events: Iterable[Event]) -> list[TimelineRow]:
+        return [TimelineRow(self._name, *event, OK, self._detector.scorer.fingerprint) for event in events]

@@ -1,0 +1,76 @@
+"""Make a model from Python."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from acoustic_plda.api.calls import call, warn_of_failures
+from acoustic_plda.api.inputs import Inputs, Labels, PathLike, open_inputs
+from acoustic_plda.api.saved_model import SavedModel
+from acoustic_plda.config.loading import flatten
+from acoustic_plda.errors import UsageError
+from acoustic_plda.pipeline.chain.storage import stored_types
+from acoustic_plda.pipeline.data.extraction import Options
+from acoustic_plda.pipeline.data.inputs import Reading, canonical, choose_split
+from acoustic_plda.pipeline.engines.workspace import Workspace
+from acoustic_plda.pipeline.training.choice import ENCODER_PRESET, Choice
+from acoustic_plda.pipeline.training.plan import Plan
+from acoustic_plda.pipeline.training.untrained import untrained_model
+
+Tree = Mapping[str, Any]  # settings, by nested or dotted keys
+
+
+def _choice(
+    config: PathLike | Tree | None, settings: Tree | None, seed: int | None, encoder: PathLike | None
+) -> Choice:
+    name, changes = config, {}
+    if isinstance(config, Mapping):
+        name = config.get("extends")
+        changes = flatten({key: value for key, value in config.items() if key != "extends"}, "config")
+    return Choice(
+        name=os.fspath(name) if isinstance(name, str | os.PathLike) else None,
+        seed=seed,
+        encoder=None if encoder is None else os.fspath(encoder),
+        settings=changes | flatten(settings or {}, "settings"),
+    )
+
+
+def train(
+    data: Inputs,
+    labels: Labels = None,
+    config: PathLike | Tree | None = None,
+    *,
+    sessions: Iterable[object] | None = None,
+    sample_rate: int | None = None,
+    settings: Tree | None = None,
+    encoder: PathLike | None = None,
+    background: str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    strict: bool = False,
+) -> SavedModel:
+    """What ``aplda train system`` does.
+
+    ``data`` is as a model's inputs are; an array without ``sample_rate`` holds vectors. ``labels`` and ``sessions``
+    have an item for each input, unless its folders or its list give them. ``config`` is a preset's name, a YAML file,
+    or a mapping that may have ``extends``. ``settings`` are as ``--set`` gives them: ``{"ubm.mixtures": 64}``.
+    """
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"jobs is {jobs}; give 1 or more, or None for all cores")
+    choice = _choice(config, settings, seed, encoder)
+    reading = Reading(labels="annotations" if background else "auto", strict=strict, needs_labels=True)
+    with call(jobs) as workers, tempfile.TemporaryDirectory(prefix="aplda-") as folder:
+        given = open_inputs(data, reading, sample_rate=sample_rate, labels=labels, sessions=sessions)
+        dataset = canonical(choose_split(given, None, "train"))
+        plan = Plan.of(dataset, choice, workers, Options(strict=strict), background=background or "")
+        model, rows = plan.train(Workspace(Path(folder), workers, stored_types()))
+        warn_of_failures(rows)
+        return SavedModel._of(model)
+
+
+def import_encoder(encoder: PathLike, *, settings: Tree | None = None) -> SavedModel:
+    """What ``aplda import --encoder`` does: a model with no classes yet, which scores by the cosine."""
+    with call():
+        return SavedModel._of(untrained_model(_choice(None, settings, None, encoder).resolve(default=ENCODER_PRESET)))

@@ -1,0 +1,1 @@
+"""aplda review: what is wrong with the data, and where the model fails."""
