@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 COLUMNS = ("enroll", "test", "score", "target")
 MIN_COHORT, MAX_COHORT = 10, 5000
-_LINES_AT_ONCE = 2**16
+_LINES_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,19 +198,19 @@ def _write(output: Path | None, results: Iterable[tuple[Trials, Scored]], score_
     with writing(output) as file:
         file.write(writer.header())
         for trials, (scores, accept) in results:
-            enroll_names, test_names = writer.formatted(trials.enroll_names), writer.formatted(trials.test_names)
-            targets = writer.formatted([0, 1, None])  # a value of -1 takes the last
+            enroll_names, test_names = writer.bulk(trials.enroll_names), writer.bulk(trials.test_names)
+            targets = writer.bulk([0, 1, None])  # a value of -1 takes the last
             for run in slices(len(scores), _LINES_AT_ONCE):
                 cells = {
-                    "enroll": enroll_names[trials.enroll[run]],
-                    "test": test_names[trials.test[run]],
-                    "score": writer.decimals(scores[run], places=6),
+                    "enroll": enroll_names.take(trials.enroll[run], axis=0),
+                    "test": test_names.take(trials.test[run], axis=0),
+                    "score": writer.bulk_decimals(scores[run], places=6),
                     "target": targets[trials.target[run]],
                     "accept": targets[accept[run]],
                 }
                 if score_kind:
-                    cells[KIND_COLUMN] = np.repeat(writer.formatted([score_kind]), len(scores[run]))
-                file.write(writer.lines(cells))
+                    cells[KIND_COLUMN] = np.repeat(writer.bulk([score_kind]), len(scores[run]), axis=0)
+                file.write(writer.bulk_lines(cells))
             is_scored = np.isfinite(scores)
             masks = {"trials": is_scored, "accepted": accept == 1, "undecided": is_scored & (accept < 0)}
             counts.update({name: int(mask.sum()) for name, mask in masks.items()})

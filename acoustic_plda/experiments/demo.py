@@ -10,6 +10,7 @@ from acoustic_plda.commands.outputs import results_folder
 from acoustic_plda.commands.request import Request
 from acoustic_plda.commands.score import score
 from acoustic_plda.corpora.synthetic import write_voices
+from acoustic_plda.corpora.synthetic_recordings import write_practice_data
 from acoustic_plda.experiments.evaluation import evaluate
 from acoustic_plda.pipeline.inference.scoring import Scorer
 from acoustic_plda.pipeline.training.choice import Choice
@@ -27,6 +28,7 @@ def run_demo(job: Job, folder: Path, seed: int) -> Summary:
     with results_folder(folder, job.force):
         log.info("synthesising %d voices in %s", VOICES, folder)
         write_voices(folder, voices=VOICES, clips=CLIPS, seed=seed)
+        write_practice_data(folder, known_voices=VOICES, seed=seed)
         log.info("$ aplda train system %s -c quick -o %s", train, model)
         train_command.train(Request(job=job, data=[str(train)], output=model, choice=Choice("quick")), "system")
         log.info("$ aplda score %s %s --criterion all -o %s", model, test, scores)

@@ -1,10 +1,12 @@
 """Pooled statistics: one vector for a recording, with no training. They describe a sound's texture.
 
 At the usual shift of 10 ms, a span lasts about 10 s, and the modulation bands are the octaves from 0.2 to 50 Hz.
+Recordings of one length, such as windows, are worked on as a stack. In shapes, N counts them, and T their frames.
 """
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -18,6 +20,7 @@ from acoustic_plda.frontend.mfcc import dct_basis, silence_level
 from acoustic_plda.levels import Frames, Level, Vectors
 
 _SPAN = 1024  # frames in one modulation spectrum
+_STACK_FRAMES = 2048  # which stay in cache
 _N_OCTAVES, _N_SUB_BANDS = 8, 4
 _N_ENVELOPE = 20  # coefficients that are described one by one; finer ripples are described in octaves of quefrency
 _N_CORRELATED = 6  # coefficients whose correlations are kept
@@ -30,11 +33,11 @@ _CEPSTRA, _DELTAS, _SECOND_DELTAS, _SIDE = range(4)
 class _Sums(NamedTuple):
     """Over some frames. E is the number of envelope coefficients."""
 
-    first_order: Array  # (series, E)
-    second_order: Array  # (series, E, E)
-    modulation: Array  # (groups of coefficients + sub-bands, octaves): power
-    ripple: Array  # (2 x octaves of quefrency,): the power of the cepstra and of their deltas, weighted by amplitude
-    amplitude: Array  # the sum of those weights
+    first_order: Array  # (N, series, E)
+    second_order: Array  # (N, series, E, E)
+    modulation: Array  # (N, groups of coefficients + sub-bands, octaves): power
+    ripple: Array  # (N, 2 x octaves of quefrency): the power of the cepstra and their deltas, weighted by amplitude
+    amplitude: Array  # (N, 1): the sum of those weights
 
 
 class _Averagers(NamedTuple):
@@ -73,19 +76,32 @@ def _floored_log(values: Array) -> Array:
     return np.log(values + 1e-2)
 
 
-def _skew_and_kurtosis(values: Array) -> list[float]:
-    """Both compressed, since they have long tails."""
-    standard = (values - values.mean()) / (values.std() + 1e-3)
+def _deltas(stack: Array) -> Array:
+    """Along the frames of an (N, T, ...) stack."""
+    return delta(stack.swapaxes(0, 1)).swapaxes(0, 1)
+
+
+def _skew_and_kurtosis(values: Array) -> Array:
+    """(N, 2), from (N, T). Both are compressed, since they have long tails."""
+    values = np.ascontiguousarray(values)
+    standard = (values - values.mean(axis=1, keepdims=True)) / (values.std(axis=1, keepdims=True) + 1e-3)
     squares = standard * standard
-    return [np.arcsinh((squares * standard).mean()), np.log((squares * squares).mean() + 0.1)]
+    skew, kurtosis = (squares * standard).mean(axis=1), (squares * squares).mean(axis=1)
+    return np.column_stack([np.arcsinh(skew), np.log(kurtosis + 0.1)])
 
 
-def _correlations(covariance: Array) -> Array:
-    """Fisher's z of each pair among the first few coefficients."""
-    head = covariance[:_N_CORRELATED, :_N_CORRELATED]
-    deviations = np.sqrt(np.diag(head) + 1e-6)
-    correlations = head / np.outer(deviations, deviations)
-    return np.arctanh(0.95 * correlations[np.triu_indices(len(head), 1)])
+def _percentiles(values: Array) -> Array:
+    """(N, percentiles), from (N, T)."""
+    places = np.linspace(0, 1, values.shape[1])
+    return np.array([np.interp(_PERCENTILES, places, ordered) for ordered in np.sort(values, axis=1)])
+
+
+def _correlations(covariances: Array) -> Array:
+    """(N, pairs): Fisher's z of each pair among the first few coefficients, from (N, E, E)."""
+    head = covariances[:, :_N_CORRELATED, :_N_CORRELATED]
+    deviations = np.sqrt(np.diagonal(head, axis1=1, axis2=2) + 1e-6)
+    correlations = head / (deviations[:, :, None] * deviations[:, None, :])
+    return np.arctanh(0.95 * correlations[:, ~np.tri(head.shape[1], dtype=bool)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,72 +132,84 @@ class Pooled:
         )
 
     def apply(self, batch: Frames) -> Vectors:
-        return np.array([self._pool(frames) for frames in batch], np.float32)
+        vectors: dict[int, Array] = {}
+        short: dict[int, dict[int, Array]] = defaultdict(dict)  # by length, and then by row
+        for row, frames in enumerate(batch):
+            sounding = self._sounding(column(frames, 0))
+            if len(frames) > _SPAN:
+                vectors[row] = self._pool_long(frames, sounding)
+            else:
+                kept = frames[:] if sounding.all() else frames[:][sounding]
+                short[len(kept)][row] = kept
+        for length, by_row in short.items():
+            alike = list(by_row)
+            for run in slices(len(alike), _STACK_FRAMES // length):
+                stack = np.array([by_row[row] for row in alike[run]])
+                vectors.update(zip(alike[run], self._described(self._sums(stack), stack[:, :, 0]), strict=True))
+        return np.array([vectors[row] for row in range(len(batch))], np.float32)
+
+    def _sounding(self, c0: Array) -> Array:
+        """A mask of frames. Digital silence is padding, and says nothing of the sound, unless it is all there is."""
+        sounding = c0 > silence_level(self.bands)
+        return sounding if sounding.any() else ~sounding
 
     def _modulation(self, cepstra: Array) -> Array:
         """How strongly groups of coefficients, and sub-bands, fluctuate at each octave of rates."""
-        averagers = self._averagers
-        taper = np.sqrt(np.hanning(len(cepstra) + 2)[1:-1] * _SPAN).astype(np.float32)
-        tracks = np.ascontiguousarray((cepstra - cepstra.mean(axis=0)).T * taper)
-        size = 32 * math.ceil(len(cepstra) / 16) if len(cepstra) <= _SPAN // 4 else _SPAN
+        averagers, length = self._averagers, cepstra.shape[1]
+        taper = np.sqrt(np.hanning(length + 2)[1:-1] * _SPAN).astype(np.float32)
+        tracks = np.ascontiguousarray((cepstra - cepstra.mean(axis=1, keepdims=True)).mT * taper)
+        size = 32 * math.ceil(length / 16) if length <= _SPAN // 4 else _SPAN
         spectra = np.fft.rfft(tracks, size, norm="ortho").view(np.float32)  # real and imaginary parts in turn
-        squares = np.vstack([averagers.coefficients.T @ spectra**2, averagers.sub_bands.T @ (self._dct @ spectra) ** 2])
-        return (squares[:, ::2] + squares[:, 1::2]) @ _octaves(size)
+        by_group = [averagers.coefficients.T @ spectra**2, averagers.sub_bands.T @ (self._dct @ spectra) ** 2]
+        squares = np.concatenate(by_group, axis=1)
+        return (squares[:, :, ::2] + squares[:, :, 1::2]) @ _octaves(size)
 
     def _sums(self, frames: Array) -> _Sums:
-        """Of at most one span of frames."""
-        cepstra = frames[:, : self.coefficients]
-        log_mel, deltas = cepstra @ self._dct.T, delta(cepstra)
-        series = [cepstra[:, :_N_ENVELOPE], deltas[:, :_N_ENVELOPE], delta(deltas[:, :_N_ENVELOPE])]
+        """Of an (N, T, values) stack, with T at most one span."""
+        cepstra = frames[:, :, : self.coefficients]
+        log_mel, deltas = cepstra @ self._dct.T, _deltas(cepstra)
+        series = [cepstra[:, :, :_N_ENVELOPE], deltas[:, :, :_N_ENVELOPE], _deltas(deltas[:, :, :_N_ENVELOPE])]
         if self.binaural:
-            side_over_mid = frames[:, self.coefficients : 2 * self.coefficients] @ self._dct.T - log_mel
+            side_over_mid = frames[:, :, self.coefficients : 2 * self.coefficients] @ self._dct.T - log_mel
             series.append(np.clip(side_over_mid, -_MAX_SIDE, _MAX_SIDE) @ self._dct[:, :_N_ENVELOPE])
-        stack = np.array(series, float)
-        peak = log_mel.max()  # taken out and put back in float64, so that neither exp overflows
-        relative_power = np.exp(np.maximum(log_mel - peak, -60)).sum(axis=1)
-        amplitude = np.sqrt(relative_power) * np.exp(np.float64(min(peak, 600)) / 2)
-        ripples = np.hstack([cepstra**2 @ self._averagers.ripples, deltas**2 @ self._averagers.ripples])
+        stack = np.stack(series, axis=1, dtype=float)
+        peak = log_mel.max(axis=(1, 2))[:, None]  # taken out and put back in float64, so that neither exp overflows
+        relative_power = np.exp(np.maximum(log_mel - peak[:, :, None], -60)).sum(axis=2)
+        amplitude = np.sqrt(relative_power) * np.exp(np.minimum(peak, 600, dtype=float) / 2)
+        ripples = np.concatenate([cepstra**2 @ self._averagers.ripples, deltas**2 @ self._averagers.ripples], axis=2)
         return _Sums(
-            first_order=stack.sum(axis=1),
+            first_order=np.ones(stack.shape[2]) @ stack,
             second_order=stack.mT @ stack,
             modulation=self._modulation(cepstra),
-            ripple=amplitude @ ripples,
-            amplitude=amplitude.sum(),
+            ripple=(amplitude[:, None] @ ripples)[:, 0],
+            amplitude=amplitude.sum(axis=1, keepdims=True),
         )
 
-    def _total(self, frames: Matrix, sounding: Array) -> _Sums:
-        """Of the frames under the mask ``sounding``, in spans of even length."""
+    def _pool_long(self, frames: Matrix, sounding: Array) -> Array:
+        """The frames under the mask ``sounding`` are summed in spans of even length."""
         n_spans = math.ceil(len(frames) / _SPAN)
         spans = slices(len(frames), math.ceil(len(frames) / n_spans))
-        by_span = (self._sums(frames[rows][sounding[rows]]) for rows in spans if sounding[rows].any())
+        by_span = (self._sums(frames[rows][sounding[rows]][None]) for rows in spans if sounding[rows].any())
         total = next(by_span)
         for sums in by_span:
             total = _Sums(*map(np.add, total, sums))
-        return total
+        return self._described(total, column(frames, 0)[sounding][None])[0]
 
-    def _pool(self, frames: Matrix) -> Array:
-        c0 = column(frames, 0)
-        # Digital silence is padding, and says nothing of the sound, unless it is all that there is.
-        sounding = c0 > silence_level(self.bands)
-        if not sounding.any():
-            sounding[:] = True
-        total = self._total(frames, sounding)
-        c0 = c0[sounding]
-        means = total.first_order / len(c0)
-        covariances = total.second_order / len(c0) - means[:, :, None] * means[:, None, :]
-        deviations = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0))
-        percentiles = np.interp(_PERCENTILES, np.linspace(0, 1, len(c0)), np.sort(c0))
-        return np.concatenate(
-            [
-                means[_CEPSTRA],  # those of the deltas are near zero
-                means[_SIDE] if self.binaural else [],
-                _floored_log(deviations).ravel(),
-                _floored_log(np.diff(percentiles)),
-                _skew_and_kurtosis(c0),
-                _skew_and_kurtosis(delta(c0)),
-                np.log(total.modulation / len(c0) + 1e-3).ravel(),
-                _floored_log(np.sqrt(total.ripple / total.amplitude)),
-                _correlations(covariances[_CEPSTRA]),
-                _correlations(covariances[_DELTAS]),
-            ]
-        )
+    def _described(self, total: _Sums, c0: Array) -> Array:
+        """(N, values), from the sums and from c0, (N, T)."""
+        n_recordings, length = c0.shape
+        means = total.first_order / length
+        covariances = total.second_order / length - means[..., :, None] * means[..., None, :]
+        deviations = np.sqrt(np.maximum(np.diagonal(covariances, axis1=2, axis2=3), 0))
+        parts = [
+            means[:, [_CEPSTRA, _SIDE] if self.binaural else [_CEPSTRA]],  # those of the deltas are near zero
+            _floored_log(deviations),
+            _floored_log(np.diff(_percentiles(c0))),
+            _skew_and_kurtosis(c0),
+            _skew_and_kurtosis(_deltas(c0)),
+            np.log(total.modulation / length + 1e-3),
+            _floored_log(np.sqrt(total.ripple / total.amplitude)),
+            _correlations(covariances[:, _CEPSTRA]),
+            _correlations(covariances[:, _DELTAS]),
+        ]
+        return np.hstack([part.reshape(n_recordings, -1) for part in parts])

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from acoustic_plda.arrays import Array
+from acoustic_plda.store import bulk_cells
 from acoustic_plda.store.tables import JSON_SUFFIXES, escape
 
 Cell: TypeAlias = str | int | float | None  # None and NaN are empty cells
@@ -37,22 +38,31 @@ class TableWriter:
     def lines(self, cells: Mapping[str, Array]) -> bytes:
         """From the formatted cells of each column. A caller whose values repeat can then format each only once."""
         grid = np.column_stack([cells[name] for name in self.names])
-        if self._is_json:
-            line = "{" + ", ".join(json.dumps(name).replace("%", "%%") + ": %s" for name in self.names) + "}\n"
-        else:
-            line = ("\t" if self.suffix.lower() == ".tsv" else ",").join(["%s"] * len(self.names)) + "\n"
+        line = "%s".join(text.replace("%", "%%") for text in self._between_cells)
         return (line * len(grid) % tuple(grid.ravel().tolist())).encode()
+
+    @property
+    def _between_cells(self) -> list[str]:
+        """The text before each cell of a line, and that after the last."""
+        if self._is_json:
+            first, *others = (f"{json.dumps(name)}: " for name in self.names)
+            return ["{" + first, *(", " + key for key in others), "}\n"]
+        separator = "\t" if self.suffix.lower() == ".tsv" else ","
+        return ["", *[separator] * (len(self.names) - 1), "\n"]
 
     def formatted(self, values: Iterable[Cell]) -> Array:
         """(values,) strings."""
         return np.array([self._cell(value) for value in values], object)
 
-    def decimals(self, numbers: Array, *, places: int) -> Array:
-        """As ``formatted``, but with a fixed number of places, which takes a fraction of the time."""
-        text = f"%.{places}f " * len(numbers) % tuple(numbers.tolist())
-        cells = np.array(text.split(), object)
-        cells[np.isnan(numbers)] = self._cell(None)
-        return cells
+    def bulk_lines(self, columns: Mapping[str, Array]) -> bytes:
+        """As ``lines``, and several times sooner, from columns that ``bulk`` or ``bulk_decimals`` made."""
+        return bulk_cells.joined(self._between_cells, [columns[name] for name in self.names])
+
+    def bulk(self, values: Iterable[Cell]) -> Array:
+        return bulk_cells.text_column([self._cell(value) for value in values])
+
+    def bulk_decimals(self, numbers: Array, *, places: int) -> Array:
+        return bulk_cells.decimal_column(numbers, places=places, empty=self._cell(None))
 
     def _cell(self, value: Cell) -> str:
         if isinstance(value, float):

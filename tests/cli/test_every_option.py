@@ -133,6 +133,17 @@ CASES = {
         "v.model v.npz --trials trials |--strict",
         "v.model v.npz -o labels.txt |--force",
     ],
+    "review": [
+        "few.npz -o out|other",
+        "few.npz -o out |--table+out.csv",
+        "few.npz -o out |--model+v.model",
+        "few.npz -o out --table out.csv |--config+paper",
+        "few.npz -o out --table out.csv |--set+plda.rank=1",
+        "few.npz -o out |--labels+few.txt",
+        "split.npz -o out |--split+test",
+        "nan.npz -o out |--strict",
+        "few.npz -o labels.txt |--force",
+    ],
     "demo": ["-o out|other", "|--seed+1", "-o audio |--force"],
     "run": [
         "recipe.yaml -o out --data v.npz|few.npz",
@@ -150,7 +161,7 @@ CASES = {
         "unknown.csv |--model+v.model",
         "found.rttm --reference talk.txt|found.rttm",
         "found.rttm --reference talk.txt |--collar+0",
-        "found.rttm --reference found.rttm |--with-overlap",
+        "talk.rttm --reference found.rttm |--with-overlap",
         "scores.csv --report labels.txt |--force",
     ],
     "import": [
@@ -178,6 +189,7 @@ WITHOUT_EFFECT = {("demo", "--strict"), ("import", "--strict")}
 ELSEWHERE = {("download", name) for name in ("--output", "--mirror", "--no-verify", "--force")}
 # They need a network, and are tested with the encoders.
 ELSEWHERE |= {("train", "--encoder"), ("extract", "--encoder"), ("import", "--encoder"), ("import", "--set")}
+ELSEWHERE |= {("review", "--encoder")}
 # These are tested with the timelines.
 ELSEWHERE |= {("import", "--transform"), ("evaluate", "--audio")}
 
@@ -213,6 +225,7 @@ def files(tmp_path_factory):
         write_audio("talk.wav", np.concatenate(turns) + np.random.default_rng(0).normal(0, 1e-3, 6 * 48000))
         Path("talk.txt").write_text("".join(f"{3 * n + 0.5}\t{3 * n + 2.5}\t{n % 3}\n" for n in range(6)))
         Path("found.rttm").write_text("".join(f"SPEAKER talk 1 {n} 3 <NA> <NA> {n} <NA> <NA>\n" for n in (0, 2)))
+        Path("talk.rttm").write_text("SPEAKER talk 1 0 5 <NA> <NA> a <NA> <NA>\n")
         for name, length in [("segments", 1), ("other.segments", 2)]:
             Path(name).write_text("".join(f"u{n} talk {n * length} {(n + 1) * length}\n" for n in range(100)))
         aplda("train", "system", "talk.txt", "-c", "scene", "-o", "talk.model")
@@ -271,6 +284,7 @@ def test_the_option_is_not_ignored(files, command, case, monkeypatch):
         write_voices(folder, voices=2, clips=2, seconds=0.4, seed=seed)
 
     monkeypatch.setattr(demo, "write_voices", write_few_voices)
+    monkeypatch.setattr(demo, "write_practice_data", lambda *_, **__: None)
     assert observe(files, command, case, 0) != observe(files, command, case, 1)
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import soundfile
 from helpers import aplda, column, refused, sets, summary, table, write_audio, write_list
-from soundscapes import sound, soundscape
 
 import acoustic_plda
 from acoustic_plda.corpora.annotation_files import read_annotations
 from acoustic_plda.corpora.synthetic import RATE, speak
+from acoustic_plda.corpora.synthetic_recordings import sound, soundscape
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import soundfile
 from helpers import aplda, clusters, column, refused, sets, summary, table, write_audio, write_vectors
-from soundscapes import conversation
 
 from acoustic_plda.corpora.synthetic import RATE, speak
+from acoustic_plda.corpora.synthetic_recordings import conversation
 from acoustic_plda.frontend.stretches import Cutter
 from acoustic_plda.frontend.voicing import find_phrases
 from acoustic_plda.store.kaldi_objects import plda_bytes

@@ -17,7 +17,8 @@ from acoustic_plda.pipeline.chain.seen import has_seen
 from acoustic_plda.pipeline.chain.step import apply_steps
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.duplicates import content_ids
-from acoustic_plda.pipeline.data.extraction import Options
+from acoustic_plda.pipeline.data.extraction import Options, stop_at_failure
+from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
 from acoustic_plda.pipeline.engines.workspace import Workspace
 from acoustic_plda.pipeline.inference.scoring import Scorer, score_matrix
 from acoustic_plda.pipeline.training.checks import count_classes
@@ -85,6 +86,15 @@ def _embedded(
     return Stages(config, workspace, options).advance(data, steps), config
 
 
+def _in_order_of(embedded: Dataset, data: Dataset) -> Dataset:
+    """Extraction brings each file's segments together, wherever they stand in the data."""
+    if not data.is_audio:
+        return data
+    data = with_a_row_for_each_channel(data, embedded.steps)
+    row_of, wanted = {key: row for row, key in enumerate(data.rows.keys())}, embedded.rows.keys()
+    return data[np.array([row_of[key] for key in wanted])]
+
+
 def _faults(rows: Manifest, contents: Array, ids: list[str]) -> list[list[str]]:
     """Of each usable row, but for its label."""
     is_narrow = rows.quality["bandwidth_hz"] < NARROW_HZ
@@ -125,8 +135,11 @@ def _model_predictions(scorer: Scorer | None, usable: Dataset, workspace: Worksp
 def examine(data: Dataset, choice: Choice, scorer: Scorer | None, workspace: Workspace, options: Options) -> Examined:
     """``data`` has no augmented copies."""
     count_classes(data.rows, data.source, needs_pairs=True)
+    if options.strict:
+        stop_at_failure(data.rows)
     embedded, config = _embedded(data, choice, scorer, workspace, options)
     count_classes(embedded.rows, data.source, needs_pairs=True)
+    data = _in_order_of(embedded, data)
     rows = replace(data.rows, status=embedded.rows.status, quality=embedded.rows.quality)
     usable, engine, places = embedded.subset(rows.ok), workspace.workers.local, np.flatnonzero(rows.ok)
     names, ids = np.array(index_names(usable.rows.label)[0], object), rows.distinct_ids()

@@ -134,6 +134,11 @@ def test_vectors_of_another_encoder_and_features_are_refused(voices):
     assert "give either" in refused("import", "-o", "x", code=2)
 
 
+def test_review_takes_an_encoder(voices, runs):
+    aplda("review", voices / "train", "--encoder", voice_model(), "-o", "page.html")
+    assert len(runs) >= 48
+
+
 def test_the_layers_that_tell_the_classes_apart_are_chosen():
     random, labels = np.random.default_rng(0), np.repeat(np.arange(6), 20)
     layers = random.normal(size=(120, 5, 10))
