@@ -105,13 +105,9 @@ def _map_uniform_archive(reader: Reader) -> VectorFile | None:
     if not first:
         return None
     header, sample = first[1], next(entries(reader)).array.reshape(-1)
-    record = re.compile(rb"(\S{1,4096}) %b.{%d}" % (re.escape(header), sample.nbytes), re.DOTALL)
-    keys: list[bytes] = []
-    end = 0
-    while match := record.match(reader.content, end):
-        keys.append(match[1])
-        end = match.end()
-    if end < len(reader.content):
+    record_or_rest = rb"(\S{1,4096}+) %b.{%d}|.+" % (re.escape(header), sample.nbytes)
+    keys = re.findall(record_or_rest, reader.content, re.DOTALL)
+    if not keys[-1]:  # the rest, which is no such record
         return None
     record_sizes = np.fromiter(map(len, keys), np.int64) + len(b" ") + len(header) + sample.nbytes
     offsets = np.cumsum(record_sizes) - sample.nbytes

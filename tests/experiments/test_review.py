@@ -131,8 +131,8 @@ def test_in_a_browser_by_keyboard_and_offline(reviewed):
         tab.keyboard.press("Tab")
         tab.keyboard.press("Enter")  # the suggestion
         tab.locator("#clips li", has_text="silent.wav").get_by_label("Drop").press("Space")
-        tab.get_by_role("button", name="bob taken for bob").press("Enter")
-        assert tab.evaluate("document.activeElement.textContent").startswith("Labelled bob, and taken for bob")
+        tab.get_by_role("button", name="ann taken for ann").press("Enter")
+        assert tab.evaluate("document.activeElement.textContent").startswith("Labelled ann, and taken for ann")
         tab.locator("#clips li").first.get_by_label("Label").fill("carl")
         assert tab.get_by_role("status").inner_text() == "2 relabelled, 1 dropped"
         assert tab.evaluate("map.getContext('2d').getImageData(0, 0, map.width, map.height).data.some(Boolean)")

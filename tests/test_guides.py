@@ -1,0 +1,54 @@
+"""The guides' commands run, and start their output as the guides show."""
+
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+from helpers import ROOT, aplda
+
+DEMO = "aplda demo -o practice --quiet"
+
+
+@pytest.fixture(scope="module")
+def practice(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guides") / "practice"
+    aplda(*DEMO.replace("practice", str(folder)).split()[1:])
+    return folder
+
+
+def first_words(text):
+    """Those of the first line, without any numbers."""
+    return re.findall(r"[A-Za-z]+", text.partition("\n")[0])
+
+
+@pytest.mark.filterwarnings("ignore::acoustic_plda.ApldaWarning")
+@pytest.mark.parametrize("guide", sorted(ROOT.glob("docs/guides/*.md")), ids=lambda path: path.stem)
+def test_a_guide(guide, practice):
+    blocks = re.findall(r"```(console|python)\n(.*?)```", guide.read_text(), re.DOTALL)
+    assert len(blocks) > 2
+    for language, block in blocks:
+        if language == "python":
+            exec(block, {})
+            continue
+        for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
+            words = shlex.split(command)
+            if command == DEMO:
+                shutil.copytree(practice, "practice")
+                continue
+            printed = aplda(*words[1:]).stdout if words[0] == "aplda" else subprocess.check_output(words, text=True)
+            assert first_words(printed) == first_words(shown), command
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (
+                    page,
+                    anchor,
+                )
