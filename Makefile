@@ -34,3 +34,4 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/back_end.py
 	$(BIN)/python benchmarks/whole_chain.py $(DATA)
 	$(BIN)/python benchmarks/growth.py $(DATA)
+	$(BIN)/python benchmarks/figure.py $(DATA)

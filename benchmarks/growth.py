@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import numpy as np
 import soundfile
 from common import APLDA, Run, aplda, median, print_table, run, scratch_folder, sets
 from wav_files import write_wav_files
+
+import acoustic_plda
 
 
 def _linked(folder: Path, source: Path, copies: int) -> Path:
@@ -21,7 +24,13 @@ def _linked(folder: Path, source: Path, copies: int) -> Path:
     return folder
 
 
-def audio(folder: Path) -> Iterator[tuple[str, Run]]:
+def _warm_prediction(path: Path, samples: np.ndarray) -> str:
+    model = acoustic_plda.load(path)
+    seconds = timeit.repeat(lambda: model.predict(samples, sample_rate=16000), number=1, repeat=200)
+    return f"{1000 * np.median(seconds):.1f} ms"
+
+
+def audio(folder: Path) -> Iterator[tuple[str, Run | str]]:
     model, scores, clips = folder / "model", folder / "scores.csv", sorted((folder / "test").rglob("*.wav"))
     yield "`aplda --help`", median(run(APLDA, "--help") for _ in range(9))
     for copies in (1, 10):
@@ -49,6 +58,8 @@ def audio(folder: Path) -> Iterator[tuple[str, Run]]:
         for _ in range(180):
             file.write(minute)
     aplda("train", "system", folder / "test", *sets("augment.copies=0"), "-o", folder / "general")
+    for preset in ("quick", "general"):
+        yield f"Predict a 3 s clip in Python, `{preset}`", _warm_prediction(folder / preset, minute[: 3 * 16000])
     for preset, more in [("quick", []), ("general", []), ("general", ["--window", "3", "--hop", "1"])]:
         yield (
             f"Score a 3-hour recording, `{' '.join([preset, *more])}`",

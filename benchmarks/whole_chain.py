@@ -5,17 +5,17 @@ import json
 import re
 from pathlib import Path
 
-from common import APLDA, Run, median, print_table, run, scratch_folder, sets
+from common import APLDA, Run, median, print_table, run, scratch_folder
 from kaldi_chain import run_chain
 from wav_files import write_wav_files
 
-LARGE = sets("ubm.mixtures=256", "ivector.rank=200", "frames.deltas=2")
 # Kaldi's mixtures, rank and orders of deltas, and the systems that stand beside it.
 SIZES = {
     "small": ((16, 320, 0), {"quick": ["-c", "quick"], "paper": ["-c", "paper"], "speaker": ["-c", "speaker"]}),
-    "large": ((256, 200, 2), {"quick, at this size": ["-c", "quick", *LARGE]}),
+    "speaker": ((64, 300, 1), {"speaker": ["-c", "speaker"]}),
 }
-STAGES = {"mfcc-data": "features", "frames-data": "features", "ubm": "UBM", "ubm-data": "statistics"}
+STAGES = dict.fromkeys(("mfcc-data", "frames-data", "speech-data", "cepstra-data"), "features")
+STAGES |= {"ubm": "UBM", "ubm-data": "statistics"}
 STAGES |= {"ivector": "i-vector EM", "ivector-data": "i-vectors", "plda": "back end"}
 
 
@@ -38,8 +38,6 @@ def compare(wavs: Path, size: str, repeats: int) -> None:
             runs, accuracy = run_chain(wavs, Path(folder), *sizes)
             results["Kaldi"][sum(runs.values(), Run(0, 0))] = {name: r.seconds for name, r in runs.items()}, accuracy
             for name, settings in systems.items():
-                if repeat and name == "speaker":  # it is not tuned for speed, and one run shows its place
-                    continue
                 whole, stages, accuracy = run_aplda(wavs, Path(folder), settings)
                 results[name][whole] = stages, accuracy
     wholes = {name: median(runs) for name, runs in results.items()}
@@ -60,4 +58,4 @@ if __name__ == "__main__":
     with scratch_folder() as wavs:
         write_wav_files(arguments.data, Path(wavs))
         for size in arguments.sizes:
-            compare(Path(wavs), size, arguments.repeats)
+            compare(Path(wavs), size, arguments.repeats if size == "small" else 1)  # Kaldi needs many minutes

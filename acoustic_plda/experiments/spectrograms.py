@@ -41,9 +41,12 @@ def mel_spectrogram(samples: Array, rate: int, *, max_columns: int) -> tuple[Arr
 
 
 def draw_spectrogram(axis: Any, samples: Array, rate: int) -> None:
+    from matplotlib.ticker import AutoLocator
+
     levels, hop = mel_spectrogram(samples, rate, max_columns=2000)
     times = hop * np.arange(levels.shape[1]) / rate
     _librosa().display.specshow(levels, x_coords=times, sr=rate, y_axis="mel", ax=axis, cmap="magma", rasterized=True)
+    axis.xaxis.set_major_locator(AutoLocator())  # librosa has removed the ticks
 
 
 def spectrogram_image(samples: Array, rate: int) -> bytes:

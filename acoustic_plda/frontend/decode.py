@@ -9,8 +9,8 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import AudioError
-from acoustic_plda.frontend import headers, sndfile_reader
-from acoustic_plda.frontend.containers.source import SNDFILE, Part, Source
+from acoustic_plda.frontend import headers, plain_reader
+from acoustic_plda.frontend.containers.source import PLAIN, SNDFILE, Part, Source
 from acoustic_plda.frontend.held import Held, waveform_of
 from acoustic_plda.frontend.waveform import Resampling
 from acoustic_plda.levels import Waveform, Waveforms
@@ -45,14 +45,18 @@ def open_audio(path: str, *, raw_rate: int | None = None) -> Iterator[Waveform]:
 @contextmanager
 def _open_part(source: Source, part: Part) -> Iterator[Waveform]:
     with ExitStack() as stack:
-        if part.reader == SNDFILE:
+        if part.reader == PLAIN:
+            audio = plain_reader.waveform_in(source, part, BLOCK_SAMPLES)
+        elif part.reader == SNDFILE:
+            from acoustic_plda.frontend import sndfile_reader
+
             try:
                 audio = stack.enter_context(sndfile_reader.open_part(source, part, BLOCK_SAMPLES))
             except AudioError:
                 if not part.fallback:
                     raise
                 part = part._replace(reader=part.fallback)
-        if part.reader != SNDFILE:
+        if part.reader not in (PLAIN, SNDFILE):
             from acoustic_plda.frontend import ffmpeg_reader
 
             audio = stack.enter_context(ffmpeg_reader.open_part(source, part, BLOCK_SAMPLES))

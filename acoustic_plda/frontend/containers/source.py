@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from acoustic_plda.errors import AudioError
 
-SNDFILE = "sndfile"
+SNDFILE, PLAIN = "sndfile", "plain"
 _WINDOW_BYTES = 2**14
 _SCAN_BYTES = 2**16
 
@@ -29,7 +29,8 @@ class RawFormat(NamedTuple):
 class Part(NamedTuple):
     """Bytes that are decoded as one file. A file that was joined from several has a part for each."""
 
-    # SNDFILE or an FFmpeg demuxer. FFmpeg is never left to guess, so it cannot take a file for a playlist.
+    # SNDFILE; PLAIN, for one piece of ``raw`` 16-bit little-endian samples; or an FFmpeg demuxer.
+    # FFmpeg is never left to guess, so it cannot take a file for a playlist.
     reader: str
     pieces: Sequence[Piece]
     raw: RawFormat | None = None

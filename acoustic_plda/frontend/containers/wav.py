@@ -9,7 +9,7 @@ from typing import NamedTuple
 from acoustic_plda.errors import AudioError
 from acoustic_plda.frontend.containers import mpeg
 from acoustic_plda.frontend.containers.chunks import Chunk, Extent, Layout, find_extent, is_empty, leading_chunks
-from acoustic_plda.frontend.containers.source import SNDFILE, Part, RawFormat, Source
+from acoustic_plda.frontend.containers.source import PLAIN, SNDFILE, Part, RawFormat, Source
 
 _RIFF = Layout(b"RIFF", "little")
 _RIFX = Layout(b"RIFX", "big")
@@ -35,6 +35,7 @@ _SUBTYPES = {  # by tag and bytes to a sample
 # Sizes that a program writes when it cannot seek back to the header. SoX rounds its own down to whole blocks.
 _PLACEHOLDERS = (0x7FFF0000, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
 _LONG_PLACEHOLDER = 2**62  # and above, in a field of 64 bits
+_MAX_PLAIN_CHANNELS = 64
 _MAX_SNDFILE_COMPRESSED_BYTES = 2**30  # libsndfile counts ADPCM samples, two to a byte, in 31 bits
 
 
@@ -119,6 +120,9 @@ def _parts_of_one_file(
     demuxer = "w64" if layout is _WAVE64 else "wav"
     if form.tag in _MPEG_TAGS:
         yield from mpeg.parts(source, audio.start, audio.end)
+    elif form.subtype == "PCM_16" and layout is not _RIFX and form.channels <= _MAX_PLAIN_CHANNELS:
+        raw = RawFormat(form.rate, form.channels, form.subtype, "LITTLE")
+        yield Part(PLAIN, [range(audio.start, min(audio.end, source.size))], raw=raw)
     elif as_it_is and uncompressed:
         yield Part(SNDFILE, source.whole)
     elif as_it_is and small_and_known:
