@@ -27,6 +27,8 @@ _NOT_LABELS = ("view", "path", "id", "channel", "status", "model", "begin_file",
 _LABEL_TIERS = ("label", "labels", "class", "classes", "speaker", "speakers", "event", "events")
 _MAX_COLUMNS = 4  # of a table without a path that is not Raven's; with more, it is one of vectors
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+\.?([eE][-+]?\d+)?")
+# Audacity starts a line of frequencies with a backslash, and RTTM a comment with ;;. #REF! is a spreadsheet's error.
+_COMMENT = re.compile(r"\\|;;|#(?!N/A|[A-Z/0]+[!?])")
 
 
 class Annotation(NamedTuple):
@@ -46,7 +48,7 @@ def read_annotations(path: Path) -> list[Annotation]:
     elif suffix == ".rttm" or read_text(path).lstrip().startswith(("SPEAKER ", "SPKR-INFO ")):
         found = _read_rttm(path)
     elif table_columns(path, ["start"], _ALIASES):
-        found = annotations_in(read_table(path, ["start"], aliases=_ALIASES))
+        found = annotations_in(read_table(path, ["start"], aliases=_ALIASES).without_totals(strict=False))
     else:
         found = _read_plain(path)
     # Raven lists a selection once for each of its views.
@@ -89,9 +91,9 @@ def _is_audio_name(text: str) -> bool:
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
-    """With their numbers. Audacity starts a line of frequencies with a backslash, and RTTM a comment with ;;."""
+    """With their numbers, and without comments."""
     numbered = enumerate(read_text(path).split("\n"), 1)
-    return [(n, line) for n, line in numbered if line.strip(" \t,;") and not line.startswith(("\\", "#", ";;"))]
+    return [(n, line) for n, line in numbered if line.strip(" \t,;") and not _COMMENT.match(line)]
 
 
 def _split(line: str, separator: str) -> tuple[list[str], int | None]:

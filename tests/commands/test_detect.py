@@ -137,3 +137,11 @@ def test_the_report_draws_the_timeline_over_the_spectrogram(field):
     aplda(*command, "full.html", "--audio", "audio2")
     bare, full = (Path(f"{name}.html").read_text() for name in ("bare", "full"))
     assert "--audio" in bare and "--audio" not in full and len(full) > len(bare) + 5000 and "<b>" not in full
+
+
+def test_a_spreadsheets_leavings_are_neither_events_nor_comments():
+    Path("totals.csv").write_text("filename,onset,offset,event_label\na.wav,1,2,dog\na.wav,3,4,cat\nTotal,4,6,\n")
+    assert [one.label for one in read_annotations(Path("totals.csv"))] == ["dog", "cat"]
+    Path("labels.txt").write_text("# by ear\n1\t2\tdog\n#DIV/0!\t4\tcat\n")
+    with pytest.raises(acoustic_plda.ApldaError, match=r"labels.txt:3: '#DIV/0!"):
+        read_annotations(Path("labels.txt"))
