@@ -16,7 +16,7 @@ from acoustic_plda.errors import UsageError
 from acoustic_plda.frontend.decode import MAX_RATE, MIN_RATE
 from acoustic_plda.frontend.held import Held
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.inputs import Reading, open_data
+from acoustic_plda.pipeline.data.inputs import FOLDER_POLICIES, Reading, open_data
 from acoustic_plda.pipeline.data.outside import vector_dataset
 from acoustic_plda.store.vector_files import VectorFile
 
@@ -115,6 +115,10 @@ def open_inputs(
     sessions: Iterable[object] | None = None,
 ) -> Dataset:
     """Inputs that are held in memory have their place in the list as their id."""
+    if isinstance(labels, str) and labels.lower() not in FOLDER_POLICIES and not os.path.exists(labels):
+        raise UsageError(
+            f"labels is the one text {labels!r}, which is no file; give a list with a label for each input"
+        )
     if isinstance(labels, str | os.PathLike):
         reading, labels = replace(reading, labels=os.fspath(labels)), None
     given = {"label": labels, "session": sessions}

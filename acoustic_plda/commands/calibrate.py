@@ -60,5 +60,5 @@ def _describe(result: calibration.Calibrated, false_accepts: float, output: Path
         f"these come from {strangers.n_sources} sources, so expect from {low:.1f}% to {high:.1f}% "
         "of other such strangers to be accepted",
         f"it rejects {rejected:.1f}% of the {len(result.rejected)} {result.rejected_among}",
-        f"verify accepts a single trial from the score {trial_threshold:.4g}",
+        f"aplda verify has a threshold of its own: {trial_threshold:.4g}",
     ]

@@ -62,9 +62,8 @@ def enroll(job: Job, path: Path, request: Request) -> Summary:
         model = replace(enrolment.with_stale_findings(model), inputs=model.inputs | {"model": scorer.fingerprint})
         summary.facts |= {"output": str(output), "model": save_model(output, model), "classes": len(model.classes)}
     after = set(model.classes)
-    summary.lines.append(
-        f"{output}: {len(after)} classes, of which {len(after - before)} are new; {len(before - after)} removed"
-    )
+    added, removed = (some(sorted(names)) or "none" for names in (after - before, before - after))
+    summary.lines.append(f"{output}: {len(after)} classes; added {added}; removed {removed}")
     return summary
 
 

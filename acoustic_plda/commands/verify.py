@@ -102,7 +102,9 @@ def _describe_decisions(scorer: Scorer, request: Request, summary: Summary) -> N
     facts["calibrated"] = bool(has_threshold or request.threshold is not None)
     if not facts["calibrated"]:
         remedy = "give --threshold" if request.cohort else "run 'aplda calibrate', or give --threshold"
-        summary.lines.append(f"The decisions are uncalibrated, so accept is empty; {remedy}.")
+        summary.lines.append(
+            f"The decisions are uncalibrated: with no threshold, the accept column is empty; {remedy}."
+        )
         return
     summary.lines[-1] += f", {facts['accepted']} accepted"
     if request.threshold is not None:

@@ -142,7 +142,7 @@ class Manifest:
         if len(unlabelled := self.id[self.ok & (self.label == "")]):
             raise DataError(
                 f"{source}: {len(unlabelled)} of {len(self)} inputs have no label ({some(unlabelled, 3)}); "
-                "put each file in a folder named after its class, or give a list with a label column"
+                "give a folder that holds a folder for each class, or a list with a label column"
             )
 
     def check_unique(self, source: str) -> None:

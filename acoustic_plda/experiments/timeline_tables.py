@@ -128,7 +128,7 @@ def _describe(facts: dict[str, Any], n_recordings: int) -> list[str]:
     if facts["der"] is not None:
         lines.append("DER {der:.2f}%: {missed:.2f} missed, {false_alarm:.2f} false alarm, {confusion:.2f} confusion")
     if facts["der"] is not None and facts["segment_f1"]:
-        lines.append("with the names as they are, {identification_error:.2f}% is wrong")
+        lines.append("error if the names must match too: {identification_error:.2f}%")
     by_name = "event F1 {event_f1:.3f}, segment F1 {segment_f1:.3f}"
     lines.append(by_name if facts["segment_f1"] else "no name agrees with the reference, so both F1 scores are 0")
     return [line.format(**facts) for line in lines]

@@ -95,7 +95,7 @@ def compare(first: Path, second: Path, reference: Path | None) -> tuple[Summary,
     facts |= {"only_first_right": int((differences < 0).sum()), "only_second_right": int((differences > 0).sum())}
     lines = [f"{accuracy:5.1f}%  {path}" for accuracy, path in zip(accuracies, (first, second), strict=True)]
     lines.append(
-        f"the second less the first: {facts['difference']:+.2f} points (95%: {low:+.2f} to {high:+.2f}), "
+        f"{second} minus {first}: {facts['difference']:+.2f} points (95%: {low:+.2f} to {high:+.2f}), "
         f"on {len(shared)} inputs, resampling {len(names)} {resampled}"
     )
     lines.append(f"{better} is better" if better else "the difference may be chance")

@@ -11,6 +11,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, log_softmax
 
+_ROUNDING = 1e-4  # a score changes by less than this share with the batch that it is in
 _MAX_NONTARGETS = 200_000
 _MIN_BAND_SHARE = 0.2
 _PENALTY_DEVIATION = 0.3  # of its prior, relative to that prior's mean
@@ -174,7 +175,7 @@ def threshold_for(stranger_scores: Array, false_accepts: float) -> float:
     """The lowest threshold that at most the share ``false_accepts`` of the strangers' best scores reach."""
     descending = np.sort(stranger_scores)[::-1]
     best_rejected = descending[int(false_accepts * len(descending))]
-    return float(np.nextafter(best_rejected, np.inf))
+    return float(best_rejected + _ROUNDING * max(abs(best_rejected), 1))
 
 
 def cohort_moments(scores: Array, top: int) -> tuple[Array, Array]:

@@ -201,3 +201,10 @@ def test_an_imported_encoder_enrols_at_once():
     assert acoustic_plda.train(people * 2, list("abcabc"), sample_rate=RATE, encoder="voice.onnx").transform(
         people, sample_rate=RATE
     ).shape == (3, 24)
+
+
+def test_one_persons_folder_is_not_silently_taken_for_several_people(speaker, voices):
+    with pytest.warns(acoustic_plda.ApldaWarning, match="session1.* may be sessions of one class"):
+        speaker.enroll(voices / "train/voice01")
+    with pytest.raises(acoustic_plda.ApldaError, match="a list with a label for each input"):
+        speaker.enroll(files_in(voices / "train")[0][:2], "ann")

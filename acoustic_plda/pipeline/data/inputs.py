@@ -35,7 +35,7 @@ from acoustic_plda.store.vector_tables import read_vector_table
 log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".lst", ".list")
-_FOLDER_POLICIES = ("auto", "folders", "annotations", "none")
+FOLDER_POLICIES = ("auto", "folders", "annotations", "none")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class Reading:
 
 def open_data(arguments: Sequence[str], reading: Reading = Reading()) -> Dataset:
     arguments = [as_on_disk(argument) for argument in arguments]
-    label_file = None if reading.labels.lower() in _FOLDER_POLICIES else reading.labels
+    label_file = None if reading.labels.lower() in FOLDER_POLICIES else reading.labels
     if len(arguments) == 2 and arguments[0].lower().endswith(".npy") and not label_file:
         arguments, label_file = arguments[:1], arguments[1]
     for argument in [*arguments, *filter(None, [label_file])]:

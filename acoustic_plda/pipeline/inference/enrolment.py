@@ -1,6 +1,8 @@
 """Add classes to a model, or extend them, without retraining."""
 
 import logging
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +12,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, slices, thinning
 from acoustic_plda.corpora.manifest import index_names, indices_in
-from acoustic_plda.errors import UsageError, suggest
+from acoustic_plda.errors import UsageError, some, suggest
 from acoustic_plda.levels import Extracted, Vectors
 from acoustic_plda.models.blocks import Block, Labelled, blocks_of
 from acoustic_plda.models.statistics import sum_by_class
@@ -23,6 +25,8 @@ from acoustic_plda.pipeline.inference.prepared import Prepared
 from acoustic_plda.pipeline.inference.thresholds import with_thresholds_raised
 
 log = logging.getLogger(__name__)
+
+_SESSION_NAME = re.compile(r"(sess(ion)?|day|take|visit|chapter)\W?_?\d+|\d{4}-\d\d-\d\d.*", re.IGNORECASE)
 
 _COPIES_AT_ONCE = 8192
 
@@ -51,8 +55,23 @@ def with_enrolled(model: Model, batch: Extracted, labels: Array) -> Model:
     return _with_blocks(model, blocks_of(batch, indices_in(class_names, labels)), class_names)
 
 
+def _warn_of_sessions_as_classes(model: Model, prepared: Prepared) -> None:
+    """Given one person's own folder, its subfolders name the classes."""
+    new = sorted(set(prepared.rows.label) - set(model.classes))
+    is_own_folder = os.path.basename(os.path.normpath(prepared.source)) in model.classes
+    are_named_as_sessions = all(map(_SESSION_NAME.fullmatch, new)) and not any(
+        map(_SESSION_NAME.fullmatch, model.classes)
+    )
+    if new and (is_own_folder or are_named_as_sessions):
+        log.warning(
+            f"the new classes {some(new)} may be sessions of one class; "
+            f"if so, put {prepared.source} inside another folder, and enrol that"
+        )
+
+
 def enroll(model: Model, prepared: Prepared) -> Model:
     """Enrol labelled data for good: the model also remembers having seen it."""
+    _warn_of_sessions_as_classes(model, prepared)
     labels, batch = prepared.rows.label, prepared.batch
     profile = model.profile and widened(model.profile, prepared.measures)
     model = with_enrolled(_remembering(replace(model, profile=profile), batch, labels), batch, labels)

@@ -68,8 +68,6 @@ def fit_classifier(data: Dataset, config: Config, findings: Findings, engine: En
     elif len(findings.tunings) > 1:
         classifier = _fusion(data, config, findings, engine)
     else:
-        if findings.tunings[0].rescale:
-            log.info("the columns differ in scale, so each is divided by its deviation within classes")
         if kind.is_plda:
             note_degeneracy(training_set, has_shrinkage=bool(config.plda.shrinkage))
         steps, classifier = train_back_end(training_set, tuned)

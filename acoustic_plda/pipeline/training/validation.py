@@ -72,6 +72,8 @@ def validate(data: Dataset, config: Config, engine: Engine, reembed: Reembed | N
     except DataError as error:
         log.info("no data can be held out, so there is no estimate or calibration: %s", error)
         return default_findings(data, config)
+    if findings.tunings[0].rescale:
+        log.info("the columns differ in scale, so each is divided by its deviation within classes")
     if has_auto_shrinkage(config):
         log.info("shrinkage chosen on held-out data: %s", ", ".join(f"{t.shrinkage:g}" for t in findings.tunings))
     if has_auto_smoothing(config):

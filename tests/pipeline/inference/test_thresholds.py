@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from helpers import aplda, clusters, column, summary, write_vectors
 
+from acoustic_plda.models.calibration import threshold_for
+
 
 @pytest.fixture
 def strict():
@@ -70,3 +72,8 @@ def test_vectors_unlike_the_training_data_get_a_warning_and_less_confidence(stri
     assert found["warned_of"]["unlike the training data"] > 590 and "aplda adapt" in found["warnings"][0]
     usual, scaled = (np.mean(column(f"{name}.csv", "probability", float)) for name in ("usual", "scaled"))
     assert scaled < usual - 0.2
+
+
+def test_rounding_does_not_let_another_stranger_through():
+    scores = np.linspace(-30, 30, 120)
+    assert (scores + 1e-5 * abs(scores) >= threshold_for(scores, 0.05)).sum() == 6
