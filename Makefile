@@ -17,7 +17,7 @@ demo: $(VENV)/.installed
 	$(BIN)/aplda demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -35,7 +35,7 @@ import hashlib, pathlib
 from acoustic_plda.cli import main
 from acoustic_plda.commands import train
 
-train.train_system = lambda *_: pathlib.Path("busy").touch() or hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+train.train = lambda *_: pathlib.Path("busy").touch() or hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
 main()
 """
     arguments = "train", "system", write_vectors("v.npz", *clusters()), "-o", "model", "--json"
