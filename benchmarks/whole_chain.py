@@ -33,11 +33,13 @@ def run_aplda(wavs: Path, folder: Path, settings: list[str]) -> tuple[Run, dict[
 def compare(wavs: Path, size: str, repeats: int) -> None:
     sizes, systems = SIZES[size]
     results: dict[str, dict[Run, tuple[dict[str, float], float]]] = {name: {} for name in ("Kaldi", *systems)}
-    for _ in range(repeats):
+    for repeat in range(repeats):
         with scratch_folder() as folder:
             runs, accuracy = run_chain(wavs, Path(folder), *sizes)
             results["Kaldi"][sum(runs.values(), Run(0, 0))] = {name: r.seconds for name, r in runs.items()}, accuracy
             for name, settings in systems.items():
+                if repeat and name == "speaker":  # it is slow, and is run again beside Kaldi at its own sizes
+                    continue
                 whole, stages, accuracy = run_aplda(wavs, Path(folder), settings)
                 results[name][whole] = stages, accuracy
     wholes = {name: median(runs) for name, runs in results.items()}
