@@ -19,4 +19,5 @@ def main() -> None:
         if isinstance(stop.code, int) and stop.code > 128 and threading.active_count() > 1:
             sys.stderr.flush()
             os._exit(stop.code)
+        gc.freeze()  # or Python would walk every object on its way out
         raise

@@ -93,12 +93,12 @@ def _job(shared: Shared) -> Iterator[Job]:
     from acoustic_plda.commands.job import Job
     from acoustic_plda.pipeline.data.extraction import Options
     from acoustic_plda.pipeline.engines.cluster import Cluster
-    from acoustic_plda.pipeline.engines.workers import Workers
+    from acoustic_plda.pipeline.engines.forks import Forking
 
     if shared.retry_failed and not shared.incremental:
         raise UsageError("--retry-failed is for incremental runs; give --incremental too")
     tracker = Tracker(bars=sys.stderr.isatty() and not shared.quiet)
-    engine = Cluster(shared.scheduler, shared.jobs, tracker) if shared.scheduler else Workers(shared.jobs, tracker)
+    engine = Cluster(shared.scheduler, shared.jobs, tracker) if shared.scheduler else Forking(shared.jobs, tracker)
     with engine as workers:
         yield Job(
             workers,

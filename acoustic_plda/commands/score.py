@@ -4,8 +4,6 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from acoustic_plda.commands.incremental.history import require_audio
-from acoustic_plda.commands.incremental.scores import update_scores
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import is_table_of, never_ours, writing
 from acoustic_plda.corpora.manifest import OK, UNKNOWN
@@ -55,6 +53,9 @@ def score(
             )
         _note_threshold(scorer)
         if job.incremental and output:
+            from acoustic_plda.commands.incremental.history import require_audio
+            from acoustic_plda.commands.incremental.scores import update_scores
+
             require_audio(dataset)
             update_scores(job, scorer, dataset, output, summary, tally)
         else:

@@ -28,6 +28,11 @@ class Engine:
         """The engine for work whose input is in this process's memory, and is not worth sending away."""
         return self
 
+    @property
+    def in_processes(self) -> "Engine":
+        """The engine for work that runs much Python between small arrays, and whose results can be pickled."""
+        return self
+
     def for_matrices(self, size: int) -> AbstractContextManager[Any]:
         """A context for serial work on matrices of this size, in which BLAS may use every core."""
         return nullcontext()

@@ -5,24 +5,17 @@ from typing import IO
 
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.frontend.bands import MelBands
-from acoustic_plda.frontend.encoders.fbank import Fbank
-from acoustic_plda.frontend.encoders.hub_network import HubNetwork
-from acoustic_plda.frontend.encoders.onnx_network import OnnxNetwork
 from acoustic_plda.frontend.frames import Concatenation, Conditioning
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.quality import Bandwidth
 from acoustic_plda.frontend.speech import Speech, SpeechCepstra
 from acoustic_plda.models.calibration import Calibration
-from acoustic_plda.models.cosine import CosineClassifier
-from acoustic_plda.models.embeddings.layer_axes import LayerAxes
+from acoustic_plda.models.embeddings.ivector import IvectorExtractor
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.novelty import Novelty
-from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
+from acoustic_plda.models.plda.classifier import PldaClassifier
+from acoustic_plda.models.projections import LengthNorm, Projection
 from acoustic_plda.pipeline.chain.band_switch import BandSwitch
-from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
-from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS
-from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
-from acoustic_plda.pipeline.chain.frame_level import FrameClassifier, PerFrame
 from acoustic_plda.pipeline.chain.fusion import Branches, FusedPart, Fusion
 from acoustic_plda.pipeline.chain.model import Model, OutsideVectors
 from acoustic_plda.pipeline.chain.profile import Profile
@@ -30,8 +23,8 @@ from acoustic_plda.store import records
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import Container, damaged, read_container
 
-# Those that no entry of the catalogue brings.
-_OTHER_TYPES: records.Types = {
+# What the models of the presets for speech and vectors are made of.
+_USUAL_TYPES: records.Types = {
     "model": Model,
     "outside_vectors": OutsideVectors,
     "mfcc": Mfcc,
@@ -40,29 +33,53 @@ _OTHER_TYPES: records.Types = {
     "speech": Speech,
     "speech_cepstra": SpeechCepstra,
     "bandwidth": Bandwidth,
-    "onnx_network": OnnxNetwork,
-    "hub_network": HubNetwork,
-    "fbank": Fbank,
-    "layer_axes": LayerAxes,
-    "cosine": CosineClassifier,
     "concatenation": Concatenation,
     "gmm": Gmm,
+    "ivector": IvectorExtractor,
     "branches": Branches,
-    "per_frame": PerFrame,
-    "kaldi_plda": LengthNormalisedPlda,
+    "projection": Projection,
+    "length_norm": LengthNorm,
+    "plda": PldaClassifier,
     "fusion": Fusion,
     "band_switch": BandSwitch,
     "fused_part": FusedPart,
     "calibration": Calibration,
     "profile": Profile,
     "novelty": Novelty,
-    "frame_classifier": FrameClassifier,
 }
+
+
+class _TypesOnDemand(dict[str, type]):
+    """Looks in the whole table only for a name that it lacks. Importing all the types would slow scoring one clip."""
+
+    def __missing__(self, name: str) -> type:
+        return stored_types()[name]
 
 
 def stored_types() -> records.Types:
     """Every type that an artifact may hold, by the name that it has there."""
-    types = dict(_OTHER_TYPES)
+    from acoustic_plda.frontend.encoders.fbank import Fbank
+    from acoustic_plda.frontend.encoders.hub_network import HubNetwork
+    from acoustic_plda.frontend.encoders.onnx_network import OnnxNetwork
+    from acoustic_plda.models.cosine import CosineClassifier
+    from acoustic_plda.models.embeddings.layer_axes import LayerAxes
+    from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
+    from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
+    from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS
+    from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
+    from acoustic_plda.pipeline.chain.frame_level import FrameClassifier, PerFrame
+
+    types = {
+        **_USUAL_TYPES,
+        "onnx_network": OnnxNetwork,
+        "hub_network": HubNetwork,
+        "fbank": Fbank,
+        "layer_axes": LayerAxes,
+        "cosine": CosineClassifier,
+        "per_frame": PerFrame,
+        "kaldi_plda": LengthNormalisedPlda,
+        "frame_classifier": FrameClassifier,
+    }
     types |= {name: embedding.step_type for name, embedding in EMBEDDINGS.items()}
     for projection in PROJECTIONS.values():
         types |= projection.stored_types
@@ -90,7 +107,7 @@ def write_model(file: IO[bytes], model: Model) -> str:
 
 def model_in(container: Container) -> Model:
     """The model that an artifact holds, or the chain that made its data."""
-    model = records.record_of(container, stored_types())
+    model = records.record_of(container, _TypesOnDemand(_USUAL_TYPES))
     if not isinstance(model, Model):
         raise damaged(container.path, "it holds no model")
     return model

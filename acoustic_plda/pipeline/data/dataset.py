@@ -15,8 +15,8 @@ from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
 from acoustic_plda.pipeline.chain.model import Json, OutsideVectors
 from acoustic_plda.pipeline.chain.step import AnyStep, Chain
-from acoustic_plda.pipeline.chain.storage import fingerprint
 from acoustic_plda.store.container import Mapped, digest
+from acoustic_plda.store.records import equal
 
 _BLOCK_VALUES = 2**21
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 256, 2**16
@@ -161,7 +161,7 @@ def _difference(passed: AnyStep, expected: AnyStep | None) -> str:
     """How the step that some data has passed differs from a model's, in words. Empty if it does not."""
     if expected is None:
         return f"it has {passed.name}, where the model has nothing more"
-    if fingerprint(passed) == fingerprint(expected):
+    if equal(passed, expected):
         return ""
     if passed.name == expected.name:
         return f"its {passed.name} stage differs"

@@ -1,5 +1,6 @@
 """Pass a dataset through steps, a part at a time, on the workers."""
 
+import itertools
 import logging
 import os
 import shutil
@@ -17,7 +18,7 @@ from acoustic_plda.errors import ApldaError, SomeFailed, UsageError
 from acoustic_plda.frontend.augment import Augmentation
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.windows import Windows
-from acoustic_plda.levels import Extracted, Frames, join_batches
+from acoustic_plda.levels import Extracted, Frames, Level, join_batches
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.step import Chain, apply_steps, audio_format_of, front_end_of
@@ -33,7 +34,7 @@ from acoustic_plda.pipeline.data.audio import (
     with_spectral_copies,
 )
 from acoustic_plda.pipeline.data.dataset import Dataset
-from acoustic_plda.pipeline.data.files import with_a_row_for_each_channel
+from acoustic_plda.pipeline.data.files import signature, with_a_row_for_each_channel
 from acoustic_plda.store.atomic import beside
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,8 @@ Output = TypeVar("Output")
 
 # A file's many segments pass through the later steps in batches of at most so many frames and rows.
 _BATCH_FRAMES, _BATCH_ROWS = 2**16, 512
+# Less audio than this, or fewer frames, are done before processes would have started.
+_MIN_BYTES_FOR_PROCESSES, _MIN_FRAMES_FOR_PROCESSES = 2**23, 2**16
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,18 @@ def _mfcc_for_windows(front_end: Chain, windows: Windows, dataset: Dataset) -> M
     return mfcc
 
 
+def _engine_for(dataset: Dataset, steps: Chain, engine: Engine) -> Engine:
+    """Audio and frames pass through many small operations. An encoder has threads that a fork would not survive."""
+    engine = dataset.suitable_engine(engine)
+    if dataset.is_audio:
+        last = front_end_of(steps)[-1]
+        n_bytes_so_far = itertools.accumulate(signature(path).size for path in dict.fromkeys(dataset.rows.path))
+        is_much = any(n_bytes >= _MIN_BYTES_FOR_PROCESSES for n_bytes in n_bytes_so_far)
+        return engine.in_processes if is_much and isinstance(last, Mfcc) and not last.keeps_samples else engine
+    is_much = dataset.level is Level.FRAMES and dataset.n_items >= _MIN_FRAMES_FOR_PROCESSES
+    return engine.in_processes if is_much else engine
+
+
 def process(
     dataset: Dataset,
     steps: Chain,
@@ -133,7 +148,7 @@ def process(
 
     def results() -> Iterator[tuple[Manifest, Output]]:  # apart, so that the checks above are made at once
         n_files_by_rate: Counter[int] = Counter()
-        for rows, output, file_rates in dataset.suitable_engine(engine).map(work, tasks, label):
+        for rows, output, file_rates in _engine_for(dataset, steps, engine).map(work, tasks, label):
             if options.strict:
                 stop_at_failure(rows)
             n_files_by_rate.update(file_rates)
@@ -167,14 +182,14 @@ def extracted_parts(dataset: Dataset, chain: Chain, path: Path, engine: Engine, 
     steps, label = chain[len(dataset.steps) :], chain[-1].name
     folder = beside(path, "parts")
     shutil.rmtree(folder, ignore_errors=True)
-    if not engine.is_remote:
+    if chain[-1].gives is Level.VECTORS or not _engine_for(dataset, steps, engine).is_remote:
         for _, part in process(dataset, steps, lambda part: part, engine, options, label=label):
             yield part
         return
     short_chain = Model(chain[:1], {})  # the whole one may be large, and is known here
 
     def leave_in_file(part: Part) -> Path:
-        """So that no frames cross the network as messages."""
+        """So that no frames travel as messages. Those of a long recording would not fit in one."""
         file = folder / os.urandom(8).hex()
         save_dataset(file, short_chain, [part], allow_empty=True)
         return file

@@ -1,4 +1,7 @@
-"""Turn DATA, which is audio files, folders and lists, or one file of features or vectors, into one dataset."""
+"""Turn DATA, which is audio files, folders and lists, or one file of features or vectors, into one dataset.
+
+Readers are imported where they are needed, so that scoring one clip starts quickly.
+"""
 
 import logging
 import os
@@ -10,15 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from acoustic_plda.corpora.annotated import (
-    annotations_beside,
-    first_annotation_beside,
-    read_annotated,
-    read_annotated_folder,
-)
 from acoustic_plda.corpora.annotation_files import is_annotation_file
 from acoustic_plda.corpora.folders import printable, read_folder
-from acoustic_plda.corpora.layouts import read_layout
 from acoustic_plda.corpora.lists import is_list, read_list
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.paths import as_on_disk
@@ -29,7 +25,6 @@ from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import signature
 from acoustic_plda.pipeline.data.outside import reader_for, vector_dataset
 from acoustic_plda.store.container import digest, is_artifact
-from acoustic_plda.store.label_files import read_labels
 from acoustic_plda.store.vector_tables import read_vector_table
 
 log = logging.getLogger(__name__)
@@ -84,6 +79,8 @@ def _holds_vectors(path: Path) -> bool:
 
 
 def _open_vectors(path: Path, label_file: str | None, reading: Reading) -> Dataset:
+    from acoustic_plda.store.label_files import read_labels
+
     if read := reader_for(path):
         file = read(path)
     else:
@@ -102,6 +99,8 @@ def _open_audio(arguments: Sequence[str], reading: Reading) -> Dataset:
             if len(arguments) > 1:  # the same name in two folders must give two ids
                 rows = replace(rows, id=printable(os.path.normpath(argument)) + "/" + rows.id)
         elif is_annotation_file(path):
+            from acoustic_plda.corpora.annotated import read_annotated
+
             rows, is_annotated = read_annotated(path), True
             if len(arguments) > 1 and path.parent != Path():
                 rows = replace(rows, id=printable(str(path.parent)) + "/" + rows.id)
@@ -130,6 +129,9 @@ def _open_audio(arguments: Sequence[str], reading: Reading) -> Dataset:
 
 def _read_folder(path: Path, reading: Reading) -> tuple[Manifest, bool]:
     """Its rows, and whether they are annotations."""
+    from acoustic_plda.corpora.annotated import annotations_beside, first_annotation_beside, read_annotated_folder
+    from acoustic_plda.corpora.layouts import read_layout
+
     policy, class_names = reading.labels.lower(), reading.class_names
     if policy == "auto" and (corpus := read_layout(path)) is not None:
         return corpus, False

@@ -1,7 +1,7 @@
 """Run work on this machine's cores.
 
-Workers are threads: NumPy and the decoders release the interpreter lock, threads start at no cost, and none can
-outlive a killed run.
+Workers are threads: NumPy releases the interpreter lock for its large operations, threads start at no cost, and none
+can outlive a killed run.
 """
 
 import warnings
@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 from acoustic_plda.models.engine import Engine, Item, Result
 
 _LARGE_MATRIX = 768
+_REUSED_BYTES = 2**23
 
 # Takes some items, their number and a label. It passes the items through, and shows how far they have come.
 Track = Callable[[Iterable[Any], int, str], Iterable[Any]]
@@ -76,6 +77,9 @@ class Workers(Engine):
         return 1 if self._jobs_asked == 1 else min(self._jobs_asked or usable_cpus(), usable_cpus())
 
     def __enter__(self) -> Self:
+        # Once glibc has freed a block this large, it reuses smaller ones. Before that, it returns each to the system,
+        # and faulting the pages in again takes a fifth of the time of extracting features.
+        bytes(_REUSED_BYTES)
         self._limit = self._blas.limit(limits=1)
         self._is_open = True
         return self

@@ -1,0 +1,100 @@
+"""Run work in forked copies of this process, where threads would mostly wait for the interpreter lock.
+
+A fork starts in milliseconds, and already has the model, the data and the imports. Only results are pickled.
+Forking is safe for a program that knows all its threads, so the command line does it and the Python API does not.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, Self
+
+from acoustic_plda.models.engine import Engine, Item, Result
+from acoustic_plda.pipeline.engines.workers import Track, Workers, in_order
+
+_PR_SET_PDEATHSIG = 1
+_work_on_item: Callable[[int], Any]  # set in each child
+
+
+def _start_child(parent: int, work_on_item: Callable[[int], Any]) -> None:
+    global _work_on_item
+    _work_on_item = work_on_item
+    # The parent handles signals and the terminal. Its children end with it, even if it is killed.
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def _run_in_child(index: int) -> Any:
+    return _work_on_item(index)
+
+
+class _Forks(Engine):
+    """Each ``map`` has its own children, as many as the ``workers`` have threads."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+
+    @property
+    def is_remote(self) -> bool:
+        return True
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str = "") -> Iterator[Result]:
+        if len(items) <= 1:
+            return self._workers.map(work, items, label)
+        return iter(self._workers.track(self._results(work, items), len(items), label))
+
+    def _results(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        n_children = min(self._workers.jobs, len(items))
+        pool = ProcessPoolExecutor(
+            n_children, get_context("fork"), _start_child, initargs=(os.getpid(), lambda index: work(items[index]))
+        )
+
+        def submit(index: int) -> Future[Result]:
+            # Python warns of other threads. Ours are idle, or draw the progress bar, which no child touches.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                return pool.submit(_run_in_child, index)
+
+        is_done = False
+        try:
+            yield from in_order(submit, range(len(items)), 2 * n_children)
+            is_done = True
+        except BrokenExecutor:
+            raise MemoryError("a worker process was killed") from None
+        finally:
+            pool.shutdown(wait=is_done, cancel_futures=True)
+
+
+class Forking(Workers):
+    """Workers that give ``in_processes`` to forks, on Linux. Their ``local`` engine never does."""
+
+    def __init__(self, jobs: int | None = None, track: Track | None = None) -> None:
+        super().__init__(jobs, track)
+        self._local = Workers(jobs, track)
+
+    def __enter__(self) -> Self:
+        self._local.__enter__()
+        return super().__enter__()
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        super().__exit__(failure, *details)
+        self._local.__exit__(failure, *details)
+
+    @property
+    def local(self) -> Engine:
+        return self._local
+
+    @property
+    def in_processes(self) -> Engine:
+        return _Forks(self) if sys.platform == "linux" and self.jobs > 1 else self
