@@ -39,10 +39,16 @@ class MelBands:
     def _dct(self) -> Array:
         return dct_basis(len(self), self.coefficients)
 
+    @cached_property
+    def _inverse_dct(self) -> Array:
+        return self._dct.T.copy()  # small products are slower with a transposed view
+
     def power(self, frames: Array) -> Array:
         """(frames, bands), of the first channel."""
-        log_power = frames[:, : self.coefficients] @ self._dct.T
-        return np.exp(np.minimum(log_power, _MAX_LOG_POWER, out=log_power), out=log_power)
+        log_power = frames[:, : self.coefficients] @ self._inverse_dct
+        if log_power.max(initial=0) > _MAX_LOG_POWER:  # which is rare, and looking is several times faster than capping
+            np.minimum(log_power, _MAX_LOG_POWER, out=log_power)
+        return np.exp(log_power, out=log_power)
 
     def cepstra(self, power: Array) -> Array:
         """The inverse of ``power``."""

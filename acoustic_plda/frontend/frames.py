@@ -20,7 +20,7 @@ def _with_deltas(frames: Matrix, width: int, order: int, start: int, stop: int) 
     """The first ``width`` columns of rows start..stop, with ``order`` orders of deltas beside them."""
     margin = order * DELTA_REACH
     first = max(start - margin, 0)
-    parts = [frames[first : stop + margin][:, :width]]
+    parts = [np.ascontiguousarray(frames[first : stop + margin][:, :width])]
     for _ in range(order):
         parts.append(delta(parts[-1]))
     return np.concatenate(parts, axis=1)[start - first : stop - first]
@@ -28,6 +28,8 @@ def _with_deltas(frames: Matrix, width: int, order: int, start: int, stop: int) 
 
 def _chosen_with_deltas(frames: Matrix, width: int, order: int, rows: Array) -> Array:
     """The same for the ascending indices ``rows``. The deltas see the frames that lie between them too."""
+    if rows[-1] - rows[0] == len(rows) - 1:  # none is left out
+        return _with_deltas(frames, width, order, rows[0], rows[-1] + 1)
     runs = [rows]
     if rows[-1] - rows[0] > MAX_EAGER_ROWS:  # or hours of silence between two rows would be read and held
         runs = np.split(rows, np.flatnonzero(np.diff(rows // MAX_EAGER_ROWS)) + 1)
@@ -67,8 +69,8 @@ class Conditioning:
         mean = np.zeros(self.centred)
         if self.centred:
             for part in slices(len(kept), CHUNK):
-                plain = _chosen_with_deltas(frames, width, 0, kept[part])
-                mean += plain[:, : self.centred].sum(axis=0, dtype=np.float64) / len(kept)
+                plain = _chosen_with_deltas(frames, self.centred, 0, kept[part])
+                mean += plain.sum(axis=0, dtype=np.float64) / len(kept)
 
         def compute(start: int, stop: int) -> Array:
             rows = _chosen_with_deltas(frames, width, self.deltas, kept[start:stop])

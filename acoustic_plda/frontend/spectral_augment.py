@@ -2,8 +2,9 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,46 +67,62 @@ class SpectralCorruption:
         beating = random.normal(0, np.sqrt(2 / n_independent_bins), shape)
         return power.astype(np.float32), beating.astype(np.float32)
 
-    def copy_of(self, original: Frames, number: int, name: str, rate: int) -> Frames:
-        """The copy with this ``number``, from 1, of a batch of one, whose samples are at ``rate`` Hz if it has them.
+    def copies_of(self, original: Frames, names: Sequence[str], rate: int) -> list[Frames]:
+        """A copy for each name, of a batch of one, whose samples are at ``rate`` Hz if it has them.
 
-        Its randomness depends only on the seed and on its ``name``.
+        A copy's randomness depends only on the seed and on its name.
         """
-        settings, (frames,) = self.settings, original
-        random = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
-        start, length = 0, len(frames)
-        if settings.min_seconds and number % 2 == 0:
-            shortest = min(len(frames), math.ceil(settings.min_seconds * self.bands.frames_per_second))
-            length = round(shortest * (len(frames) / shortest) ** random.uniform())
-            start = int(random.integers(len(frames) - length + 1))
-        by_telephone = number > settings.copies - settings.telephone_copies
-        corrupted = self._of_frames(part_of(frames, slice(start, start + length)), random, by_telephone)
-        if original.samples is None:
-            return Frames([corrupted])
-        (samples,) = original.samples
-        kept = slice(len(samples) * start // len(frames), len(samples) * (start + length) // len(frames))
-        return Frames(
-            [corrupted], [_of_samples(part_of(samples, kept), Corruption(settings, name, by_telephone), rate)]
-        )
+        (frames,) = original
+        n_channels = frames.shape[1] // self.bands.coefficients
 
-    def _of_frames(self, frames: Matrix, random: np.random.Generator, by_telephone: bool) -> Matrix:
-        runs = slices(len(frames), _TABLE_FRAMES)
-        spectrum = np.sum([self.bands.power(frames[run][::4]).sum(axis=0) for run in runs], axis=0)
-        room = self._draw(random, spectrum / math.ceil(len(frames) / 4), by_telephone)
+        def power_of_channel(channel: int, start: int, stop: int) -> Array:
+            return self.bands.power(frames[start:stop][:, channel * self.bands.coefficients :])
+
+        powers = [derive(len(frames), len(self.bands), partial(power_of_channel, own)) for own in range(n_channels)]
+        return [self._copy(powers, original.samples, number, name, rate) for number, name in enumerate(names, 1)]
+
+    def _copy(
+        self, powers: Sequence[Matrix], samples: Sequence[Matrix] | None, number: int, name: str, rate: int
+    ) -> Frames:
+        """``powers`` has the (frames, bands) of each channel. ``number`` counts the copies from 1."""
+        settings, n_frames = self.settings, len(powers[0])
+        random = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
+        start, length = 0, n_frames
+        if settings.min_seconds and number % 2 == 0:
+            shortest = min(n_frames, math.ceil(settings.min_seconds * self.bands.frames_per_second))
+            length = round(shortest * (n_frames / shortest) ** random.uniform())
+            start = int(random.integers(n_frames - length + 1))
+        by_telephone = number > settings.copies - settings.telephone_copies
+        cut = [part_of(power, slice(start, start + length)) for power in powers]
+        corrupted = self._corrupted_cepstra(cut, random, by_telephone)
+        if samples is None:
+            return Frames([corrupted])
+        (whole,) = samples
+        kept = slice(len(whole) * start // n_frames, len(whole) * (start + length) // n_frames)
+        return Frames([corrupted], [_of_samples(part_of(whole, kept), Corruption(settings, name, by_telephone), rate)])
+
+    def _corrupted_cepstra(self, powers: Sequence[Matrix], random: np.random.Generator, by_telephone: bool) -> Matrix:
+        n_frames = len(powers[0])
+        spectrum = sum(powers[0][run][::4].sum(axis=0) for run in slices(n_frames, _TABLE_FRAMES))
+        room = self._draw(random, np.asarray(spectrum) / math.ceil(n_frames / 4), by_telephone)
 
         def compute(start: int, stop: int) -> Array:
             first = max(start - 2**_TAIL_DOUBLINGS, 0)
-            channels = np.hsplit(frames[first:stop], frames.shape[1] // self.bands.coefficients)
-            corrupted = [self._corrupt(self.bands.power(own), room, first) for own in channels]
-            return np.hstack([self.bands.cepstra(power[start - first :]) for power in corrupted])
+            corrupted = [self._corrupt(power[first:stop], room, first)[start - first :] for power in powers]
+            channels = [self.bands.cepstra(power) for power in corrupted]
+            return channels[0] if len(channels) == 1 else np.hstack(channels)
 
-        return derive(len(frames), frames.shape[1], compute)
+        return derive(n_frames, len(powers) * self.bands.coefficients, compute)
+
+    @cached_property
+    def _interpolation(self) -> Array:
+        """(equaliser points, bands), which joins the points by straight lines."""
+        places, points = np.linspace(0, EQUALISER_POINTS - 1, len(self.bands)), np.arange(EQUALISER_POINTS)
+        return np.maximum(1 - np.abs(places - points[:, None]), 0)
 
     def _curve(self, random: np.random.Generator, deviation_db: float) -> Array:
         """(bands,): smooth random power gains."""
-        places = np.linspace(0, EQUALISER_POINTS - 1, len(self.bands))
-        gains_db = np.interp(places, np.arange(EQUALISER_POINTS), random.normal(0, deviation_db, EQUALISER_POINTS))
-        return 10 ** (gains_db / 10)
+        return 10 ** (random.normal(0, deviation_db / 10, EQUALISER_POINTS) @ self._interpolation)
 
     def _noise_under(self, spectrum: Array, density: Array, snr_db: float) -> Array:
         """(bands,): noise with the shape of this ``density``, so far under a recording of this mean ``spectrum``."""
@@ -134,11 +151,19 @@ class SpectralCorruption:
     def _corrupt(self, power: Array, room: _Room, first_frame: int) -> Array:
         """``power`` is (frames, bands), and starts at this frame of the recording."""
         echoes = power * np.float32(room.tail * (1 - room.decay))
-        for lag in 2 ** np.arange(_TAIL_DOUBLINGS):  # each pass doubles the length of the exponential tail
+        for doubling in range(_TAIL_DOUBLINGS):  # each pass doubles the length of the exponential tail
+            lag = 2**doubling
             echoes[lag:] += np.float32(room.decay**lag) * echoes[:-lag]
-        power[1:] += echoes[:-1]
-        power *= room.gains
-        rows = (room.table_start + first_frame + np.arange(len(power))) % _TABLE_FRAMES
-        noise_power, beating = (table[rows] for table in self._fluctuations)
-        total = power + room.noise * noise_power
-        return np.maximum(total + np.sqrt(power) * np.sqrt(room.noise) * beating, np.float32(_MIN_KEPT_SHARE) * total)
+        signal = power.copy()
+        signal[1:] += echoes[:-1]
+        signal *= room.gains
+        rows = np.arange(len(power)) + (room.table_start + first_frame)
+        total, beating = (table.take(rows % _TABLE_FRAMES, axis=0) for table in self._fluctuations)
+        # In place: total = signal + noise, and then total + sqrt(signal x noise) x beating.
+        total *= room.noise
+        total += signal
+        beating *= np.sqrt(signal, out=signal)
+        beating *= np.sqrt(room.noise)
+        beating += total
+        total *= np.float32(_MIN_KEPT_SHARE)
+        return np.maximum(beating, total, out=total)

@@ -45,9 +45,9 @@ def find_activity(powers: Array, frames_per_second: float, drop_db: float = DEFA
     ordered = np.sort(levels)
     quiet, loud = ordered[len(levels) // 10], ordered[-1 - len(levels) // 50]  # the loudest frame may be a click
     is_speech = levels >= max(quiet + _SHARE_OF_RANGE * (loud - quiet), loud - drop_db)
-    found = np.flatnonzero(is_speech)
-    steps = np.diff(found)
-    is_speech[found[0] : found[-1]] |= np.repeat(steps <= _MAX_GAP_SECONDS * frames_per_second, steps)
+    (found,) = is_speech.nonzero()
+    steps = found[1:] - found[:-1]
+    is_speech[found[0] : found[-1]] |= (steps <= _MAX_GAP_SECONDS * frames_per_second).repeat(steps)
     return Activity(is_speech, float(loud - quiet))
 
 
@@ -93,11 +93,15 @@ class Speech:
         return spool.matrix()
 
     def _compressed(self, power: Array, is_speech: Array) -> Array:
+        """``power`` is (frames, bands), and is overwritten."""
         if self.noise_subtraction:
             thinned = power[::_NOISE_STRIDE].T.copy()
             thinned.sort(axis=1)
-            noise = thinned[:, : math.ceil(_QUIET_SHARE * thinned.shape[1])].mean(axis=1)
-            power = np.maximum(power - np.float32(self.noise_subtraction) * noise, np.float32(_MIN_KEPT_SHARE) * power)
+            n_quiet = math.ceil(_QUIET_SHARE * thinned.shape[1])
+            subtracted = thinned[:, :n_quiet] @ np.full(n_quiet, self.noise_subtraction / n_quiet, np.float32)
+            floor = np.float32(_MIN_KEPT_SHARE) * power
+            power -= subtracted
+            np.maximum(power, floor, out=power)
         parts = [np.log(power, out=power)]
         if self.compression:
             power *= np.float32(self.compression)

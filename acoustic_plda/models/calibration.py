@@ -67,19 +67,27 @@ class LogisticFit(NamedTuple):
 def _logistic_regression(features: Array, targets: Array, row_weights: Array, *, min_weight: float) -> LogisticFit:
     """Minimise the cross-entropy between softmax(features @ weights) and the targets.
 
-    ``features`` is (rows, choices, P), ``targets`` (rows, choices), and ``row_weights`` (rows,) sum to 1.
+    ``features`` is (rows, choices, P), each row of ``targets`` (rows, choices) sums to 1, and so do ``row_weights``.
     """
     from scipy.optimize import minimize  # here, since scoring applies a calibration and must start quickly
 
     # The softmax ignores a row's mean, and features of one scale suit the optimiser.
-    features = features - features.mean(axis=1, keepdims=True)
-    scale = np.sqrt((features**2).mean(axis=(0, 1))) + 1e-300
-    flat = (features / scale).reshape(-1, len(scale))
+    by_feature = np.array(features.T, float, order="C")  # (P, choices, rows), since sums over a short axis are slow
+    by_feature -= by_feature.mean(axis=1, keepdims=True)
+    flat = by_feature.reshape(len(by_feature), -1)
+    scale = np.sqrt(np.vecdot(flat, flat) / flat.shape[1]) + 1e-300
+    flat /= scale[:, None]
+    features_of_targets = flat @ (targets.T * row_weights).ravel()
 
     def loss_and_gradient(weights: Array) -> tuple[float, Array]:
-        log_probabilities = log_softmax((flat @ weights).reshape(targets.shape))
-        errors = row_weights[:, None] * (np.exp(log_probabilities) - targets)
-        return float(-row_weights @ np.vecdot(targets, log_probabilities)), errors.ravel() @ flat
+        logits = np.dot(weights, flat).reshape(targets.T.shape)
+        peaks = logits.max(axis=0)
+        logits -= peaks
+        odds = np.exp(logits, out=logits)
+        totals = odds.sum(axis=0)
+        loss = row_weights @ (peaks + np.log(totals)) - weights @ features_of_targets
+        odds *= row_weights / totals
+        return float(loss), flat @ odds.ravel() - features_of_targets
 
     best = minimize(
         loss_and_gradient,

@@ -45,6 +45,11 @@ class Gmm:
     takes = Level.FRAMES
     gives = Level.VECTORS
 
+    @property
+    def n_statistics(self) -> int:
+        """The size of the vector that it gives a recording."""
+        return len(self.weights) + self.means.size
+
     @cached_property
     def _standardisation(self) -> tuple[Array, Array]:
         """A centre and a scale, (D,) each. Working on (x - centre) * scale keeps float32 accurate."""
@@ -73,7 +78,7 @@ class Gmm:
         posteriors = self._coefficients @ powers
         peak = posteriors.max(axis=0)
         posteriors -= peak
-        np.maximum(posteriors, _MIN_EXPONENT, out=posteriors)
+        np.maximum(posteriors, np.full_like(peak, _MIN_EXPONENT), out=posteriors)  # a scalar takes twice as long
         np.exp(posteriors, out=posteriors)
         total = posteriors.sum(axis=0)
         posteriors *= 1 / total
@@ -127,8 +132,9 @@ class Gmm:
                 sums[recording] += expected.posteriors[:, rows] @ expected.powers[: 1 + size, rows].T
         centre, scale = self._standardisation
         counts = sums[:, :, :1]
-        centred = sums[:, :, 1:] - counts * ((self.means - centre) * scale)
-        whitened = centred / (scale * np.sqrt(self.variances))
+        whitened = counts * ((centre - self.means) * scale)
+        whitened += sums[:, :, 1:]
+        whitened *= 1 / (scale * np.sqrt(self.variances))
         return np.hstack([counts[:, :, 0], whitened.reshape(len(batch), mixtures * size)], dtype=np.float32)
 
 

@@ -23,9 +23,21 @@ def eigh_descending(matrix: Array) -> tuple[Array, Array]:
     return np.maximum(values[::-1], 0), vectors * signs
 
 
+def _invert_lower(lower: Array) -> Array:
+    """Of a lower triangular matrix, by blocks. NumPy's inverse does not see the zeros, and does four times the work."""
+    size, half = len(lower), len(lower) // 2
+    if size <= _PANEL_ROWS:
+        return np.linalg.inv(lower)
+    inverse = np.zeros_like(lower)
+    inverse[:half, :half] = top = _invert_lower(lower[:half, :half])
+    inverse[half:, half:] = bottom = _invert_lower(lower[half:, half:])
+    inverse[half:, :half] = -(bottom @ (lower[half:, :half] @ top))
+    return inverse
+
+
 def whitener(covariance: Array) -> Array:
     """The upper triangular V, (D, D), with V' covariance V = I."""
-    return np.linalg.inv(np.linalg.cholesky(covariance)).T
+    return _invert_lower(np.linalg.cholesky(covariance)).T
 
 
 def diagonalise(between: Array, within: Array) -> tuple[Array, Array]:

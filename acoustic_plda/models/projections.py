@@ -38,8 +38,9 @@ class LengthNorm:
 
     def apply(self, vectors: Vectors) -> Vectors:
         centred = vectors - self.mean
-        root_mean_square = np.sqrt((centred**2).mean(axis=1, keepdims=True))
-        return centred / np.where(root_mean_square > 0, root_mean_square, 1)
+        root_mean_square = np.sqrt(np.vecdot(centred, centred) / centred.shape[1])
+        centred *= 1 / np.where(root_mean_square > 0, root_mean_square, 1)[:, None]
+        return centred
 
 
 def _check_size(setting: str, size: int, limit: int) -> None:
@@ -47,11 +48,11 @@ def _check_size(setting: str, size: int, limit: int) -> None:
         raise DataError(f"{setting} is {size}, and these vectors allow at most {limit}; lower it")
 
 
-def length_norm(statistics: ClassStatistics, sample: Vectors) -> LengthNorm:
+def length_norm(mean: Array, sample: Vectors) -> LengthNorm:
     """Vectors that already share one length were made to be compared by angle, so they are not centred."""
     lengths = np.linalg.norm(sample, axis=1)
     lengths_differ = lengths.std() > 1e-3 * lengths.mean()
-    return LengthNorm(statistics.mean if lengths_differ else np.zeros_like(statistics.mean))
+    return LengthNorm(mean if lengths_differ else np.zeros_like(mean))
 
 
 def lda(statistics: ClassStatistics, dim: int, shrinkage: float) -> Projection:

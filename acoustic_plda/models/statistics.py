@@ -106,6 +106,17 @@ def sum_by_class(class_ids: Array, rows: Array) -> ClassSums:
     return ClassSums(class_ids[starts], np.diff(starts, append=len(class_ids)), sums)
 
 
+def gather_mean(blocks: Sequence[Block], engine: Engine = SERIAL) -> Array:
+    """(D,), in one pass over the blocks."""
+
+    def accumulate(block: Block) -> tuple[int, Array]:
+        vectors = block().vectors
+        return len(vectors), vectors.sum(axis=0, dtype=np.float64)
+
+    count, total = engine.total(accumulate, blocks)
+    return total / count
+
+
 def gather_statistics(blocks: Sequence[Block], n_classes: int, engine: Engine = SERIAL) -> ClassStatistics:
     """One pass over the blocks."""
     # Sums about a point near the mean lose no digits when they are centred.

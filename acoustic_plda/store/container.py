@@ -66,13 +66,26 @@ def is_artifact(path: Path) -> bool:
 class Mapped:
     """An array mapped from a file. Sent to another process, it travels as its place in that file."""
 
-    def __init__(self, path: Path, offset: int, dtype: str, shape: tuple[int, ...], order: Any = "C") -> None:
-        self._place = (path.absolute(), offset, dtype, shape, order)
-        self.shape = shape
+    def __init__(
+        self,
+        path: Path,
+        offset: int,
+        dtype: str,
+        shape: tuple[int, ...],
+        order: Any = "C",
+        columns: slice | None = None,
+    ) -> None:
+        self._place, self._columns = (path.absolute(), offset, dtype, shape, order), columns
         with path.open("rb") as file:
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._bytes_read = 0
-        self._array = np.frombuffer(self._map, dtype, math.prod(shape), offset).reshape(shape, order=order)
+        whole = np.frombuffer(self._map, dtype, math.prod(shape), offset).reshape(shape, order=order)
+        self._array = whole if columns is None else whole[:, columns]
+        self.shape = self._array.shape
+
+    def with_columns(self, columns: slice) -> "Mapped":
+        """Some of the columns that the file's matrix has."""
+        return Mapped(*self._place, columns)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -86,7 +99,7 @@ class Mapped:
         return part
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mapped, self._place
+        return Mapped, (*self._place, self._columns)
 
 
 class Writer:
@@ -138,8 +151,11 @@ def damaged(path: Path, cause: object) -> ApldaError:
     return ApldaError(f"{path} is damaged ({cause}); restore it from a copy, or make it again")
 
 
-def read_container(path: Path) -> Container:
-    """Check every byte's checksum. The array named ``data`` is mapped, and the others are read into memory."""
+def read_container(path: Path, *, check_data: bool = True) -> Container:
+    """Check every byte's checksum. The array named ``data`` is mapped, and the others are read into memory.
+
+    For a file that this run has just written, ``check_data`` may be false, which saves reading that array.
+    """
     if not path.exists():
         raise ApldaError(f"{path} does not exist; check the path")
     if not is_artifact(path):
@@ -156,9 +172,12 @@ def read_container(path: Path) -> Container:
                 )
             if sum(_size(entry) for entry in header["arrays"].values()) > n_array_bytes:
                 raise ValueError("its arrays claim more bytes than it has")
-            arrays = {
-                name: _read_array(path, file, name, entry, span.start) for name, entry in header["arrays"].items()
-            }
+            arrays: dict[str, Any] = {}
+            for name, entry in header["arrays"].items():
+                file.seek(span.start + entry["offset"])
+                arrays[name] = (
+                    _map_data(path, file, entry, check_data) if name == "data" else _read_array(file, name, entry)
+                )
             return Container(
                 path=path,
                 kind=header["kind"],
@@ -192,17 +211,22 @@ def _size(entry: dict[str, Any]) -> int:
     return math.prod(entry["shape"]) * np.dtype(entry["dtype"]).itemsize
 
 
-def _read_array(path: Path, file: IO[bytes], name: str, entry: dict[str, Any], origin: int) -> Any:
-    file.seek(origin + entry["offset"])
-    array: Any
-    if name == "data":
+def _check(name: str, entry: dict[str, Any], crc: int) -> None:
+    if crc != entry["crc32"]:
+        raise ValueError(f"array {name} fails its checksum")
+
+
+def _map_data(path: Path, file: IO[bytes], entry: dict[str, Any], check: bool) -> Mapped:
+    data = Mapped(path, file.tell(), entry["dtype"], tuple(entry["shape"]))
+    if check:
         crc = 0
         for part in slices(_size(entry), 2**20):
             crc = zlib.crc32(file.read(part.stop - part.start), crc)
-        array = Mapped(path, origin + entry["offset"], entry["dtype"], tuple(entry["shape"]))
-    else:
-        array = np.fromfile(file, entry["dtype"], math.prod(entry["shape"])).reshape(entry["shape"])
-        crc = zlib.crc32(array.reshape(-1).view(np.uint8).data)
-    if crc != entry["crc32"]:
-        raise ValueError(f"array {name} fails its checksum")
+        _check("data", entry, crc)
+    return data
+
+
+def _read_array(file: IO[bytes], name: str, entry: dict[str, Any]) -> Array:
+    array = np.fromfile(file, entry["dtype"], math.prod(entry["shape"])).reshape(entry["shape"])
+    _check(name, entry, zlib.crc32(array.reshape(-1).view(np.uint8).data))
     return array

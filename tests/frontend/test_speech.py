@@ -83,13 +83,14 @@ def corruption(**changes):
 def test_a_spectral_copy_has_noise_at_the_ratio_asked():
     frames = frames_of(np.concatenate([np.zeros(RATE), speak(0, 0, 0, 1.0)]))
     for name in "abc":
-        power = BANDS.power(corruption().copy_of(Frames([frames]), 1, name, RATE).recordings[0]) @ (1 / BANDS.emphasis)
+        (copy,) = corruption().copies_of(Frames([frames]), [name], RATE)
+        power = BANDS.power(copy.recordings[0]) @ (1 / BANDS.emphasis)
         signal_power = (BANDS.power(frames) @ (1 / BANDS.emphasis)).mean()
         assert 10 * np.log10(signal_power / power[:90].mean()) == pytest.approx(10, abs=1)
 
 
 def test_the_second_copy_is_cut_and_the_last_is_narrow():
     frames = frames_of(speak(0, 0, 0, 3.0))
-    copies = [corruption().copy_of(Frames([frames]), number, "clip", RATE).recordings[0] for number in (1, 2, 3)]
+    copies = [copy.recordings[0] for copy in corruption().copies_of(Frames([frames]), ["clip"] * 3, RATE)]
     assert len(copies[0]) == len(copies[2]) == len(frames) > len(copies[1]) >= 50
     assert (measure_quality(BANDS, Frames(copies), np.zeros(3))["bandwidth_hz"] < 4100).tolist() == [False, False, True]

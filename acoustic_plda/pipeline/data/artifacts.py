@@ -104,5 +104,5 @@ def dataset_in(container: Container) -> Dataset:
     )
 
 
-def load_dataset(path: Path) -> Dataset:
-    return dataset_in(read_container(path))
+def load_dataset(path: Path, *, check_data: bool = True) -> Dataset:
+    return dataset_in(read_container(path, check_data=check_data))

@@ -127,7 +127,8 @@ def rows_by_signal(rows: Manifest) -> dict[tuple[str, int], list[int]]:
 
 
 def _copy_name(rows: Manifest, row: int) -> str:
-    return f"{rows.id[row]} {np.nan_to_num(rows.start[row])} {rows.copy[row]}"
+    start = rows.start[row]
+    return f"{rows.id[row]} {0.0 if math.isnan(start) else start} {rows.copy[row]}"
 
 
 def spectral_corruption(front_end: Chain, augmentation: Augmentation | None) -> SpectralCorruption | None:
@@ -141,11 +142,11 @@ def spectral_corruption(front_end: Chain, augmentation: Augmentation | None) -> 
 def with_spectral_copies(decoded: Decoded, corruption: SpectralCorruption, rate: int) -> Decoded:
     rows, originals = _with_copies(decoded.rows, corruption.settings.copies), iter(decoded.results)
     results: list[Extracted] = []
-    for row in np.flatnonzero(rows.ok).tolist():
-        if number := int(rows.copy[row]):
-            results.append(corruption.copy_of(cast(Frames, results[-number]), number, _copy_name(rows, row), rate))
-        else:
-            results.append(next(originals))
+    for row in np.flatnonzero(rows.ok & rows.originals).tolist():
+        results.append(original := cast(Frames, next(originals)))
+        if rows.label[row]:
+            names = [_copy_name(rows, row + number) for number in range(1, corruption.settings.copies + 1)]
+            results += corruption.copies_of(original, names, rate)
     return Decoded(rows, results, decoded.file_rates)
 
 

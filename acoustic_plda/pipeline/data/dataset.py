@@ -82,6 +82,12 @@ class Dataset:
             return self
         return replace(self[mask], fingerprint=digest(self.fingerprint, np.packbits(mask).tobytes().hex()))
 
+    def of_branch(self, columns: slice, steps: Chain) -> "Dataset":
+        """The ``columns`` of stored, joined vectors that one branch has made. ``steps`` is its whole chain."""
+        assert isinstance(self.data, Mapped)
+        fingerprint = digest(self.fingerprint, columns.start)
+        return replace(self, data=self.data.with_columns(columns), steps=steps, fingerprint=fingerprint)
+
     def suitable_engine(self, engine: Engine) -> Engine:
         """A cluster's workers read files. Data that lies in no file that they can map is worked on here."""
         return engine if self.is_audio or isinstance(self.data, Mapped) else engine.local

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,9 +20,7 @@ from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.windows import Windows
 from acoustic_plda.levels import Extracted, Frames, Level, join_batches
 from acoustic_plda.models.engine import Engine
-from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.step import Chain, apply_steps, audio_format_of, front_end_of
-from acoustic_plda.pipeline.data.artifacts import load_dataset, save_dataset
 from acoustic_plda.pipeline.data.audio import (
     Decoded,
     audio_parts,
@@ -33,6 +31,7 @@ from acoustic_plda.pipeline.data.audio import (
     with_quality,
     with_spectral_copies,
 )
+from acoustic_plda.pipeline.data.batch_file import BatchFile
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import signature, with_a_row_for_each_channel
 from acoustic_plda.store.atomic import beside
@@ -182,22 +181,20 @@ def extracted_parts(dataset: Dataset, chain: Chain, path: Path, engine: Engine, 
     steps, label = chain[len(dataset.steps) :], chain[-1].name
     folder = beside(path, "parts")
     shutil.rmtree(folder, ignore_errors=True)
-    if chain[-1].gives is Level.VECTORS or not _engine_for(dataset, steps, engine).is_remote:
+    if not _engine_for(dataset, steps, engine).is_remote:
         for _, part in process(dataset, steps, lambda part: part, engine, options, label=label):
             yield part
         return
-    short_chain = Model(chain[:1], {})  # the whole one may be large, and is known here
 
-    def leave_in_file(part: Part) -> Path:
-        """So that no frames travel as messages. Those of a long recording would not fit in one."""
-        file = folder / os.urandom(8).hex()
-        save_dataset(file, short_chain, [part], allow_empty=True)
-        return file
+    def leave_in_file(part: Part) -> BatchFile | None:
+        """A message would take longer, and would have to hold the whole of a long recording."""
+        return BatchFile.write(folder / os.urandom(8).hex(), part.batch) if len(part.batch) else None
 
     folder.mkdir()
     try:
-        for rows, file in process(dataset, steps, leave_in_file, engine, options, label=label):
-            yield Part(rows, replace(load_dataset(file), steps=chain).load())
-            file.unlink()
+        for rows, left in process(dataset, steps, leave_in_file, engine, options, label=label):
+            yield Part(rows, left.read() if left else Frames([]))
+            if left:
+                left.file.unlink()
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -65,8 +65,8 @@ class Workspace:
         log.info("%s: trained in %.1f s", stage, self.seconds[entry])
         return value
 
-    def extracted(self, stage: str, key: object, write: Callable[[Path], None], load: Callable[[Path], Rows]) -> Rows:
-        """Load the file that ``write`` saves, unless an earlier run has left it."""
+    def extracted(self, stage: str, key: object, make: Callable[[Path], Rows], load: Callable[[Path], Rows]) -> Rows:
+        """The rows that ``make`` saves in a file, or else ``load`` of the file that an earlier run has left."""
         entry, path = self._locate(stage, key)
         timing = path.with_suffix(".seconds")
         with suppress(ApldaError, OSError, ValueError):
@@ -74,8 +74,7 @@ class Workspace:
             log.info("%s: done earlier", stage)
             return rows
         started = time.perf_counter()
-        write(path)
-        rows = load(path)
+        rows = make(path)
         self.seconds[entry] = time.perf_counter() - started
         timing.write_text(str(self.seconds[entry]))
         log.info("%s: %d rows extracted in %.1f s", stage, len(rows), self.seconds[entry])

@@ -6,6 +6,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.config.schema import Config
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.classifier import Classifier, Criterion
+from acoustic_plda.models.projections import Projection
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
 from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
 from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
@@ -28,5 +29,6 @@ def train_back_end(data: TrainingSet, config: Config) -> BackEnd:
         for name in config.projections:
             step = PROJECTIONS[name].train(data, config)
             steps.append(step)
-            data = data.after(step.apply)
+            is_linear = isinstance(step, Projection)
+            data = data.after(step.apply, step.apply(data.statistics.mean) if is_linear else None)
         return BackEnd(tuple(steps), CLASSIFIERS[config.classifier].train(data, config))

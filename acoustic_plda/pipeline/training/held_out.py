@@ -1,7 +1,9 @@
 """Score training vectors with back ends that were trained without them."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +34,7 @@ MAX_CLASSES, MAX_ROWS = 1000, 20_000  # limits on the sample that is cross-valid
 _MAX_SCORES = 2**20
 _MAX_STRANGERS = 3000
 _ROWS_FOR_PAIRS = 400  # of each group of held-out classes
+_ROWS_AT_ONCE, _MAX_KEPT_WIDTH = 512, 512
 DEFAULT_SMOOTHING = 0.1
 _ROWS_FOR_SPREAD, _ROWS_FOR_NOVELTY = 500, 4000
 
@@ -59,7 +62,8 @@ class Tuning(NamedTuple):
         return with_smoothing(with_shrinkage(config, self.shrinkage), self.smoothing)
 
 
-class _Split(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Split:
     """A mask of the rows to train on, and the vectors of all rows, made without the labels of the others."""
 
     training: Array
@@ -99,13 +103,14 @@ class HeldOut:
 
     With few vectors, the scale of a back end's scores depends much on how many it was trained on. So each fold's scores
     are divided by its back end's *spread*: the standard deviation of a training row's scores over the classes, on
-    average. Multiplying by ``spread_of_all`` brings them to the scale of the model that is trained on everything.
+    average. Multiplying by ``spreads_of_all`` brings them to the scale of the model that is trained on everything.
     """
 
     def __init__(self, data: Dataset, config: Config, engine: Engine, reembed: Reembed | None = None) -> None:
         """``reembed`` is needed if the chain that made the vectors has learned from their labels."""
         self.config, self._data, self._engine, self._reembed = config, data, engine, reembed
         self._originals = data.rows.originals
+        self._training_sets: dict[tuple[_Split, int], TrainingSet] = {}
         self.class_names, self._class_ids = index_names(data.rows.label)
         self.folds = training_folds(data.rows, config.validation.folds)
         testable = np.flatnonzero(self._originals & self.folds.testable)
@@ -144,22 +149,29 @@ class HeldOut:
             return []
         return [self._split(self._class_ids % n_groups == group) for group in range(n_groups)]
 
-    def _train(self, tuning: Tuning, split: _Split) -> BackEnd:
+    def _training_set(self, tuning: Tuning, split: _Split) -> TrainingSet:
         """It knows only the classes that it is trained on, in their order."""
         indices, columns = np.flatnonzero(split.training & tuning.role.learns_from(self.rows)), tuning.columns
         present, class_ids = np.unique(self._class_ids[indices], return_inverse=True)
 
         def blocks(chosen: Array | slice) -> list[Block]:
-            blocks_of_indices = blocks_of(indices[chosen], class_ids[chosen], CHUNK)
+            blocks_of_indices = blocks_of(indices[chosen], class_ids[chosen], _ROWS_AT_ONCE)
             return map_vectors(blocks_of_indices, lambda own: split.data.vectors(own)[:, columns])
 
-        training_set = TrainingSet(
+        return TrainingSet(
             blocks=blocks(slice(None)),
             originals=blocks(self._originals[indices]),
             class_names=[self.class_names[class_id] for class_id in present],
             width=columns.stop - columns.start,
             engine=SERIAL,
         )
+
+    def _train(self, tuning: Tuning, split: _Split) -> BackEnd:
+        """Candidate settings share a split's training set, and so its statistics, unless those are large."""
+        key = split, tuning.columns.start
+        training_set = self._training_sets.get(key) or self._training_set(tuning, split)
+        if training_set.width <= _MAX_KEPT_WIDTH:
+            self._training_sets[key] = training_set
         return train_back_end(training_set, tuning.applied_to(self.config))
 
     def _score(self, back_end: BackEnd, columns: slice, split: _Split, indices: Array) -> Array:
@@ -175,24 +187,33 @@ class HeldOut:
         back_end = self._train(tuning, split)
         return self._score(back_end, tuning.columns, split, tests) / self._spread(back_end, tuning.columns, split)
 
-    def spread_of_all(self, tuning: Tuning) -> float:
+    def spreads_of_all(self, tunings: Sequence[Tuning]) -> list[float]:
         everything = _Split(np.ones(len(self._data), bool), self._data)
-        return self._spread(self._train(tuning, everything), tuning.columns, everything)
 
-    def scores(self, tuning: Tuning) -> Array:
-        """(tests, classes), in units of the spread. Each row's back end was trained without its fold."""
+        def spread(tuning: Tuning) -> float:
+            return self._spread(self._train(tuning, everything), tuning.columns, everything)
+
+        return list(self._engine.map(spread, tunings))
+
+    def scores(self, tunings: Sequence[Tuning]) -> list[Array]:
+        """(tests, classes) for each tuning, in units of the spread. Each row's back end was trained without its fold.
+
+        A few folds do not divide evenly among the cores, so it pays to ask for several tunings together.
+        """
         fold_of_test, splits = self.folds.of_row[self.tests], self._split_of_fold
 
-        def score_fold(fold: int) -> Array:
-            known = self._train_and_score(tuning, splits[fold], self.tests[fold_of_test == fold])
+        def score_fold(task: tuple[int, int]) -> Array:
+            index, fold = task
+            known = self._train_and_score(tunings[index], splits[fold], self.tests[fold_of_test == fold])
             # A class whose only session is held out, along with other classes, is no rival in this fold.
             scores = np.repeat(known.min(axis=1, keepdims=True), len(self.class_names), axis=1)
             scores[:, np.unique(self._class_ids[splits[fold].training])] = known
             return scores
 
-        scores = np.empty((len(self.tests), len(self.class_names)))
-        for fold, fold_scores in zip(splits, self._engine.map(score_fold, list(splits), "held-out folds"), strict=True):
-            scores[fold_of_test == fold] = fold_scores
+        scores = [np.empty((len(self.tests), len(self.class_names))) for _ in tunings]
+        tasks = list(itertools.product(range(len(tunings)), splits))
+        for (index, fold), own in zip(tasks, self._engine.map(score_fold, tasks, "held-out folds"), strict=True):
+            scores[index][fold_of_test == fold] = own
         return scores
 
     def novelty(self, columns: slice, split: _Split | None = None) -> Novelty:
@@ -241,10 +262,19 @@ class HeldOut:
         if not splits:
             return None
 
-        def score_strangers(split: _Split) -> Array:
-            tests = _evenly(np.flatnonzero(~split.training & self._originals), _MAX_STRANGERS // len(splits))
-            scores = np.stack([self._train_and_score(tuning, split, tests) for tuning in tunings], axis=2) * spreads
-            narrow_shares = self.narrow_shares[np.unique(self._class_ids[split.training])]
-            return combine(scores, self._is_narrow[tests], narrow_shares).max(axis=1)
+        def strangers_of(split: _Split) -> Array:
+            return _evenly(np.flatnonzero(~split.training & self._originals), _MAX_STRANGERS // len(splits))
 
-        return np.concatenate(list(self._engine.map(score_strangers, splits, "held-out classes")))
+        def score_strangers(task: tuple[_Split, Tuning]) -> Array:
+            split, tuning = task
+            return self._train_and_score(tuning, split, strangers_of(split))
+
+        results = iter(
+            list(self._engine.map(score_strangers, [*itertools.product(splits, tunings)], "held-out classes"))
+        )
+        best = []
+        for split in splits:
+            scores = np.stack([next(results) for _ in tunings], axis=2) * spreads
+            narrow_shares = self.narrow_shares[np.unique(self._class_ids[split.training])]
+            best.append(combine(scores, self._is_narrow[strangers_of(split)], narrow_shares).max(axis=1))
+        return np.concatenate(best)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -15,14 +16,14 @@ from acoustic_plda.frontend.bands import MelBands
 from acoustic_plda.frontend.encoders.cache import cache_folder, prune
 from acoustic_plda.frontend.encoders.step import Encoder
 from acoustic_plda.frontend.mfcc import Mfcc
-from acoustic_plda.frontend.quality import Bandwidth
+from acoustic_plda.frontend.quality import NARROW_HZ, Bandwidth
 from acoustic_plda.levels import Level
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.pipeline.chain.catalogue.embeddings import EMBEDDINGS, Source
 from acoustic_plda.pipeline.chain.catalogue.fitting import AUTO_FRAMES_PER_MIXTURE, MAX_AUTO_MIXTURES, fit_gmm
 from acoustic_plda.pipeline.chain.catalogue.projections import train_latent
 from acoustic_plda.pipeline.chain.frame_level import PerFrame
-from acoustic_plda.pipeline.chain.fusion import Branches
+from acoustic_plda.pipeline.chain.fusion import Branches, columns_of
 from acoustic_plda.pipeline.chain.model import Model
 from acoustic_plda.pipeline.chain.step import Chain, as_vectors, audio_format_of
 from acoustic_plda.pipeline.chain.storage import fingerprint
@@ -45,7 +46,7 @@ class Stages:
     """The stages under one config. The workspace keeps each result by the fingerprints of its input and settings.
 
     No stage learns from the labels of the rows whose keys are ``held_out``. The ``role`` says which rows a UBM and
-    an extractor learn from. One that ``is_branch`` among companions stores no features but those for its UBM.
+    an extractor learn from.
     """
 
     config: Config
@@ -53,15 +54,19 @@ class Stages:
     options: Options
     held_out: frozenset[tuple[str, float]] = frozenset()
     role: Role = Role.MAIN
-    is_branch: bool = False
 
     def _cached_dataset(self, data: Dataset, steps: Chain, make_parts: Callable[[Path], Iterator[Part]]) -> Dataset:
         """The dataset that the chain ``steps`` makes of ``data``, from the workspace or else from ``make_parts``."""
         augmentation = augmentation_of(self.config) if data.is_audio else None
+
+        def make(path: Path) -> Dataset:
+            save_dataset(path, Model(steps, {}), make_parts(path), sync=False)
+            return load_dataset(path, check_data=False)
+
         dataset = self.workspace.extracted(
             f"{steps[-1].name}-data",
             key=(data.fingerprint, fingerprint(steps), repr(augmentation)),
-            write=lambda path: save_dataset(path, Model(steps, {}), make_parts(path), sync=False),
+            make=make,
             load=load_dataset,
         )
         return replace(dataset, source=data.source)
@@ -127,11 +132,11 @@ class Stages:
         return cepstra.subset(np.isin(np.arange(len(cepstra)), shuffled[frames_before < n_wanted]))
 
     def _embedded(self, name: str, data: Dataset) -> Dataset:
-        """Audio or frames, after one embedding and all that it needs."""
+        """Audio, frames or a UBM's statistics, after one embedding and all that it needs."""
         takes = EMBEDDINGS[name].source
         before: Chain = ()
-        if takes is Source.UBM_STATISTICS and self.is_branch and _holds_cepstra(data):
-            before = self.chain_with_ubm(self.features(self._sample_for_ubm(data)))
+        if takes is Source.UBM_STATISTICS and data.steps and isinstance(data.steps[-1], Gmm):
+            before = data.steps
         elif takes is Source.UBM_STATISTICS:
             data = self.features(data)
             before = self.chain_with_ubm(data)
@@ -141,6 +146,35 @@ class Stages:
         elif not data.is_audio:
             raise ApldaError(f"{data.source} holds {data.level}, and the embedding {name} needs audio; give it that")
         return self.advance(*self.chain_with_embedding(name, data, before))
+
+    def _for_view(self, view: View) -> "Stages":
+        return replace(self, config=view.config, role=view.role)
+
+    def _statistics_of_views(self, cepstra: Dataset, views: Sequence[View]) -> dict[int, Dataset]:
+        """The UBM statistics of each view that takes them, by its index.
+
+        They are made in one pass, so that the steps which views share are applied once, and no features are stored
+        but those that a UBM is trained on.
+        """
+        chains, widths = {}, []
+        for index, view in enumerate(views):
+            if EMBEDDINGS[view.embedding].source is Source.UBM_STATISTICS:
+                stages = self._for_view(view)
+                chains[index] = stages.chain_with_ubm(stages.features(stages._sample_for_ubm(cepstra)))
+                widths.append(cast(Gmm, chains[index][-1]).n_statistics)
+        branches = Branches(tuple(chain[len(cepstra.steps) :] for chain in chains.values()), tuple(widths))
+        joined = self.advance(cepstra, (*cepstra.steps, branches))
+        return {
+            index: joined.of_branch(columns, chain)
+            for (index, chain), columns in zip(chains.items(), columns_of(joined.steps, joined.width), strict=True)
+        }
+
+    def _bandwidths(self, cepstra: Dataset, mfcc: Mfcc) -> Dataset:
+        steps, rows = (mfcc, Bandwidth(MelBands.of(mfcc))), cepstra.rows
+        if not mfcc.measured:
+            return self.advance(cepstra, steps)
+        is_narrow = (rows.quality["bandwidth_hz"][rows.ok, None] < NARROW_HZ).astype(np.float32)
+        return self._cached_dataset(cepstra, steps, lambda _: iter([Part(rows, is_narrow)]))
 
     def _encoded(self, data: Dataset) -> Dataset:
         if not data.is_audio:
@@ -176,17 +210,19 @@ class Stages:
         else:
             shared = data if embeds_from(Source.WAVEFORM, config) else self.advance(data, mfcc_steps(data, config))
         views = views_of(config, shared.rows) if _holds_cepstra(shared) else [View(n, config) for n in config.embedding]
-        for_branches = replace(self, is_branch=has_companions(config))
+        statistics = (
+            self._statistics_of_views(shared, views) if has_companions(config) and _holds_cepstra(shared) else {}
+        )
         embedded = [
             encoded
             if encoded is not None and EMBEDDINGS[view.embedding].source is Source.SAMPLES
-            else replace(for_branches, config=view.config, role=view.role)._embedded(view.embedding, shared)
-            for view in views
+            else self._for_view(view)._embedded(view.embedding, statistics.get(index, shared))
+            for index, view in enumerate(views)
         ]
         if len(views) == 1:
             return embedded[0]
         if views[-1].role is Role.TELEPHONE and isinstance(mfcc := shared.steps[0], Mfcc):
-            embedded.append(self.advance(shared, (mfcc, Bandwidth(MelBands.of(mfcc)))))
+            embedded.append(self._bandwidths(shared, mfcc))
         branches = tuple(one.steps[len(shared.steps) :] for one in embedded)
         if shared.is_audio and len({audio_format_of(branch) for branch in branches}) > 1:
             names = " and ".join(config.embedding)

@@ -20,6 +20,7 @@ from acoustic_plda.pipeline.training.settings import has_auto_shrinkage, has_aut
 
 SHRINKAGES = (0.003, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)  # the candidates for ``auto``
 DEFAULT_SHRINKAGE = 0.5
+_ALWAYS_TRIED = (0.25, 0.5, 0.75)  # the default and its neighbours
 _MIN_GAIN = 3.0  # nats, summed over the tests; a smaller gain may be chance, and is no reason to move
 _NEAR_CHANCE = 0.8  # of the loss of guessing
 # Ratios of the widest column's deviation to the narrowest one's. Above the first, rescaling is tried. Above the second,
@@ -50,10 +51,19 @@ def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float, n_classes: i
     """The choices for one embedding, and the held-out scores that they give. ``n_classes`` counts the model's."""
     columns, role = branch
     config = role.back_end(held_out.config)
-    scores = cache(lambda shrinkage, rescale: held_out.scores(Tuning(columns, shrinkage, rescale, role=role)))
     own = role.learns_from(held_out.rows)[held_out.tests]
     n_tests = int(own.sum())
     loss_of_guessing = n_tests * np.log(len(held_out.class_names))
+
+    known: dict[tuple[float, bool], Array] = {}
+
+    def scores(shrinkage: float, rescale: bool) -> Array:
+        if (shrinkage, rescale) not in known:
+            starts_search = has_auto_shrinkage(config) and shrinkage == DEFAULT_SHRINKAGE
+            shrinkages = _ALWAYS_TRIED if starts_search else (shrinkage,)
+            found = held_out.scores([Tuning(columns, one, rescale, role=role) for one in shrinkages])
+            known.update({(one, rescale): own for one, own in zip(shrinkages, found, strict=True)})
+        return known[shrinkage, rescale]
 
     @cache
     def loss(shrinkage: float, rescale: bool) -> float:
@@ -86,7 +96,7 @@ def tune(held_out: HeldOut, branch: Branch, ratio_of_scales: float, n_classes: i
     ):
         shrinkages.insert(0, _COSINE_SHRINKAGE)
     tuning = _for_new_classes(held_out, tuning, shrinkages)
-    return tuning, held_out.scores(tuning)
+    return tuning, held_out.scores([tuning])[0]
 
 
 def pair_calibration(held_out: HeldOut, tuning: Tuning) -> tuple[float, float, float] | None:

@@ -90,7 +90,7 @@ def _find(held_out: HeldOut, branches: list[Branch], n_classes: int, ratio_of_sc
     tunings, scores_in_spreads = zip(
         *(tune(held_out, own, ratio_of_scales, n_classes) for own in branches), strict=True
     )
-    spreads = [held_out.spread_of_all(tuning) for tuning in tunings]
+    spreads = held_out.spreads_of_all(tunings)
     scores_by_branch = np.stack(scores_in_spreads, axis=2) * spreads
     weighing = weigh(held_out, tunings, scores_by_branch)
     scores = weighing.combine(scores_by_branch, held_out.test_is_narrow, held_out.narrow_shares)

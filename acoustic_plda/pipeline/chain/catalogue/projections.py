@@ -41,7 +41,7 @@ def _wccn(data: TrainingSet, config: Config) -> Projection:
 
 
 def _length_norm(data: TrainingSet, _: Config) -> LengthNorm:
-    return projections.length_norm(data.statistics, data.sample())
+    return projections.length_norm(data.mean, data.sample())
 
 
 def train_latent(data: TrainingSet, config: Config) -> Projection:

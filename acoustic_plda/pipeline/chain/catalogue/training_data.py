@@ -1,16 +1,30 @@
 """What the catalogue's trainers are given."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
+import numpy as np
+
+from acoustic_plda.arrays import Array
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.blocks import Block, map_vectors
 from acoustic_plda.models.engine import Engine
-from acoustic_plda.models.statistics import ClassStatistics, gather_statistics
+from acoustic_plda.models.statistics import ClassStatistics, gather_mean, gather_statistics
 from acoustic_plda.pipeline.chain.step import Chain
 from acoustic_plda.pipeline.engines.memory import check_memory
+
+Value = TypeVar("Value")
+
+
+class _cached_without_lock(cached_property[Value]):
+    """Python 3.11 has one lock for all instances, under which folds would gather their statistics in turn."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        super().__init__(compute)
+        self.lock = nullcontext()
 
 
 class Recordings(Protocol):
@@ -45,25 +59,32 @@ class TrainingSet:
     width: int
     engine: Engine
     frames_of_class: Callable[[int], Recordings] | None = None
+    known_mean: Array | None = None
 
     @property
     def n_classes(self) -> int:
         return len(self.class_names)
 
-    @cached_property
+    @_cached_without_lock
     def statistics(self) -> ClassStatistics:
         check_memory(80 * self.width**2, f"a model of {self.width} dimensions", "use vectors with fewer")
         return gather_statistics(self.blocks, self.n_classes, self.engine)
+
+    @_cached_without_lock
+    def mean(self) -> Array:
+        """(width,), for a step that has no use for the other statistics."""
+        return gather_mean(self.blocks, self.engine) if self.known_mean is None else self.known_mean
 
     def sample(self) -> Vectors:
         """The first block's vectors."""
         return self.blocks[0]().vectors
 
-    def after(self, change: Callable[[Vectors], Vectors]) -> Self:
-        """With every vector changed as it loads."""
+    def after(self, change: Callable[[Vectors], Vectors], known_mean: Array | None = None) -> Self:
+        """With every vector changed as it loads. The ``known_mean`` of the changed vectors saves a pass."""
         return replace(
             self,
             blocks=map_vectors(self.blocks, change),
             originals=map_vectors(self.originals, change),
-            width=change(self.sample()[:1]).shape[1],
+            width=change(np.zeros((1, self.width))).shape[1],
+            known_mean=known_mean,
         )
