@@ -48,7 +48,7 @@ class Request:
             if len(chosen) < len(whole) and default_split == "train":
                 in_training = whole.rows.split == chosen.rows.split[0]
                 warn_of_overlap(whole, [(in_training, ~in_training)])
-            yield canonical(chosen)
+            yield canonical(chosen, self.job.workers)
 
     def earlier_model(self, data: Dataset, *, through: type[Gmm | IvectorExtractor] | None = None) -> Model:
         """What --model names, with its steps cut after the one of this type. They must continue the data's."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from acoustic_plda.errors import DataError
 from acoustic_plda.frontend.quality import NARROW_HZ
 from acoustic_plda.levels import Extracted
 from acoustic_plda.models.classifier import Classifier, ScoreKind
+from acoustic_plda.models.engine import Engine
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import with_distinct_ids
 from acoustic_plda.pipeline.data.inputs import choose_split
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 
 COLUMNS = ("enroll", "test", "score", "target")
 MIN_COHORT, MAX_COHORT = 10, 5000
-_LINES_AT_ONCE = 2**14
+_LINES_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +87,7 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
             tests = job.prepare(scorer, data, summary)
             pairs = _pair_scorer(job, scorer, request, scorer.model.get_classifier(), tests)
             results = every_pair(pairs, scorer.model.classes, tests.rows)
-        summary.facts |= _write(output, results, score_kind)
+        summary.facts |= _write(output, results, score_kind, job.workers)
     summary.lines.append(f"{output or 'stdout'}: {summary.facts['trials']} trials scored")
     _describe_decisions(scorer, request, summary)
     summary.facts["log_likelihood_ratios"] = not score_kind
@@ -191,7 +192,30 @@ def _score_listed(
     return scored
 
 
-def _write(output: Path | None, results: Iterable[tuple[Trials, Scored]], score_kind: str | None) -> Counter[str]:
+def _lines(
+    writer: TableWriter, trials: Trials, scored: Scored, score_kind: str | None, engine: Engine
+) -> Iterator[bytes]:
+    enroll_names, test_names = writer.bulk(trials.enroll_names), writer.bulk(trials.test_names)
+    targets = writer.bulk([0, 1, None])  # a value of -1 takes the last
+
+    def lines_of(run: slice) -> bytes:
+        cells = {
+            "enroll": enroll_names.take(trials.enroll[run], axis=0),
+            "test": test_names.take(trials.test[run], axis=0),
+            "score": writer.bulk_decimals(scored.scores[run], places=6),
+            "target": targets[trials.target[run]],
+            "accept": targets[scored.accept[run]],
+        }
+        if score_kind:
+            cells[KIND_COLUMN] = np.repeat(writer.bulk([score_kind]), run.stop - run.start, axis=0)
+        return writer.bulk_lines(cells)
+
+    return engine.map(lines_of, list(slices(len(scored.scores), _LINES_AT_ONCE)))
+
+
+def _write(
+    output: Path | None, results: Iterable[tuple[Trials, Scored]], score_kind: str | None, engine: Engine
+) -> Counter[str]:
     """Returns the counts of the summary. Scores that are not ratios get a column that says so."""
     writer = TableWriter(
         output.suffix if output else ".csv", (*COLUMNS, "accept", *([KIND_COLUMN] if score_kind else []))
@@ -199,20 +223,9 @@ def _write(output: Path | None, results: Iterable[tuple[Trials, Scored]], score_
     counts: Counter[str] = Counter()
     with writing(output) as file:
         file.write(writer.header())
-        for trials, (scores, accept) in results:
-            enroll_names, test_names = writer.bulk(trials.enroll_names), writer.bulk(trials.test_names)
-            targets = writer.bulk([0, 1, None])  # a value of -1 takes the last
-            for run in slices(len(scores), _LINES_AT_ONCE):
-                cells = {
-                    "enroll": enroll_names.take(trials.enroll[run], axis=0),
-                    "test": test_names.take(trials.test[run], axis=0),
-                    "score": writer.bulk_decimals(scores[run], places=6),
-                    "target": targets[trials.target[run]],
-                    "accept": targets[accept[run]],
-                }
-                if score_kind:
-                    cells[KIND_COLUMN] = np.repeat(writer.bulk([score_kind]), len(scores[run]), axis=0)
-                file.write(writer.bulk_lines(cells))
+        for trials, scored in results:
+            file.writelines(_lines(writer, trials, scored, score_kind, engine.local))
+            scores, accept = scored
             is_scored = np.isfinite(scores)
             masks = {"trials": is_scored, "accepted": accept == 1, "undecided": is_scored & (accept < 0)}
             counts.update({name: int(mask.sum()) for name, mask in masks.items()})

@@ -104,15 +104,16 @@ def solve_in_place(stack: Array, right: Array) -> Array:
 
 
 def conjugate_gradients(
-    multiply: Callable[[Array], Array], right: Array, preconditioner: Array, tolerance: float
+    multiply: Callable[[Array], Array], right: Array, precondition: Callable[[Array], Array], tolerance: float
 ) -> Array:
     """Solve N positive definite systems A_n x_n = right[n] together. All arrays are (N, size).
 
-    ``multiply`` takes every x_n to A_n x_n, and ``preconditioner`` is near the diagonal of each A_n^-1. Each system
-    stops when its own residual has fallen by the factor ``tolerance``, so its answer does not depend on the others.
+    ``multiply`` takes every x_n to A_n x_n, and ``precondition`` to a new array that is near a multiple of A_n^-1 x_n.
+    Each system stops when its own residual has fallen by the factor ``tolerance``, so its answer does not depend on
+    the others.
     """
     solution, residual = np.zeros_like(right), right.copy()
-    direction = residual * preconditioner
+    direction = precondition(residual)
     error = np.vecdot(residual, direction)  # the residual's squared norm, under the preconditioner
     target = error * tolerance**2
     for _ in range(10 * right.shape[1] + 50):
@@ -123,7 +124,7 @@ def conjugate_gradients(
         step = np.divide(error, np.vecdot(direction, product), out=np.zeros_like(error), where=active)[:, None]
         solution += step * direction
         residual -= step * product
-        preconditioned = residual * preconditioner
+        preconditioned = precondition(residual)
         previous_error, error = error, np.vecdot(residual, preconditioned)
         direction *= np.divide(error, previous_error, out=np.zeros_like(error), where=active)[:, None]
         direction += preconditioned

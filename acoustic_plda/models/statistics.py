@@ -13,7 +13,7 @@ from acoustic_plda.models.blocks import Block
 from acoustic_plda.models.engine import SERIAL, Engine
 
 NOISE_FLOOR = 1e-6  # of the data's variance
-_LOOP_FROM_VALUES = 2000  # with more values than this in a class, a Python loop beats np.add.reduceat
+_MAX_CLASSES_IN_LOOP = 1000  # more are worth importing SciPy for
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,25 +85,35 @@ class ClassStatistics:
 
 
 class ClassSums(NamedTuple):
-    """The K ``class_ids`` that occur, their ``counts`` (K,), and the ``sums`` (K, values) of their rows."""
+    """K ascending ``class_ids``, their ``counts`` (K,), and the ``sums`` (K, values) of their rows."""
 
     class_ids: Array
     counts: Array
     sums: Array
 
+    def add_sums_to(self, totals: Array) -> None:
+        """``totals`` has a row for every class."""
+        totals[slice(None) if len(self.sums) == len(totals) else self.class_ids] += self.sums
 
-def sum_by_class(class_ids: Array, rows: Array) -> ClassSums:
-    """``rows`` is (N, values), and ``class_ids`` (N,)."""
+
+def sum_by_class(class_ids: Array, rows: Array, n_classes: int = 0) -> ClassSums:
+    """For the classes that occur in ``class_ids`` (N,), or perhaps for all ``n_classes``. ``rows`` is (N, values)."""
+    present, places, counts = np.unique(class_ids, return_inverse=True, return_counts=True)
+    if len(present) > _MAX_CLASSES_IN_LOOP:
+        from scipy.sparse import csc_array
+
+        if 2 * len(present) > n_classes > 0:  # then adding them to the totals needs no indexing
+            present, places, counts = np.arange(n_classes), class_ids, np.bincount(class_ids, minlength=n_classes)
+        members = csc_array(
+            (np.ones(len(rows), rows.dtype), places, np.arange(len(rows) + 1)), (len(present), len(rows))
+        )
+        return ClassSums(present, counts, members @ rows)
     if (class_ids[1:] < class_ids[:-1]).any():
-        order = np.argsort(class_ids, kind="stable")
-        class_ids, rows = class_ids[order], rows[order]
-    starts = np.flatnonzero(np.diff(class_ids, prepend=-1))
-    if rows.size > _LOOP_FROM_VALUES * len(starts):
-        spans = itertools.pairwise([*starts.tolist(), len(rows)])
-        sums = np.array([np.add.reduce(rows[start:stop]) for start, stop in spans])
-    else:
-        sums = np.add.reduceat(rows, starts)
-    return ClassSums(class_ids[starts], np.diff(starts, append=len(class_ids)), sums)
+        rows = rows.take(np.argsort(class_ids, kind="stable"), axis=0)
+    sums = np.empty((len(present), rows.shape[1]), rows.dtype)
+    for total, (start, stop) in zip(sums, itertools.pairwise([0, *np.cumsum(counts).tolist()]), strict=True):
+        np.add.reduce(rows[start:stop], out=total)  # many times faster than np.add.reduceat
+    return ClassSums(present, counts, sums)
 
 
 def gather_mean(blocks: Sequence[Block], engine: Engine = SERIAL) -> Array:
@@ -126,14 +136,14 @@ def gather_statistics(blocks: Sequence[Block], n_classes: int, engine: Engine = 
     def accumulate(block: Block) -> tuple[ClassSums, Array]:
         vectors, class_ids = block()
         centred = vectors - origin
-        return sum_by_class(class_ids, centred), centred.T @ centred
+        return sum_by_class(class_ids, centred, n_classes), centred.T @ centred
 
     counts = np.zeros(n_classes)
     sums = np.zeros((n_classes, len(origin)))
     scatter = np.zeros((len(origin), len(origin)))
     for by_class, block_scatter in engine.map(accumulate, blocks):
         counts[by_class.class_ids] += by_class.counts
-        sums[by_class.class_ids] += by_class.sums
+        by_class.add_sums_to(sums)
         scatter += block_scatter
     shift = sums.sum(axis=0) / counts.sum()  # from the origin to the mean of (11)
     scatter -= counts.sum() * np.outer(shift, shift)

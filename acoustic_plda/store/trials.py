@@ -4,10 +4,10 @@ import itertools
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from acoustic_plda.store.tables import (
     unescape,
 )
 from acoustic_plda.store.text import read_text
+from acoustic_plda.store.word_columns import Words, split_words
+
+Columns: TypeAlias = Mapping[str, Sequence[str]]
 
 _TARGETS = {
     **dict.fromkeys(("1", "1.0", "1,0", "1e+00", "target", "tgt", "true", "yes", "y", "same", "genuine"), 1),
@@ -79,28 +82,20 @@ def _loose_form(name: str) -> str:
 
 def _numbered(names: Sequence[str]) -> tuple[list[str], Array]:
     """The distinct names in the order in which they first occur, and each name's index among them."""
+    if isinstance(names, Words):
+        return names.distinct, names.indices
     index_of: dict[str, int] = defaultdict(itertools.count().__next__)
     indices = np.fromiter(map(index_of.__getitem__, names), np.int64, len(names))
     return list(index_of), indices
 
 
 def parse_targets(cells: Sequence[str], where: Callable[[int], str]) -> Array:
-    meanings = {cell: _TARGETS.get(cell.strip().lower()) for cell in set(cells)}
-    if unknown := [cells.index(cell) for cell, meaning in meanings.items() if meaning is None]:
-        row = min(unknown)
+    distinct, indices = _numbered(cells)
+    meanings = [_TARGETS.get(cell.strip().lower()) for cell in distinct]
+    if None in meanings:
+        row = int(np.argmax(indices == meanings.index(None)))
         raise ApldaError(f"{where(row)}: {cells[row][:40]!r} is not target, nontarget, 1 or 0; fix it")
-    return np.fromiter(map(meanings.__getitem__, cells), np.int8, len(cells))
-
-
-def _columns_of_plain_list(text: str) -> list[list[str]] | None:
-    """The usual list, of ASCII words parted by single spaces, is split whole and many times sooner."""
-    if any(separator in text for separator in SEPARATORS):
-        return None
-    for width in (2, 3):
-        if re.fullmatch(rf"(?:[!-~]++(?: [!-~]++){{{width - 1}}}\n)++", text):
-            cells = text.split()
-            return [cells[column::width] for column in range(width)]
-    return None
+    return np.array(meanings, np.int8)[indices]
 
 
 def _rows_by_line(path: Path, text: str) -> dict[int, list[str]]:
@@ -116,12 +111,13 @@ def _rows_by_line(path: Path, text: str) -> dict[int, list[str]]:
     return rows
 
 
-def _split_columns(path: Path) -> list[list[str]]:
+def _split_columns(path: Path) -> Sequence[Sequence[str]]:
     """The columns of a list that has no header, or one whose names are parted by spaces."""
     text = read_text(path)
     if "#" in text:
         text = re.sub(r"^[ \t]*#.*", "", text, flags=re.MULTILINE)
-    if columns := _columns_of_plain_list(text):
+    is_plain = not any(separator in text for separator in SEPARATORS)
+    if is_plain and (columns := split_words(text, max_columns=3)) and len(columns) > 1:
         return columns
     rows = _rows_by_line(path, text)
     if not rows:
@@ -136,7 +132,7 @@ def _split_columns(path: Path) -> list[list[str]]:
     return [list(column) for column in zip(*rows.values(), strict=True)]
 
 
-def _named_columns(path: Path, columns: list[list[str]]) -> dict[str, list[str]]:
+def _named_columns(path: Path, columns: Sequence[Sequence[str]]) -> Columns:
     """By the first line if that is a header, and otherwise by the order of Kaldi or of VoxCeleb."""
     names = [_ALIASES.get(name := column_name(column[0]), name) for column in columns]
     if {"enroll", "test"} <= set(names):
@@ -146,7 +142,7 @@ def _named_columns(path: Path, columns: list[list[str]]) -> dict[str, list[str]]
     if len(columns) > 3:
         raise ApldaError(f"{path} has {len(columns)} fields on each line; add a header that names enroll and test")
     first, last = columns[0], columns[2]
-    if set(first) | set(last) <= {"0", "1"}:
+    if {*_numbered(first)[0], *_numbered(last)[0]} <= {"0", "1"}:
         raise ApldaError(f"{path}: the first or the last field may be the target; add the header enroll,test,target")
     is_voxceleb = first[0].lower() in _TARGETS and any(cell.lower() not in _TARGETS for cell in last[:100])
     return dict(
@@ -154,7 +150,7 @@ def _named_columns(path: Path, columns: list[list[str]]) -> dict[str, list[str]]
     )
 
 
-def _with_sides(path: Path, columns: dict[str, list[str]], known: Collection[str]) -> dict[str, list[str]]:
+def _with_sides(path: Path, columns: Columns, known: Collection[str]) -> Columns:
     """NIST's lists give the side of a call. It becomes part of the test's name, where an input has such a name."""
     others = {name: cells for name, cells in columns.items() if name != "side"}
     pairs = list(zip(columns["test"], (side.strip().upper() for side in columns["side"]), strict=True))
@@ -168,11 +164,12 @@ def _with_sides(path: Path, columns: dict[str, list[str]], known: Collection[str
     names |= {pair: pair[0] for pair in plain}
     # The side is always a where the audio has been split by channel. Any other is reported as not used.
     is_used = all(side in ("A", "") for _, side in plain)
-    return (others if is_used else columns) | {"test": [names[pair] for pair in pairs]}
+    return {**(others if is_used else columns), "test": [names[pair] for pair in pairs]}
 
 
 def read_trials(path: Path, *, known: Collection[str] = (), strict: bool = False) -> Trials:
     """Names are spelt as the ``known`` ones are. With ``strict``, a column that is not used is an error."""
+    columns: Columns
     if table_columns(path, ["enroll", "test"], _ALIASES):
         table = read_table(path, ["enroll", "test"], aliases=_ALIASES, strip=False)
         if table.lines and not table.columns["test"][-1].strip():  # a row that has a test is a trial, by any name

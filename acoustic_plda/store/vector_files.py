@@ -77,9 +77,9 @@ def _texts(path: Path, name: str, values: Array, count: int) -> list[str]:
         values = values.astype(np.int64)  # MATLAB keeps class numbers as doubles
     if values.dtype.kind == "S":
         values = np.char.decode(values, "utf-8", "backslashreplace")
-    distinct, places = np.unique(values, return_inverse=True)
+    distinct = np.unique(values)
     texts = ["" if value != value else str(value).strip() for value in distinct.tolist()]
-    return [texts[place] for place in places.tolist()]
+    return np.array(texts, object)[np.searchsorted(distinct, values)].tolist()
 
 
 def _matrix(path: Path, array: Any) -> Any:

@@ -103,8 +103,14 @@ class IvectorExtractor:
         """Conjugate gradients that never build L, since L w = w + T' (n * T w)."""
         T = self._stacked_loadings
         weights = np.repeat(counts, self.loadings.shape[1], axis=1)
-        preconditioner = self.approximate_variances(counts)
-        return conjugate_gradients(lambda w: w + (w @ T.T * weights) @ T, projected, preconditioner, tolerance)
+        variances = self.approximate_variances(counts)
+
+        def multiply(w: Array) -> Array:
+            supervectors = w @ T.T
+            supervectors *= weights
+            return w + supervectors @ T
+
+        return conjugate_gradients(multiply, projected, lambda r: r * variances, tolerance)
 
     def _solve_with_precisions(self, counts: Array, projected: Array, tolerance: float) -> Array:
         preconditioner = self.approximate_variances(counts)
@@ -151,7 +157,7 @@ def _solve_stack(precisions: Array, right: Array, preconditioner: Array, toleran
         def multiply(w: Array) -> Array:
             return (w[:, None] @ precisions[rows])[:, 0]
 
-        return conjugate_gradients(multiply, right[rows], preconditioner[rows], tolerance)
+        return conjugate_gradients(multiply, right[rows], lambda r: r * preconditioner[rows], tolerance)
 
     at_once = max(1, _CACHED_VALUES // precisions[0].size)
     return np.concatenate([solve(rows) for rows in slices(len(right), at_once)])

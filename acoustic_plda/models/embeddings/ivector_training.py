@@ -13,10 +13,14 @@ from acoustic_plda.arrays import Array, Matrix, slices
 from acoustic_plda.models.blocks import Block
 from acoustic_plda.models.embeddings.ivector import IvectorExtractor
 from acoustic_plda.models.engine import SERIAL, Engine
-from acoustic_plda.models.linalg import eigh_descending
+from acoustic_plda.models.linalg import conjugate_gradients, eigh_descending, whitener
 
 _TRAINING_TOLERANCE = 1e-2  # far below the error of the fast solver's diagonal covariance
+_UPDATE_TOLERANCE = 0.1  # of the change in T, which leaves about 1% of an M-step's gain to the next
 _GROUP_VALUES = 2**24  # in the second moments of the mixtures that one pass serves
+# A mixture's moments cost R^2 for each recording, and a step of conjugate gradients 4 D R. Above this R / D, they win.
+_RANK_PER_VALUE = 40
+_ROWS_IN_GROUP = 320  # of T, which are solved for together
 _RIDGE = 1e-6  # keeps the loadings of a mixture that no frame reached at zero
 
 
@@ -168,6 +172,8 @@ def _fast_update(extractor: IvectorExtractor, blocks: Sequence[Block], engine: E
     solved = engine.map(lambda block: extractor.solve(block().vectors, _TRAINING_TOLERANCE), blocks)
     ivectors = engine.keep("ivectors", map(note_length, solved))
     placed_blocks = list(zip(blocks, block_starts[:-1], strict=True))
+    if rank > _RANK_PER_VALUE * size:
+        return _maximise_without_moments(extractor, ivectors, placed_blocks, engine)
     loadings = np.empty((mixtures, size, rank))
     for group in slices(mixtures, max(1, _GROUP_VALUES // rank**2)):
         sums = Sums(*engine.total(partial(_accumulate_fast, extractor, ivectors, group), placed_blocks))
@@ -188,3 +194,50 @@ def _accumulate_fast(
     diagonal = np.arange(rank)
     moments[:, diagonal, diagonal] += weights.T @ extractor.approximate_variances(counts)
     return Sums(first_order[:, group.start * size : group.stop * size].T @ ivectors, moments)
+
+
+def _maximise_without_moments(
+    extractor: IvectorExtractor, all_ivectors: Matrix, placed_blocks: Sequence[tuple[Block, int]], engine: Engine
+) -> _Update:
+    """The fast solver's M-step at a high rank, by conjugate gradients from the present loadings.
+
+    With the i-vectors as the rows of W, mixture c has the moments W' diag(n_c) W + a diagonal. A product with them
+    needs only W. They are much like the moments of all mixtures together, whose inverse is the preconditioner.
+    """
+    mixtures, size, rank = extractor.loadings.shape
+
+    def load(placed_block: tuple[Block, int]) -> tuple[Array, Array, Array]:
+        block, start = placed_block
+        counts, first_order = extractor.separate(block().vectors)
+        return counts, first_order, all_ivectors[start : start + len(counts)]
+
+    def accumulate(placed_block: tuple[Block, int]) -> tuple[Array, Array]:
+        counts, _, W = load(placed_block)
+        diagonals = _with_ones(counts).T @ extractor.approximate_variances(counts)
+        return diagonals, _outer_sums(_with_ones(counts.sum(axis=1, keepdims=True)), W)
+
+    diagonals, (pooled, second_moment) = engine.total(accumulate, placed_blocks)
+    with engine.for_matrices(rank):
+        white = whitener(pooled + np.diag(diagonals[:-1].sum(axis=0) + _RIDGE)).astype(extractor.loadings.dtype)
+        pooled_inverse = white @ white.T
+
+    def solve(group: slice) -> Array:
+        start = extractor.loadings[group].reshape(-1, rank)
+        diagonal = np.repeat(diagonals[group] + _RIDGE, size, axis=0).astype(start.dtype)
+
+        def times_moments(T: Array) -> Array:
+            product = T * diagonal
+            for counts, _, W in map(load, placed_blocks):
+                projections = (T @ W.T).reshape(-1, size, len(W))
+                projections *= counts[:, group].T[:, None]
+                product += projections.reshape(len(T), -1) @ W
+            return product
+
+        rows = slice(group.start * size, group.stop * size)
+        cross = sum(first_order[:, rows].T @ W for _, first_order, W in map(load, placed_blocks))
+        residual = cross - times_moments(start)
+        return start + conjugate_gradients(times_moments, residual, lambda r: r @ pooled_inverse, _UPDATE_TOLERANCE)
+
+    groups = list(slices(mixtures, max(1, _ROWS_IN_GROUP // size)))
+    loadings = np.concatenate(list(engine.map(solve, groups))).reshape(mixtures, size, rank)
+    return _Update(loadings, second_moment + np.diag(diagonals[-1]))

@@ -19,9 +19,11 @@ from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.linalg import diagonalise
 from acoustic_plda.models.plda.criteria import CRITERIA, DEFAULT_VOTERS, ORDIN_COND, PldaCriterion, Pooling
 from acoustic_plda.models.plda.model import Plda
-from acoustic_plda.models.statistics import ClassSums, sum_by_class
+from acoustic_plda.models.statistics import ClassStatistics, ClassSums, sum_by_class
 
 _TESTS_AT_ONCE, _ENROLLED_AT_ONCE = 256, 4096
+_TRIALS_AT_ONCE = 256
+_SPARSE_SHARE = 0.03  # of all pairs; from there on, the whole matrix of scores is quicker
 _MIN_EXPONENT = -600  # further down lie denormals, which are slow
 # Among classes with equal votes, the one with the best pair wins by less than this.
 TIE_BREAK = 1e-10
@@ -130,6 +132,28 @@ class PldaClassifier(Classifier[Vectors]):
             np.concatenate([part.vectors for part in kept]), np.concatenate([part.class_ids for part in kept])
         )
 
+    def enroll_training(self, blocks: Sequence[Block], statistics: ClassStatistics, engine: Engine = SERIAL) -> Self:
+        """As ``enroll``, for one that has no classes and keeps no vectors, given the ``statistics`` of these blocks.
+
+        Those have the sums. The squares are taken about the class means, where the vectors' own precision is enough.
+        """
+        class_means, counts = statistics.class_means, statistics.counts[:, None]
+        dtype = blocks[0]().vectors.dtype
+        centres, basis = class_means.astype(dtype), self.basis.astype(dtype)
+
+        def accumulate(block: Block) -> ClassSums:
+            vectors, class_ids = block()
+            deviations = np.empty_like(vectors, order="C")
+            for run in slices(len(vectors), _TESTS_AT_ONCE):  # which stay in cache
+                np.matmul(vectors[run] - centres.take(class_ids[run], axis=0), basis, out=deviations[run])
+            return sum_by_class(class_ids, np.square(deviations, out=deviations), len(counts))
+
+        means = self.project(class_means)
+        squares = counts * means**2
+        for by_class in engine.map(accumulate, blocks):
+            by_class.add_sums_to(squares)
+        return replace(self, counts=statistics.counts, sums=counts * means, squares=squares)
+
     def select(self, class_ids: Array) -> Self:
         selected = replace(
             self, counts=self.counts[class_ids], sums=self.sums[class_ids], squares=self.squares[class_ids]
@@ -158,6 +182,17 @@ class PldaClassifier(Classifier[Vectors]):
             scores = np.concatenate([pool(u[rows], criterion.joint) for rows in slices(len(u), _TESTS_AT_ONCE)])
         if criterion.kind is ScoreKind.DENSITY:
             scores += self._log_marginal(u**2)[:, None]
+        return scores
+
+    def score_trials(self, vectors: Vectors, rows: Array, class_ids: Array, criterion: Criterion) -> Array:
+        if criterion != ORDIN_COND or len(rows) > _SPARSE_SHARE * len(vectors) * self.n_classes:
+            return super().score_trials(vectors, rows, class_ids, criterion)
+        u, form = self.project(vectors), self._ordinary_form  # (31), for these pairs alone
+        scores = (u**2 @ form.quadratic.T)[rows, form.size_ids[class_ids]] + form.constant[class_ids]
+        by_class = np.argsort(class_ids)  # so that a class's row is fetched from memory once
+        for run in slices(len(rows), _TRIALS_AT_ONCE):
+            own = by_class[run]
+            scores[own] += np.vecdot(u.take(rows[own], axis=0), form.linear.take(class_ids[own], axis=0))
         return scores
 
     @cached_property

@@ -11,14 +11,15 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.corpora.manifest import index_names
 from acoustic_plda.errors import some
-from acoustic_plda.levels import Frames
+from acoustic_plda.levels import Level
+from acoustic_plda.pipeline.chain.step import as_vectors
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import signature
 
 log = logging.getLogger(__name__)
 
 _SAMPLE_BYTES = 4096
-_SAMPLE_FRAMES = 1024
+_SAMPLE_FRAMES, _SAMPLE_VALUES = 1024, 8
 
 
 def _hash_of(path: str, *, whole: bool) -> Hashable:
@@ -68,14 +69,23 @@ def content_ids(data: Dataset) -> Array:
     if data.is_audio:
         spans = np.column_stack([file_ids(rows.path), np.nan_to_num(rows.start), np.nan_to_num(rows.end), rows.channel])
         return np.unique(spans, axis=0, return_inverse=True)[1].ravel()
-    hashes = []
-    for part in data.parts():
-        batch = part.load()
-        if isinstance(batch, Frames):
-            hashes += [_hash_rows(frames[:_SAMPLE_FRAMES].reshape(1, -1)) for frames in batch]
-        else:
-            hashes.append(_hash_rows(batch))
-    return np.concatenate(hashes)
+    if data.level is Level.FRAMES:
+        recordings = (frames for part in data.parts() for frames in part.load())
+        return np.concatenate([_hash_rows(frames[:_SAMPLE_FRAMES].reshape(1, -1)) for frames in recordings])
+    # The first few values tell most vectors apart. Only the others are read whole.
+    hashes = _hash_vectors(data, slice(_SAMPLE_VALUES))
+    if len(alike := np.flatnonzero(np.isin(hashes, _repeated(hashes)))):
+        hashes[alike] = _hash_vectors(data[alike], slice(None))
+    return hashes
+
+
+def _hash_vectors(data: Dataset, columns: slice) -> Array:
+    return np.concatenate([_hash_rows(as_vectors(part.load())[:, columns]) for part in data.parts()])
+
+
+def _repeated(values: Array) -> Array:
+    ordered = np.sort(values)
+    return ordered[1:][ordered[1:] == ordered[:-1]]
 
 
 def _usable_originals(data: Dataset) -> tuple[Dataset, Array]:
@@ -86,7 +96,8 @@ def _usable_originals(data: Dataset) -> tuple[Dataset, Array]:
 def warn_of_two_labels(data: Dataset) -> None:
     data, _ = _usable_originals(data)
     contents, rows = content_ids(data), data.rows
-    order = np.argsort(contents, kind="stable")
+    alike = np.flatnonzero(np.isin(contents, _repeated(contents)))
+    order = alike[np.argsort(contents[alike], kind="stable")]
     repeats = np.flatnonzero(contents[order[1:]] == contents[order[:-1]])
     first, second = order[repeats], order[repeats + 1]
     differ = rows.label[first] != rows.label[second]

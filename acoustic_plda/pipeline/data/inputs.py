@@ -19,6 +19,7 @@ from acoustic_plda.corpora.lists import is_list, read_list
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.paths import as_on_disk
 from acoustic_plda.errors import ApldaError, UsageError, suggest
+from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.pipeline.chain.step import as_vectors
 from acoustic_plda.pipeline.data.artifacts import load_dataset
 from acoustic_plda.pipeline.data.dataset import Dataset
@@ -160,7 +161,7 @@ def choose_split(data: Dataset, asked: str | None, default: str) -> Dataset:
     return data.subset(chosen) if data.fingerprint else data[chosen]
 
 
-def canonical(dataset: Dataset) -> Dataset:
+def canonical(dataset: Dataset, engine: Engine = SERIAL) -> Dataset:
     """Ready to train on or extract: in an order that no list can change, and with a fingerprint.
 
     An artifact has both already.
@@ -169,7 +170,7 @@ def canonical(dataset: Dataset) -> Dataset:
         return dataset
     if not dataset.numbered:
         dataset = dataset[dataset.rows.canonical_order()]
-    fingerprint = _audio_fingerprint(dataset.rows) if dataset.is_audio else _vectors_fingerprint(dataset)
+    fingerprint = _audio_fingerprint(dataset.rows) if dataset.is_audio else _vectors_fingerprint(dataset, engine)
     return replace(dataset, fingerprint=fingerprint)
 
 
@@ -179,12 +180,15 @@ def _audio_fingerprint(rows: Manifest) -> str:
     return digest(columns, rows.start.tolist(), rows.end.tolist(), rows.channel.tolist(), files)
 
 
-def _vectors_fingerprint(dataset: Dataset) -> str:
-    crc = 0
-    for part in dataset.parts():
-        rows = part.rows
+def _vectors_fingerprint(dataset: Dataset, engine: Engine) -> str:
+    def checksum(part: Dataset) -> int:
+        rows, crc = part.rows, 0
         if rows.ok.any():
-            crc = zlib.crc32(np.ascontiguousarray(as_vectors(part.load())).data.cast("B"), crc)
-        texts = np.concatenate([rows.id.astype(object), rows.label, rows.session, rows.fold, rows.split])
-        crc = zlib.crc32("\0".join(texts).encode(), crc)
-    return digest(len(dataset), dataset.width, crc)
+            crc = zlib.crc32(np.ascontiguousarray(as_vectors(part.load())).data.cast("B"))
+        # Ids that are only places are told by their numbers, which is quicker.
+        crc = zlib.crc32(part.first.tobytes() if dataset.numbered else "\0".join(rows.id.tolist()).encode(), crc)
+        for column in (rows.label, rows.session, rows.fold, rows.split):
+            crc = zlib.crc32("\0".join(column.tolist()).encode(), crc)
+        return crc
+
+    return digest(len(dataset), dataset.width, list(engine.local.map(checksum, dataset.parts())))

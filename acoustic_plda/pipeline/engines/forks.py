@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any, Self
 
@@ -94,6 +94,9 @@ class Forking(Workers):
     @property
     def local(self) -> Engine:
         return self._local
+
+    def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return self._local.stream(work, items)
 
     @property
     def in_processes(self) -> Engine:

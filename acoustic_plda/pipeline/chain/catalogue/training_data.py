@@ -81,10 +81,11 @@ class TrainingSet:
 
     def after(self, change: Callable[[Vectors], Vectors], known_mean: Array | None = None) -> Self:
         """With every vector changed as it loads. The ``known_mean`` of the changed vectors saves a pass."""
+        blocks = map_vectors(self.blocks, change)
         return replace(
             self,
-            blocks=map_vectors(self.blocks, change),
-            originals=map_vectors(self.originals, change),
+            blocks=blocks,
+            originals=blocks if self.originals is self.blocks else map_vectors(self.originals, change),
             width=change(np.zeros((1, self.width))).shape[1],
             known_mean=known_mean,
         )
