@@ -20,6 +20,7 @@ from acoustic_plda.frontend.mfcc import dct_basis, silence_level
 from acoustic_plda.levels import Frames, Level, Vectors
 
 _SPAN = 1024  # frames in one modulation spectrum
+_FFT_SIZES = (32, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768)  # for shorter recordings
 _STACK_FRAMES = 2048  # which stay in cache
 _N_OCTAVES, _N_SUB_BANDS = 8, 4
 _N_ENVELOPE = 20  # coefficients that are described one by one; finer ripples are described in octaves of quefrency
@@ -158,7 +159,7 @@ class Pooled:
         averagers, length = self._averagers, cepstra.shape[1]
         taper = np.sqrt(np.hanning(length + 2)[1:-1] * _SPAN).astype(np.float32)
         tracks = np.ascontiguousarray((cepstra - cepstra.mean(axis=1, keepdims=True)).mT * taper)
-        size = 32 * math.ceil(length / 16) if length <= _SPAN // 4 else _SPAN
+        size = next((size for size in _FFT_SIZES if size >= 2 * length), _SPAN)
         spectra = np.fft.rfft(tracks, size, norm="ortho").view(np.float32)  # real and imaginary parts in turn
         by_group = [averagers.coefficients.T @ spectra**2, averagers.sub_bands.T @ (self._dct @ spectra) ** 2]
         squares = np.concatenate(by_group, axis=1)

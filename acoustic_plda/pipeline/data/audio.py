@@ -19,7 +19,7 @@ from acoustic_plda.frontend.segments import WHOLE_FILE, Segment, map_segments
 from acoustic_plda.frontend.spectral_augment import SpectralAugmentation, SpectralCorruption
 from acoustic_plda.frontend.waveform import ANY_CHANNEL
 from acoustic_plda.frontend.windows import Windows
-from acoustic_plda.levels import Extracted, Frames, Level, Waveform, Waveforms, join_batches
+from acoustic_plda.levels import Extracted, Frames, Level, Waveform, Waveforms
 from acoustic_plda.pipeline.chain.step import Chain, apply_steps, audio_format_of
 from acoustic_plda.pipeline.data.dataset import Dataset
 from acoustic_plda.pipeline.data.files import signature
@@ -150,15 +150,15 @@ def with_spectral_copies(decoded: Decoded, corruption: SpectralCorruption, rate:
     return Decoded(rows, results, decoded.file_rates)
 
 
-def with_quality(decoded: Decoded, front_end: Chain) -> Decoded:
+def with_quality(rows: Manifest, batch: Extracted, front_end: Chain) -> Manifest:
     """With the rest of the measures, for a chain that takes them. Only the clipping needs the waveform."""
-    mfcc, rows = framing_mfcc(front_end), decoded.rows
-    if not mfcc or not mfcc.measured or not decoded.results:
-        return decoded
-    quality, frames = rows.quality.copy(), join_batches(decoded.results)
-    assert isinstance(frames, Frames)
-    quality[rows.ok] = measure_quality(MelBands.of(mfcc), frames, quality["clipped"][rows.ok])
-    return decoded._replace(rows=replace(rows, quality=quality))
+    mfcc = framing_mfcc(front_end)
+    if not mfcc or not mfcc.measured or not len(batch):
+        return rows
+    assert isinstance(batch, Frames)
+    quality = rows.quality.copy()
+    quality[rows.ok] = measure_quality(MelBands.of(mfcc), batch, quality["clipped"][rows.ok])
+    return replace(rows, quality=quality)
 
 
 def decode_rows(rows: Manifest, front_end: Chain, augmentation: Augmentation | None) -> Decoded:

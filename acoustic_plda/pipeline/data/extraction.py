@@ -19,7 +19,7 @@ from acoustic_plda.frontend.augment import Augmentation
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.frontend.windows import Windows
 from acoustic_plda.levels import Extracted, Frames, Level, join_batches
-from acoustic_plda.models.engine import Engine
+from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.pipeline.chain.step import Chain, apply_steps, audio_format_of, front_end_of
 from acoustic_plda.pipeline.data.audio import (
     Decoded,
@@ -79,15 +79,17 @@ def apply_to_part(steps: Chain, part: Part) -> Part:
     return Part(rows, batch)
 
 
-def _apply_to_decoded(steps: Chain, decoded: Decoded) -> Part:
+def _apply_to_decoded(front_end: Chain, later: Chain, decoded: Decoded, engine: Engine) -> Part:
     rows, results = decoded.rows, decoded.results
     n_frames = np.zeros(len(rows), np.int64)
     n_frames[rows.ok] = [len(result.recordings[0]) if isinstance(result, Frames) else 1 for result in results]
     n_ok_before = np.concatenate([[0], np.cumsum(rows.ok)])
-    parts = []
-    for run in pack(n_frames, _BATCH_FRAMES, _BATCH_ROWS):
+
+    def apply_to_run(run: slice) -> Part:
         batch = join_batches(results[n_ok_before[run.start] : n_ok_before[run.stop]])
-        parts.append(apply_to_part(steps, Part(rows[run], batch)))
+        return apply_to_part(later, Part(with_quality(rows[run], batch, front_end), batch))
+
+    parts = list(engine.map(apply_to_run, list(pack(n_frames, _BATCH_FRAMES, _BATCH_ROWS))))
     return Part(Manifest.join([part.rows for part in parts]), join_batches(part.batch for part in parts))
 
 
@@ -132,6 +134,10 @@ def process(
     if options.only is None:  # or the caller has done this, to make its mask
         dataset = with_a_row_for_each_channel(dataset, steps)
     tasks = audio_parts(dataset, options.only) if front_end else dataset.parts(max_rows)
+    for_tasks = _engine_for(dataset, steps, engine)
+    # One long recording is one task, so the cores share its windows or segments instead.
+    is_one_file = len(tasks) == 1 and not engine.is_remote and bool(steps) and steps[-1].gives is Level.VECTORS
+    for_batches = for_tasks if is_one_file else SERIAL
 
     def work(task: Dataset) -> tuple[Manifest, Output, list[int]]:
         if not front_end:
@@ -142,12 +148,12 @@ def process(
             decoded = with_spectral_copies(decoded, corruption, audio_format_of(front_end).sample_rate)
         if windows and windowed_mfcc:
             decoded = cut_into_windows(decoded, windowed_mfcc, windows)
-        part = _apply_to_decoded(steps[len(front_end) :], with_quality(decoded, front_end))
+        part = _apply_to_decoded(front_end, steps[len(front_end) :], decoded, for_batches)
         return part.rows, finish(part), decoded.file_rates
 
     def results() -> Iterator[tuple[Manifest, Output]]:  # apart, so that the checks above are made at once
         n_files_by_rate: Counter[int] = Counter()
-        for rows, output, file_rates in _engine_for(dataset, steps, engine).map(work, tasks, label):
+        for rows, output, file_rates in for_tasks.map(work, tasks, label):
             if options.strict:
                 stop_at_failure(rows)
             n_files_by_rate.update(file_rates)
