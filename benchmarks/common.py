@@ -39,11 +39,22 @@ class Run:
         return f"{self.seconds:.{1 if self.seconds > 5 else 2}f} s, {self.megabytes:.0f} MB"
 
 
-def _private_kilobytes(pid: int | str) -> int:
+def _private_kilobytes(pid: int | str, *, is_alone: bool = True) -> int:
+    """Pages that forks share are counted once. That takes longer to read, so it is left out for a lone process."""
     with suppress(OSError, IndexError):
-        own = int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
-        return own + sum(map(_private_kilobytes, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        file, field = ("status", "RssAnon") if is_alone and not children else ("smaps_rollup", "Pss_Anon")
+        own = int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text())[0])
+        return own + sum(_private_kilobytes(child, is_alone=False) for child in children)
     return 0
+
+
+def read_once(folder: Path) -> None:
+    """So that whichever program comes next finds these files in the system's cache."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            while file.read(2**22):
+                pass
 
 
 def run(*command: object, folder: Path | None = None, **environment: str) -> Run:
@@ -54,7 +65,7 @@ def run(*command: object, folder: Path | None = None, **environment: str) -> Run
     ) as child:
 
         def watch() -> None:
-            while not ended.wait(0.05):
+            while not ended.wait(0.1):
                 peaks.append(_private_kilobytes(child.pid))
 
         threading.Thread(target=watch).start()

@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from common import APLDA, Run, median, print_table, run, scratch_folder
+from common import APLDA, Run, median, print_table, read_once, run, scratch_folder
 from kaldi_chain import run_chain
 from wav_files import write_wav_files
 
@@ -15,7 +15,7 @@ SIZES = {
     "speaker": ((64, 300, 1), {"speaker": ["-c", "speaker"]}),
 }
 STAGES = dict.fromkeys(("mfcc-data", "frames-data", "speech-data", "cepstra-data"), "features")
-STAGES |= {"ubm": "UBM", "ubm-data": "statistics"}
+STAGES |= {"ubm": "UBM", "ubm-data": "statistics", "ubm + ubm + ubm-data": "statistics"}
 STAGES |= {"ivector": "i-vector EM", "ivector-data": "i-vectors", "plda": "back end"}
 
 
@@ -35,11 +35,11 @@ def compare(wavs: Path, size: str, repeats: int) -> None:
     results: dict[str, dict[Run, tuple[dict[str, float], float]]] = {name: {} for name in ("Kaldi", *systems)}
     for repeat in range(repeats):
         with scratch_folder() as folder:
+            read_once(wavs)
             runs, accuracy = run_chain(wavs, Path(folder), *sizes)
             results["Kaldi"][sum(runs.values(), Run(0, 0))] = {name: r.seconds for name, r in runs.items()}, accuracy
             for name, settings in systems.items():
-                if repeat and name == "speaker":  # it is slow, and is run again beside Kaldi at its own sizes
-                    continue
+                read_once(wavs)
                 whole, stages, accuracy = run_aplda(wavs, Path(folder), settings)
                 results[name][whole] = stages, accuracy
     wholes = {name: median(runs) for name, runs in results.items()}

@@ -21,7 +21,7 @@ from acoustic_plda.levels import Frames, Level, Vectors
 
 _SPAN = 1024  # frames in one modulation spectrum
 _FFT_SIZES = (32, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768)  # for shorter recordings
-_STACK_FRAMES = 2048  # which stay in cache
+_STACK_FRAMES = 4096
 _N_OCTAVES, _N_SUB_BANDS = 8, 4
 _N_ENVELOPE = 20  # coefficients that are described one by one; finer ripples are described in octaves of quefrency
 _N_CORRELATED = 6  # coefficients whose correlations are kept

@@ -57,26 +57,26 @@ def invert_stably(stack: Array) -> Array:
     return log_det
 
 
-def invert_in_place(stack: Array) -> Array:
-    """As ``invert_stably``, but by blocks, which spends its time in matrix products and is faster at i-vector sizes.
+def invert_in_place(stack: Array) -> None:
+    """Overwrite a stack with its inverses by blocks. Its time goes into matrix products, so it is faster than LAPACK.
 
     With X = A^-1 B and S = C - B' X, the inverse of [[A, B], [B', C]] is [[A^-1 + X S^-1 X', -X S^-1], [., S^-1]].
     """
     size = stack.shape[-1]
     if size <= _LAPACK_UP_TO:
-        return invert_stably(stack)
+        stack[...] = np.linalg.inv(stack)
+        return
     half = size // 2
     top_left, top_right = stack[:, :half, :half], stack[:, :half, half:]
     bottom_left, bottom_right = stack[:, half:, :half], stack[:, half:, half:]
-    log_det = invert_in_place(top_left)  # A^-1
+    invert_in_place(top_left)  # A^-1
     X = top_left @ top_right
     bottom_right -= bottom_left @ X  # S
-    log_det += invert_in_place(bottom_right)
+    invert_in_place(bottom_right)
     minus_X = np.negative(X, out=X)
     np.matmul(minus_X, bottom_right, out=top_right)
     bottom_left[...] = top_right.mT
     top_left += minus_X @ bottom_left
-    return log_det
 
 
 def solve_in_place(stack: Array, right: Array) -> Array:

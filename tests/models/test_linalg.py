@@ -11,7 +11,7 @@ def test_the_stack_inverse_and_solution_equal_numpy(size):
     factors = random.normal(size=(3, size, size + 2))
     stack = factors @ factors.mT + np.eye(size)
     inverse = stack.copy()
-    np.testing.assert_allclose(invert_in_place(inverse), np.linalg.slogdet(stack)[1])
+    invert_in_place(inverse)
     np.testing.assert_allclose(inverse, np.linalg.inv(stack), atol=1e-10)
     right = random.normal(size=(3, size))
     np.testing.assert_allclose(solve_in_place(stack, right), (inverse @ right[:, :, None])[:, :, 0], atol=1e-10)

@@ -34,12 +34,11 @@ def adapted_offsets(statistics: Array, mixtures: int) -> Array:
 
 
 class Posteriors(NamedTuple):
-    """For the recordings at ``rows``: w (n, R), L^-1 (n, R, R), and log-likelihoods (n,) up to a constant."""
+    """For the recordings at ``rows``: w (n, R) and L^-1 (n, R, R)."""
 
     rows: slice
     means: Array
     covariances: Array
-    log_likelihoods: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +128,8 @@ class IvectorExtractor:
         counts, first_order = self.separate(statistics)
         projected = first_order @ self._stacked_loadings
         for rows, stack in self._precisions(self._in_safe_type(counts)):
-            log_det = invert_in_place(stack)
-            means = (stack @ projected[rows, :, None])[:, :, 0]
-            yield Posteriors(rows, means, stack, 0.5 * (np.vecdot(means, projected[rows]) - log_det))
+            invert_in_place(stack)
+            yield Posteriors(rows, (stack @ projected[rows, :, None])[:, :, 0], stack)
 
     def _in_safe_type(self, counts: Array) -> Array:
         """The counts, as float64 if L is too ill-conditioned for float32. L is built in their type."""

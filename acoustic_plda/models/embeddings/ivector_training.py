@@ -28,12 +28,11 @@ class Sums(NamedTuple):
     """What the M-step needs.
 
     ``cross`` (M D, R) is sum_u f_u w_u'. ``moments`` (M + 1, R, R) is sum_u n_uc E[w_u w_u'] for each mixture, and
-    lastly sum_u E[w_u w_u'], for the minimum-divergence step. Only the exact E-step gives the ``log_likelihood``.
+    lastly sum_u E[w_u w_u'], for the minimum-divergence step.
     """
 
     cross: Array
     moments: Array
-    log_likelihood: float | Array = 0.0
 
 
 class _Update(NamedTuple):
@@ -137,13 +136,11 @@ def accumulate_exact(extractor: IvectorExtractor, block: Block) -> Sums:
     rank = extractor.loadings.shape[2]
     ivectors = np.empty((len(counts), rank), statistics.dtype)
     covariance_sums = np.zeros((weights.shape[1], rank * rank), statistics.dtype)
-    log_likelihood = 0.0
     for posteriors in extractor.posteriors(statistics):
         ivectors[posteriors.rows] = posteriors.means
         covariance_sums += weights[posteriors.rows].T @ posteriors.covariances.reshape(-1, rank * rank)
-        log_likelihood += posteriors.log_likelihoods.sum()
     moments = covariance_sums.reshape(-1, rank, rank) + _outer_sums(weights, ivectors)
-    return Sums(first_order.T @ ivectors, moments, log_likelihood)
+    return Sums(first_order.T @ ivectors, moments)
 
 
 def _accumulate_from_identity(extractor: IvectorExtractor, block: Block) -> Sums:

@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 
 from acoustic_plda.models.blocks import blocks_of
 from acoustic_plda.models.embeddings import ivector_training
-from acoustic_plda.models.embeddings.ivector_training import accumulate_exact, train_ivector
+from acoustic_plda.models.embeddings.ivector_training import train_ivector
 
 
 def statistics(mixtures, size, recordings=60, frames=20):
@@ -49,21 +49,38 @@ def test_both_solvers_extract_the_posterior_mean(mixtures, size, rank, frames):
         np.testing.assert_allclose(replace(extractor, solver=solver).apply(rows), expected, atol=2e-3 * expected.std())
 
 
+def log_likelihood(extractor, rows):
+    """Of the recordings' mean offsets, by SciPy."""
+    mixtures, size, rank = extractor.loadings.shape
+    T, total = extractor.loadings.reshape(-1, rank), 0
+    for row in rows:
+        weights = np.repeat(row[:mixtures], size)
+        total += multivariate_normal(cov=T @ T.T + np.diag(1 / weights)).logpdf(row[mixtures:] / weights)
+    return total
+
+
 @pytest.mark.parametrize("minimum_divergence", [False, True])
 def test_exact_em_never_lowers_the_likelihood(minimum_divergence):
-    (block,) = blocks = blocks_of(statistics(4, 5))
+    rows = statistics(4, 5)
     settings = {"mixtures": 4, "rank": 14, "solver": "exact", "minimum_divergence": minimum_divergence}
-    likelihoods = [accumulate_exact(train_ivector(blocks, iterations=n, **settings), block)[2] for n in range(7)]
+    likelihoods = [log_likelihood(train_ivector(blocks_of(rows), iterations=n, **settings), rows) for n in range(7)]
     assert np.diff(likelihoods).min() > 0
 
 
-def test_the_likelihood_is_that_of_the_statistics():
-    rows = statistics(2, 3, recordings=1)
-    extractor = train_ivector(blocks_of(statistics(2, 3)), mixtures=2, rank=4, iterations=1, solver="exact")
-    T, weights = extractor.loadings.reshape(6, 4), np.repeat(rows[0, :2], 3)
-    with_T = multivariate_normal(cov=T @ T.T + np.diag(1 / weights)).logpdf(rows[0, 2:] / weights)
-    without = multivariate_normal(cov=np.diag(1 / weights)).logpdf(rows[0, 2:] / weights)
-    assert accumulate_exact(extractor, blocks_of(rows)[0])[2] == pytest.approx(with_T - without)
+@pytest.mark.parametrize(("tolerance", "share_left"), [(1e-10, 1e-6), (ivector_training._UPDATE_TOLERANCE, 0.02)])
+def test_the_m_step_without_moments_gains_what_the_direct_one_does(monkeypatch, tolerance, share_left):
+    rows = statistics(4, 5)
+
+    def trained(iterations):
+        settings = {"mixtures": 4, "rank": 14, "solver": "fast", "minimum_divergence": True}
+        return train_ivector(blocks_of(rows, size=25), iterations=iterations, **settings)
+
+    start, direct = log_likelihood(trained(0), rows), log_likelihood(trained(3), rows)
+    monkeypatch.setattr(ivector_training, "_RANK_PER_VALUE", 0)
+    monkeypatch.setattr(ivector_training, "_ROWS_IN_GROUP", 15)  # three mixtures, and then one
+    monkeypatch.setattr(ivector_training, "_UPDATE_TOLERANCE", tolerance)
+    monkeypatch.setattr(ivector_training, "_maximise", None)
+    assert log_likelihood(trained(3), rows) == pytest.approx(direct, abs=share_left * (direct - start))
 
 
 def test_fast_training_is_exact_when_every_recording_has_the_same_occupancy(monkeypatch):
