@@ -1,12 +1,16 @@
 """PLDA training and a million trials beside Kaldi, file to file, on generated vectors in a Kaldi archive."""
 
+import json
+import sys
 from pathlib import Path
 
 import numpy as np
-from common import APLDA, aplda, median, print_table, run, scratch_folder, sets
+from common import APLDA, aplda, median, print_table, read_once, run, scratch_folder, sets
 from kaldi_chain import kaldi, write_speakers
 
 CLASSES, EACH, SIZE, TESTS, TRIALS = 5000, 40, 200, 10_000, 1_000_000
+REPEATS = 5
+PHASES = Path(__file__).absolute().with_name("phases.py")
 
 
 def compare(folder: Path) -> None:
@@ -39,13 +43,18 @@ def compare(folder: Path) -> None:
             ["verify", "model", "test.ark", "--trials", "trials", "-o", "scores.csv"],
         ),
     }
-    rows = []
+    rows, profile = [], []
     for task, (script, words) in tasks.items():
-        theirs, ours = map(
-            median, zip(*[(kaldi(script, folder), run(APLDA, *words, folder=folder)) for _ in range(3)], strict=True)
-        )
+        read_once(folder)
+        turns = [(kaldi(script, folder), run(APLDA, *words, folder=folder)) for _ in range(REPEATS)]
+        theirs, ours = map(median, zip(*turns, strict=True))
         rows.append([task, theirs, ours, theirs.seconds / ours.seconds])
+        watched = median(run(sys.executable, PHASES, *words, folder=folder) for _ in range(REPEATS))
+        phases = json.loads(watched.stdout.splitlines()[-1])
+        phases["start-up, and all else"] = watched.seconds - sum(phases.values())
+        profile += [[words[0], phase, f"{seconds:.2f}"] for phase, seconds in phases.items()]
     print_table(["Task", "Kaldi", "aplda", "Times faster"], rows)
+    print_table(["Command", "Step", "Seconds"], profile)
 
 
 if __name__ == "__main__":

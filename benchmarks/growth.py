@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from common import APLDA, Run, aplda, median, print_table, run, scratch_folder, sets
+from common import APLDA, Run, aplda, median, print_table, read_once, run, scratch_folder, sets
 from wav_files import write_wav_files
 
 import acoustic_plda
@@ -30,21 +30,32 @@ def _warm_prediction(path: Path, samples: np.ndarray) -> str:
     return f"{1000 * np.median(seconds):.1f} ms"
 
 
+def _ratios(larger: Run, smaller: Run) -> str:
+    return (
+        f"{larger.seconds / smaller.seconds:.2f} times the time, {larger.megabytes / smaller.megabytes:.2f} the memory"
+    )
+
+
 def audio(folder: Path) -> Iterator[tuple[str, Run | str]]:
     model, scores, clips = folder / "model", folder / "scores.csv", sorted((folder / "test").rglob("*.wav"))
     yield "`aplda --help`", median(run(APLDA, "--help") for _ in range(9))
+    wholes = []
     for copies in (1, 10):
         train, test = (_linked(folder / f"{part}{copies}", folder / part, copies) for part in ("train", "test"))
         hours = copies * sum(soundfile.info(p).duration for p in folder.glob("t*[nt]/**/*.wav")) / 3600
+        read_once(folder / "train")
+        read_once(folder / "test")
         both = (
             run(APLDA, "train", "system", train, "-c", "quick", "-o", model)
             + run(APLDA, "score", model, test, "-o", scores)
             for _ in range(3 if copies == 1 else 1)
         )
-        yield f"Train `quick` and score, {hours:.0f} hours", median(both)
+        wholes.append(median(both))
+        yield f"Train `quick` and score, {hours:.0f} hours", wholes[-1]
         if copies == 1:
             yield "Score one clip", median(run(APLDA, "score", model, clips[0]) for _ in range(9))
             shutil.copy(model, folder / "quick")
+    yield "Ten times the audio, against once", _ratios(wholes[1], wholes[0])
     inbox, nights = _linked(folder / "inbox", folder / "test", -(-20_000 // len(clips))), []
     nightly = "score", folder / "quick", inbox, "-o", folder / "nightly.csv", "--incremental"
     earlier = aplda(*nightly)["scored"]
@@ -60,11 +71,14 @@ def audio(folder: Path) -> Iterator[tuple[str, Run | str]]:
     aplda("train", "system", folder / "test", *sets("augment.copies=0"), "-o", folder / "general")
     for preset in ("quick", "general"):
         yield f"Predict a 3 s clip in Python, `{preset}`", _warm_prediction(folder / preset, minute[: 3 * 16000])
-    for preset, more in [("quick", []), ("general", []), ("general", ["--window", "3", "--hop", "1"])]:
-        yield (
-            f"Score a 3-hour recording, `{' '.join([preset, *more])}`",
-            run(APLDA, "score", folder / preset, folder / "long.wav", *more),
-        )
+    jobs = [("quick",), ("general",), ("general", "--window", "3", "--hop", "1")]
+    turns = [
+        [run(APLDA, "score", folder / preset, folder / "long.wav", *more) for preset, *more in jobs] for _ in range(3)
+    ]
+    medians = [median(runs) for runs in zip(*turns, strict=True)]
+    for job, typical in zip(jobs, medians, strict=True):
+        yield f"Score a 3-hour recording, `{' '.join(job)}`", typical
+    yield "With windows, against without", _ratios(medians[2], medians[1])
 
 
 def vectors(folder: Path, count: int = 5_000_000, size: int = 200, classes: int = 5000) -> Iterator[tuple[str, Run]]:
@@ -77,11 +91,10 @@ def vectors(folder: Path, count: int = 5_000_000, size: int = 200, classes: int 
         )
     data.flush()
     np.save(folder / "labels.npy", labels)
+    read_once(folder)
     files = folder / "vectors.npy", folder / "labels.npy"
-    yield (
-        f"Train PLDA on {count:,} x {size}, not keeping the vectors",
-        run(APLDA, "train", "plda", *files, *sets("plda.keep_vectors=false"), "-o", folder / "plda"),
-    )
+    words = "train", "plda", *files, *sets("plda.keep_vectors=false"), "-o", folder / "plda"
+    yield f"Train PLDA on {count:,} x {size}, not keeping the vectors", median(run(APLDA, *words) for _ in range(3))
     target = random.random(3_700_000) < 0.01
     with (folder / "trials.csv").open("w") as file:
         file.write("enroll,test,score,target\n")

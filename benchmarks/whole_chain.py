@@ -33,7 +33,7 @@ def run_aplda(wavs: Path, folder: Path, settings: list[str]) -> tuple[Run, dict[
 def compare(wavs: Path, size: str, repeats: int) -> None:
     sizes, systems = SIZES[size]
     results: dict[str, dict[Run, tuple[dict[str, float], float]]] = {name: {} for name in ("Kaldi", *systems)}
-    for repeat in range(repeats):
+    for _ in range(repeats):
         with scratch_folder() as folder:
             read_once(wavs)
             runs, accuracy = run_chain(wavs, Path(folder), *sizes)

@@ -26,6 +26,9 @@ class Projection:
     def apply(self, vectors: Vectors) -> Vectors:
         return (vectors - self.mean) @ self.matrix
 
+    def in_float32(self) -> "Projection":
+        return Projection(self.name, self.mean.astype(np.float32), self.matrix.astype(np.float32))
+
 
 @dataclass(frozen=True, eq=False)
 class LengthNorm:
@@ -41,6 +44,9 @@ class LengthNorm:
         root_mean_square = np.sqrt(np.vecdot(centred, centred) / centred.shape[1])
         centred *= 1 / np.where(root_mean_square > 0, root_mean_square, 1)[:, None]
         return centred
+
+    def in_float32(self) -> "LengthNorm":
+        return LengthNorm(self.mean.astype(np.float32))
 
 
 def _check_size(setting: str, size: int, limit: int) -> None:

@@ -17,8 +17,9 @@ from acoustic_plda.models.linalg import conjugate_gradients, invert_in_place, so
 
 TOLERANCE = 1e-5  # of conjugate gradients
 _TYPICAL_STEPS = 14  # that they take to reach it
+_FLOAT32_TOLERANCE = 3e-7  # at which they are as near the solution as elimination in float32 gets, and much sooner
 _RELEVANCE = 4  # frames that the UBM's own mean counts as, under the solver pca
-_STACK_VALUES = 2**21  # in one stack of precision matrices
+_STACK_VALUES = 2**22  # in one stack of precision matrices
 _CACHED_VALUES = 2**20  # of a stack that stay in the CPU's cache from step to step
 # Inverting in float32 loses about this factor on its 7 digits. Beyond it, float64 is used.
 _MAX_FLOAT32_CONDITION = 5000
@@ -47,7 +48,7 @@ class IvectorExtractor:
 
     ``loadings`` (M, D, R) is T @ ``rotation`` (R, R). In those axes, T_c' T_c, averaged over the mixtures by their
     share of the training frames, is diag(``spectrum``). The i-vectors are rotated back, since the paper's PLDA, with
-    its diagonal noise, depends on their axes. ``solver`` is ``exact``, or ``fast`` for conjugate gradients.
+    its diagonal noise, depends on their axes. ``solver`` is ``exact``, or ``fast`` to stop at a tolerance.
 
     Under the solver ``pca``, the loadings are principal axes, onto which ``adapted_offsets`` are simply projected.
     """
@@ -87,9 +88,10 @@ class IvectorExtractor:
         counts, first_order = self.separate(statistics)
         projected = first_order @ self._stacked_loadings  # T' f
         if self.solver == "exact":
-            stacks = self._precisions(self._in_safe_type(counts))
-            parts = [solve_in_place(precisions, projected[rows]) for rows, precisions in stacks]
-            return np.concatenate(parts, dtype=projected.dtype)
+            counts, tolerance = self._in_safe_type(counts), _FLOAT32_TOLERANCE
+            if counts.dtype == np.float64:
+                parts = [solve_in_place(precisions, projected[rows]) for rows, precisions in self._precisions(counts)]
+                return np.concatenate(parts, dtype=projected.dtype)
         mixtures, size, rank = self.loadings.shape
         # Costs for one recording, in units of M R. The 400 stands for reading L at every step, and was measured.
         cost_through_loadings = 2 * _TYPICAL_STEPS * size

@@ -32,14 +32,16 @@ def train_principal_axes(
     scales = np.repeat(np.sqrt(occupancy / occupancy.sum()), len(mean) // mixtures)[:, None]
 
     def scatter_times(loadings: Array, block: Block) -> tuple[Array]:
-        centred = adapted_offsets(block().vectors, mixtures) - mean
+        centred = adapted_offsets(block().vectors, mixtures)
+        centred -= mean
         return (centred.T @ (centred @ loadings),)
 
     def step(state: tuple[Array], _: int) -> tuple[Array]:
         axes = state[0].reshape(len(mean), rank)
         (product,) = engine.total(partial(scatter_times, (scales * axes).astype(np.float32)), blocks)
-        product = scales * product
-        return (_orthonormal(product + _RIDGE * np.linalg.norm(product, axis=0).max() * axes + 1e-30 * axes),)
+        product *= scales
+        product += (_RIDGE * np.sqrt(np.einsum("ij,ij->j", product, product).max()) + 1e-30) * axes
+        return (_orthonormal(product),)
 
     start = _orthonormal(np.random.default_rng(seed).normal(size=(len(mean), rank)))
     (axes,) = engine.iterate("principal axes", (start,), step, iterations)

@@ -8,9 +8,11 @@ import ctypes
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from typing import Any, Self
 
 from acoustic_plda.models.engine import Engine, Item, Result
@@ -37,6 +39,25 @@ def _run_in_child(index: int) -> Any:
     return _work_on_item(index)
 
 
+@contextmanager
+def _while_forking() -> Iterator[None]:
+    """Signals wait, since their handlers would raise in a child that is not yet set up."""
+    arrived: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: arrived.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        # Python warns of other threads. Ours are idle, or draw the progress bar, which no child touches.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if arrived:
+            signal.raise_signal(arrived[0])
+
+
 class _Forks(Engine):
     """Each ``map`` has its own children, as many as the ``workers`` have threads."""
 
@@ -61,14 +82,11 @@ class _Forks(Engine):
             n_children, get_context("fork"), _start_child, initargs=(os.getpid(), lambda index: work(items[index]))
         )
 
-        def submit(index: int) -> Future[Result]:
-            # Python warns of other threads. Ours are idle, or draw the progress bar, which no child touches.
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                return pool.submit(_run_in_child, index)
-
         is_done = False
         try:
-            yield from in_order(submit, range(len(items)), 2 * n_children)
+            with _while_forking():
+                pool.submit(int)  # the first task starts all the children
+            yield from in_order(lambda index: pool.submit(_run_in_child, index), range(len(items)), 2 * n_children)
             is_done = True
         except BrokenExecutor:
             raise MemoryError("a worker process was killed") from None
@@ -100,4 +118,5 @@ class Forking(Workers):
 
     @property
     def in_processes(self) -> Engine:
-        return _Forks(self) if sys.platform == "linux" and self.jobs > 1 else self
+        can_fork = sys.platform == "linux" and threading.current_thread() is threading.main_thread()
+        return _Forks(self) if can_fork and self.jobs > 1 else self

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from acoustic_plda.arrays import Array
 from acoustic_plda.config.schema import Config
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.classifier import Classifier, Criterion
-from acoustic_plda.models.projections import Projection
+from acoustic_plda.models.projections import LengthNorm, Projection
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
 from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
 from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
@@ -22,13 +24,18 @@ class BackEnd(NamedTuple):
         return self.classifier.score(as_vectors(apply_steps(self.steps, vectors)), criterion)
 
 
-def train_back_end(data: TrainingSet, config: Config) -> BackEnd:
-    """Any ``auto`` shrinkage of the config has been given a value by now."""
+def train_back_end(data: TrainingSet, config: Config, *, is_trial: bool = False) -> BackEnd:
+    """Any ``auto`` shrinkage of the config has been given a value by now.
+
+    One that ``is_trial`` is never stored. It projects float32 vectors in float32, which takes half the time.
+    """
+    in_float32 = is_trial and data.sample().dtype == np.float32
     steps = []
     with data.engine.for_matrices(data.width):
         for name in config.projections:
             step = PROJECTIONS[name].train(data, config)
+            if in_float32 and isinstance(step, Projection | LengthNorm):
+                step = step.in_float32()
             steps.append(step)
-            is_linear = isinstance(step, Projection)
-            data = data.after(step.apply, step.apply(data.statistics.mean) if is_linear else None)
+            data = data.after(step.apply, step.apply(data.statistics.mean) if isinstance(step, Projection) else None)
         return BackEnd(tuple(steps), CLASSIFIERS[config.classifier].train(data, config))

@@ -34,7 +34,7 @@ MAX_CLASSES, MAX_ROWS = 1000, 20_000  # limits on the sample that is cross-valid
 _MAX_SCORES = 2**20
 _MAX_STRANGERS = 3000
 _ROWS_FOR_PAIRS = 400  # of each group of held-out classes
-_ROWS_AT_ONCE, _MAX_KEPT_WIDTH = 512, 512
+_MAX_KEPT_WIDTH = 512
 DEFAULT_SMOOTHING = 0.1
 _ROWS_FOR_SPREAD, _ROWS_FOR_NOVELTY = 500, 4000
 
@@ -155,7 +155,7 @@ class HeldOut:
         present, class_ids = np.unique(self._class_ids[indices], return_inverse=True)
 
         def blocks(chosen: Array | slice) -> list[Block]:
-            blocks_of_indices = blocks_of(indices[chosen], class_ids[chosen], _ROWS_AT_ONCE)
+            blocks_of_indices = blocks_of(indices[chosen], class_ids[chosen], CHUNK)
             return map_vectors(blocks_of_indices, lambda own: split.data.vectors(own)[:, columns])
 
         return TrainingSet(
@@ -172,7 +172,7 @@ class HeldOut:
         training_set = self._training_sets.get(key) or self._training_set(tuning, split)
         if training_set.width <= _MAX_KEPT_WIDTH:
             self._training_sets[key] = training_set
-        return train_back_end(training_set, tuning.applied_to(self.config))
+        return train_back_end(training_set, tuning.applied_to(self.config), is_trial=True)
 
     def _score(self, back_end: BackEnd, columns: slice, split: _Split, indices: Array) -> Array:
         batches = (split.data.vectors(indices[run])[:, columns] for run in slices(len(indices), CHUNK))

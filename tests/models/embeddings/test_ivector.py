@@ -49,6 +49,14 @@ def test_both_solvers_extract_the_posterior_mean(mixtures, size, rank, frames):
         np.testing.assert_allclose(replace(extractor, solver=solver).apply(rows), expected, atol=2e-3 * expected.std())
 
 
+def test_the_exact_solver_in_float32_is_within_rounding_of_the_dense_formula():
+    rows = statistics(4, 5)
+    extractor = train_ivector(blocks_of(rows.astype(np.float32)), mixtures=4, rank=14, iterations=2, solver="exact")
+    T = (extractor.loadings.reshape(20, 14) @ extractor.rotation.T).astype(float)
+    expected = [np.linalg.solve(np.eye(14) + T.T * np.repeat(row[:4], 5) @ T, row[4:] @ T) for row in rows]
+    np.testing.assert_allclose(extractor.apply(rows.astype(np.float32)), expected, atol=2e-5 * np.std(expected))
+
+
 def log_likelihood(extractor, rows):
     """Of the recordings' mean offsets, by SciPy."""
     mixtures, size, rank = extractor.loadings.shape

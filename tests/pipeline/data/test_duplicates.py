@@ -41,3 +41,11 @@ def test_scoring_a_training_clip(voices, model):
     assert summary("score", model, "audio", "-o", "scores.csv")["warnings"] == []
     shutil.copy(voices / "train/voice01/session1/01.wav", "audio/voice01/copy.wav")
     assert warning("score", model, "audio", "-o", "scores.csv").endswith("optimistic: voice01/copy.wav")
+
+
+def test_vectors_that_only_start_alike_are_not_duplicates():
+    vectors, labels = clusters(size=20)
+    vectors[:, :12] = 1
+    vectors[-1] = vectors[0]
+    said = warning("train", "plda", write_vectors("v.npz", vectors, labels), "-o", "model")
+    assert said.startswith("1 inputs") and "0 (c0) = 99 (c4)" in said
