@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from acoustic_plda.arrays import MAX_EAGER_ROWS, part_of, slices
+from acoustic_plda.arrays import MAX_EAGER_ROWS, Matrix, part_of, slices
+from acoustic_plda.frontend.spool import MAX_HELD_BYTES
 from acoustic_plda.levels import Extracted, Frames
 from acoustic_plda.store.container import Mapped
 
@@ -32,7 +33,10 @@ class BatchFile(NamedTuple):
         return cls(file, values.format, shape, lengths if isinstance(batch, Frames) else None)
 
     def read(self) -> Extracted:
-        data = Mapped(self.file, 0, self.dtype, self.shape)
+        """The file may then be removed. Only a large one is mapped, since each map keeps a descriptor open."""
+        data: Matrix = Mapped(self.file, 0, self.dtype, self.shape)
+        if self.file.stat().st_size <= MAX_HELD_BYTES:
+            data = data[:].copy()
         if self.lengths is None:
             return data[:]
         bounds = itertools.pairwise([0, *itertools.accumulate(self.lengths)])

@@ -47,7 +47,7 @@ _MIN_BYTES_FOR_PROCESSES, _MIN_FRAMES_FOR_PROCESSES = 2**23, 2**16
 
 @dataclass(frozen=True)
 class Options:
-    """``strict`` stops at the first bad input.
+    """``strict`` stops at the first bad input. With ``in_this_process``, no result has to be pickled.
 
     The others act on audio. ``augmentation`` adds copies of the labelled rows, ``windows`` turns each row into a
     series of rows, and ``only`` is a mask of the rows to do.
@@ -57,6 +57,7 @@ class Options:
     augmentation: Augmentation | None = None
     windows: Windows | None = None
     only: Array | None = None
+    in_this_process: bool = False
 
 
 class Part(NamedTuple):
@@ -134,7 +135,7 @@ def process(
     if options.only is None:  # or the caller has done this, to make its mask
         dataset = with_a_row_for_each_channel(dataset, steps)
     tasks = audio_parts(dataset, options.only) if front_end else dataset.parts(max_rows)
-    for_tasks = _engine_for(dataset, steps, engine)
+    for_tasks = engine.local if options.in_this_process else _engine_for(dataset, steps, engine)
     # One long recording is one task, so the cores share its windows or segments instead.
     is_one_file = len(tasks) == 1 and not engine.is_remote and bool(steps) and steps[-1].gives is Level.VECTORS
     for_batches = for_tasks if is_one_file else SERIAL

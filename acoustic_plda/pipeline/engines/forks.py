@@ -10,13 +10,13 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
 from acoustic_plda.models.engine import Engine, Item, Result
-from acoustic_plda.pipeline.engines.workers import Track, Workers, in_order
+from acoustic_plda.pipeline.engines.workers import Workers, in_order
 
 _PR_SET_PDEATHSIG = 1
 _work_on_item: Callable[[int], Any]  # set in each child
@@ -95,26 +95,7 @@ class _Forks(Engine):
 
 
 class Forking(Workers):
-    """Workers that give ``in_processes`` to forks, on Linux. Their ``local`` engine never does."""
-
-    def __init__(self, jobs: int | None = None, track: Track | None = None) -> None:
-        super().__init__(jobs, track)
-        self._local = Workers(jobs, track)
-
-    def __enter__(self) -> Self:
-        self._local.__enter__()
-        return super().__enter__()
-
-    def __exit__(self, failure: object, *details: object) -> None:
-        super().__exit__(failure, *details)
-        self._local.__exit__(failure, *details)
-
-    @property
-    def local(self) -> Engine:
-        return self._local
-
-    def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        return self._local.stream(work, items)
+    """Workers that give the work of ``in_processes`` to forks, on Linux."""
 
     @property
     def in_processes(self) -> Engine:

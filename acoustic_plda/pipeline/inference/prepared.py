@@ -1,6 +1,6 @@
 """Data that has passed a model's chain, and is held in memory for its classifier."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -35,8 +35,8 @@ class Prepared:
 
 def prepare(model: Model, model_name: str, data: Dataset, engine: Engine, options: Options) -> Prepared:
     """Augmented copies are left out."""
-    if model.steps[-1].gives is Level.FRAMES:  # they may be views of a local file, which a cluster's worker cannot send
-        engine = engine.local
+    if model.steps[-1].gives is Level.FRAMES:  # they may be views of a local file, which another process cannot send
+        options = replace(options, in_this_process=True)
     parts = [
         part
         for _, part in process_assessed(model, model_name, data, lambda part: part, engine, options, label="extract")

@@ -65,6 +65,12 @@ def test_long_recordings_and_their_windows(model, forks, monkeypatch):
     assert Path("2.csv").read_bytes() == Path("1.csv").read_bytes() and len(column("2.csv", "id")) == 178
 
 
+def test_frames_to_enrol_stay_in_the_main_process(voices, forks):
+    aplda("train", "plda", voices / "train", "--set", "embedding=none", "-j", 1, "-o", "frames.model")
+    aplda("enroll", "frames.model", voices / "test", "--replace", "-o", "enrolled")
+    assert not forks
+
+
 def test_the_python_api_never_forks(voices, model, forks):
     assert len(acoustic_plda.load(model).predict(str(voices / "test"))) == 24
     assert not forks

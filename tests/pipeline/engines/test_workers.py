@@ -5,10 +5,11 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import acoustic_plda
-from acoustic_plda.pipeline.engines.workers import Workers, usable_cpus
+from acoustic_plda.pipeline.engines.workers import Workers, blas, usable_cpus
 
 
 def test_workers_keep_to_the_cpus_and_to_one_blas_thread():
+    blas.cache_clear()  # an earlier test may have loaded SciPy's own BLAS since
     with Workers(1000) as workers:
         assert workers.jobs == usable_cpus()
         seen = workers.map(lambda _: {i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas"}, range(4))
