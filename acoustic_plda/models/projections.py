@@ -45,9 +45,6 @@ class LengthNorm:
         centred *= 1 / np.where(root_mean_square > 0, root_mean_square, 1)[:, None]
         return centred
 
-    def in_float32(self) -> "LengthNorm":
-        return LengthNorm(self.mean.astype(np.float32))
-
 
 def _check_size(setting: str, size: int, limit: int) -> None:
     if size > limit:

@@ -52,10 +52,15 @@ def _groups(hashes: Array) -> tuple[Array, Array]:
     return groups, rows[is_first]
 
 
-def _column(content: bytes, starts: Array, lengths: Array) -> Words | None:
-    """Words are told apart by a hash of their bytes, taken eight at a time. None if two should share a hash."""
+def _column(content: bytes, starts: Array, lengths: Array) -> Sequence[str]:
+    """Words are told apart by a hash of their bytes, taken eight at a time. If two share one, all become strings."""
+
+    def words(rows: Array | slice) -> list[str]:
+        spans = zip(starts[rows].tolist(), lengths[rows].tolist(), strict=True)
+        return [content[start : start + length].decode() for start, length in spans]
+
     if lengths.max() > _MAX_LENGTH_RATIO * lengths.mean():  # every word would take as much memory as the longest
-        return None
+        return words(slice(None))
     from_any_byte = np.ndarray(len(content) - 7, "<u8", content, strides=(1,))
     pieces = [
         from_any_byte[offset:][starts] & _FIRST_BYTES.take(lengths - offset, mode="clip")
@@ -68,13 +73,12 @@ def _column(content: bytes, starts: Array, lengths: Array) -> Words | None:
         hashes *= _MIXER
     groups, first_rows = _groups(hashes)
     if any((piece != piece[first_rows][groups]).any() for piece in pieces):
-        return None
+        return words(slice(None))
     order = np.argsort(first_rows)
-    spans = zip(starts[first_rows[order]].tolist(), lengths[first_rows[order]].tolist(), strict=True)
-    return Words([content[start : start + length].decode() for start, length in spans], np.argsort(order)[groups])
+    return Words(words(first_rows[order]), np.argsort(order)[groups])
 
 
-def split_words(text: str, max_columns: int) -> list[Words] | None:
+def split_words(text: str, max_columns: int) -> list[Sequence[str]] | None:
     """None unless every line has the same number of ASCII words, parted by single spaces, and ends in a line feed."""
     n_columns = text.count(" ", 0, text.find("\n")) + 1
     if not text.isascii() or not text.endswith("\n") or n_columns > max_columns:
@@ -88,5 +92,4 @@ def split_words(text: str, max_columns: int) -> list[Words] | None:
     if lengths.min() < 1 or lengths.max() > _MAX_WORD_BYTES:
         return None
     starts = ends - lengths
-    columns = [_column(content, starts[k::n_columns].copy(), lengths[k::n_columns].copy()) for k in range(n_columns)]
-    return None if None in columns else [column for column in columns if column is not None]
+    return [_column(content, starts[k::n_columns].copy(), lengths[k::n_columns].copy()) for k in range(n_columns)]

@@ -169,7 +169,7 @@ def _fast_update(extractor: IvectorExtractor, blocks: Sequence[Block], engine: E
     solved = engine.map(lambda block: extractor.solve(block().vectors, _TRAINING_TOLERANCE), blocks)
     ivectors = engine.keep("ivectors", map(note_length, solved))
     placed_blocks = list(zip(blocks, block_starts[:-1], strict=True))
-    if rank > _RANK_PER_VALUE * size:
+    if _RANK_PER_VALUE * size < rank <= len(ivectors):  # with fewer recordings, the moments are near singular
         return _maximise_without_moments(extractor, ivectors, placed_blocks, engine)
     loadings = np.empty((mixtures, size, rank))
     for group in slices(mixtures, max(1, _GROUP_VALUES // rank**2)):
@@ -214,8 +214,9 @@ def _maximise_without_moments(
         return diagonals, _outer_sums(_with_ones(counts.sum(axis=1, keepdims=True)), W)
 
     diagonals, (pooled, second_moment) = engine.total(accumulate, placed_blocks)
+    rounding = _RIDGE * (1 + np.trace(pooled))  # more than float32 has left in it
     with engine.for_matrices(rank):
-        white = whitener(pooled + np.diag(diagonals[:-1].sum(axis=0) + _RIDGE)).astype(extractor.loadings.dtype)
+        white = whitener(pooled + np.diag(diagonals[:-1].sum(axis=0) + rounding)).astype(extractor.loadings.dtype)
         pooled_inverse = white @ white.T
 
     def solve(group: slice) -> Array:

@@ -9,34 +9,54 @@ import os
 import signal
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
 
 from acoustic_plda.models.engine import Engine, Item, Result
-from acoustic_plda.pipeline.engines.workers import Workers, in_order
+from acoustic_plda.pipeline.engines.workers import Workers
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 _PR_SET_PDEATHSIG = 1
-_work_on_item: Callable[[int], Any]  # set in each child
 
 
-def _start_child(parent: int, work_on_item: Callable[[int], Any]) -> None:
-    global _work_on_item
-    _work_on_item = work_on_item
+def _serve(parent: int, connection: "Connection", work: Callable[[int], Any]) -> None:
+    """In a child: answer each index that arrives with its result, or with the error that it raised."""
     # The parent handles signals and the terminal. Its children end with it, even if it is killed.
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        os._exit(1)
+    while os.getppid() == parent:
+        index = connection.recv()
+        try:
+            connection.send(work(index))
+        except Exception as error:
+            error.add_note(traceback.format_exc())
+            connection.send(error)
 
 
-def _run_in_child(index: int) -> Any:
-    return _work_on_item(index)
+@contextmanager
+def _child(work: Callable[[int], Any]) -> Iterator["Connection"]:
+    """ProcessPoolExecutor would need /dev/shm, cannot end busy children, and hangs if one dies as it answers."""
+    from multiprocessing import get_context
+
+    context = get_context("fork")
+    ours, theirs = context.Pipe()
+    with theirs:
+        child = context.Process(target=_serve, args=(os.getpid(), theirs, work), daemon=True)
+        child.start()
+    try:
+        yield ours
+    finally:
+        child.kill()
+        child.join()
 
 
 @contextmanager
@@ -59,7 +79,7 @@ def _while_forking() -> Iterator[None]:
 
 
 class _Forks(Engine):
-    """Each ``map`` has its own children, as many as the ``workers`` have threads."""
+    """Each ``map`` has its own children. The threads of the ``workers`` hand them the items, and wait."""
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
@@ -69,29 +89,29 @@ class _Forks(Engine):
         return True
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str = "") -> Iterator[Result]:
-        if len(items) <= 1:
-            return self._workers.map(work, items, label)
-        return iter(self._workers.track(self._results(work, items), len(items), label))
+        with ExitStack() as children:
+            idle: SimpleQueue[Connection] = SimpleQueue()
+            with _while_forking(), suppress(OSError):  # at a limit on processes, fewer will do
+                for _ in range(min(self._workers.jobs, len(items)) if len(items) > 1 else 0):
+                    idle.put(children.enter_context(_child(lambda index: work(items[index]))))
 
-    def _results(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
+            def ask_child(index: int) -> Any:
+                connection = idle.get()
+                try:
+                    connection.send(index)
+                    answer = connection.recv()
+                except (EOFError, OSError):
+                    raise MemoryError("a worker process was killed") from None
+                finally:
+                    idle.put(connection)
+                if isinstance(answer, Exception):
+                    raise answer
+                return answer
 
-        n_children = min(self._workers.jobs, len(items))
-        pool = ProcessPoolExecutor(
-            n_children, get_context("fork"), _start_child, initargs=(os.getpid(), lambda index: work(items[index]))
-        )
-
-        is_done = False
-        try:
-            with _while_forking():
-                pool.submit(int)  # the first task starts all the children
-            yield from in_order(lambda index: pool.submit(_run_in_child, index), range(len(items)), 2 * n_children)
-            is_done = True
-        except BrokenExecutor:
-            raise MemoryError("a worker process was killed") from None
-        finally:
-            pool.shutdown(wait=is_done, cancel_futures=True)
+            if idle.empty():
+                yield from self._workers.map(work, items, label)
+            else:
+                yield from self._workers.map(ask_child, range(len(items)), label)
 
 
 class Forking(Workers):

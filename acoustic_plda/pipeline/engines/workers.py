@@ -27,7 +27,7 @@ Track = Callable[[Iterable[Any], int, str], Iterable[Any]]
 @cache
 def usable_cpus() -> int:
     """The CPUs that this process may use, by its affinity and its container's quota."""
-    # Imported here, since scoring one clip never asks. joblib warns where it could not start processes; we start none.
+    # Imported here, since scoring one clip never asks. joblib warns where it could not start a pool of its own.
     with warnings.catch_warnings(action="ignore"):
         from joblib.externals.loky import cpu_count
 

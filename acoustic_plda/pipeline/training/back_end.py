@@ -8,7 +8,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.config.schema import Config
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.classifier import Classifier, Criterion
-from acoustic_plda.models.projections import LengthNorm, Projection
+from acoustic_plda.models.projections import Projection
 from acoustic_plda.pipeline.chain.catalogue.classifiers import CLASSIFIERS
 from acoustic_plda.pipeline.chain.catalogue.projections import PROJECTIONS
 from acoustic_plda.pipeline.chain.catalogue.training_data import TrainingSet
@@ -34,7 +34,7 @@ def train_back_end(data: TrainingSet, config: Config, *, is_trial: bool = False)
     with data.engine.for_matrices(data.width):
         for name in config.projections:
             step = PROJECTIONS[name].train(data, config)
-            if in_float32 and isinstance(step, Projection | LengthNorm):
+            if in_float32 and isinstance(step, Projection):
                 step = step.in_float32()
             steps.append(step)
             data = data.after(step.apply, step.apply(data.statistics.mean) if isinstance(step, Projection) else None)

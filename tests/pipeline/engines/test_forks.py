@@ -1,5 +1,7 @@
 """Forked workers give what threads give, and never outlive their run."""
 
+import errno
+import multiprocessing
 import os
 import signal
 import sys
@@ -13,6 +15,7 @@ import acoustic_plda
 from acoustic_plda.corpora.synthetic import RATE, speak
 from acoustic_plda.frontend.mfcc import Mfcc
 from acoustic_plda.pipeline.data import dataset, extraction
+from acoustic_plda.pipeline.data.batch_file import BatchFile
 from acoustic_plda.pipeline.engines.workers import usable_cpus
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or usable_cpus() < 2, reason="nothing is forked")
@@ -82,6 +85,34 @@ def test_a_killed_child_is_an_error_that_keeps_the_old_output(voices, model, for
     monkeypatch.setattr(Mfcc, "apply", lambda *_: os.getpid() == parent or os.kill(os.getpid(), signal.SIGKILL))
     assert "a worker process was killed" in refused("score", model, voices / "test", "-o", "scores.csv")
     assert Path("scores.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize("n_allowed", [0, 1])
+def test_a_limit_on_processes_only_slows_the_work(voices, model, forks, monkeypatch, n_allowed):
+    fork = os.fork
+
+    def limited_fork():
+        if len(forks) == n_allowed:
+            raise BlockingIOError
+        return fork()
+
+    monkeypatch.setattr(os, "fork", limited_fork)
+    for jobs in (1, 2):
+        aplda("score", model, voices / "test", "-j", jobs, "-o", f"{jobs}.csv")
+    assert len(forks) == n_allowed and Path("2.csv").read_bytes() == Path("1.csv").read_bytes()
+
+
+def test_errors_leave_no_child_and_no_file(voices, forks, monkeypatch):
+    Path("bad.wav").write_text("not audio")
+    command = "extract", "mfcc", "bad.wav", voices / "train", voices / "test", "-o", "frames"
+    assert "bad.wav: not audio" in refused(*command, "--strict")
+
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(BatchFile, "write", full_disk)
+    assert "free some space" in refused(*command)
+    assert len(forks) == 4 and not multiprocessing.active_children() and os.listdir() == ["bad.wav"]
 
 
 def is_running(pid):
