@@ -62,6 +62,13 @@ class Classifier(ABC, Generic[Input]):
     def score(self, batch: Input, criterion: Criterion, /) -> Array:
         """(inputs, classes); higher is likelier."""
 
+    def score_trials(self, batch: Input, rows: Array, class_ids: Array, criterion: Criterion, /) -> Array:
+        """(trials,): the score of the input ``rows[i]`` against the class ``class_ids[i]``."""
+        if len(class_ids) >= self.n_classes:
+            return self.score(batch, criterion)[rows, class_ids]
+        needed, columns = np.unique(class_ids, return_inverse=True)
+        return self.select(needed).score(batch, criterion)[rows, columns]
+
     @abstractmethod
     def select(self, class_ids: Array, /) -> Self:
         """With only these distinct classes, renumbered in the order given."""

@@ -3,6 +3,7 @@ import pytest
 
 from acoustic_plda.models.blocks import blocks_of
 from acoustic_plda.models.plda.classifier import PldaClassifier
+from acoustic_plda.models.plda.criteria import CRITERIA
 from acoustic_plda.models.plda.training import train_plda
 from acoustic_plda.models.statistics import gather_mean, gather_statistics, sum_by_class
 
@@ -40,3 +41,13 @@ def test_enrolling_from_the_statistics_gives_the_same_scores(dtype, error, sprea
     tests = blocks[0]().vectors
     for criterion in plain.criteria:
         np.testing.assert_allclose(quick.score(tests, criterion), plain.score(tests, criterion), rtol=1e-9, atol=error)
+
+
+@pytest.mark.parametrize("n_trials", [5, 100, 3000])
+def test_listed_trials_are_cells_of_the_score_matrix(n_trials):
+    empty, blocks, _ = trained(np.float64, 2)
+    classifier, tests = empty.enroll(blocks, 60), blocks[0]().vectors
+    rows, class_ids = np.random.default_rng(1).integers([len(tests), 60], size=(n_trials, 2)).T
+    for criterion in (criterion for criterion in CRITERIA if not criterion.needs_vectors):
+        expected = classifier.score(tests, criterion)[rows, class_ids]
+        np.testing.assert_allclose(classifier.score_trials(tests, rows, class_ids, criterion), expected, atol=1e-9)

@@ -22,6 +22,8 @@ from acoustic_plda.models.plda.model import Plda
 from acoustic_plda.models.statistics import ClassStatistics, ClassSums, sum_by_class
 
 _TESTS_AT_ONCE, _ENROLLED_AT_ONCE = 256, 4096
+_TRIALS_AT_ONCE = 1024  # with fewer, threads would mostly wait for the interpreter lock
+_SPARSE_SHARE = 0.05  # of all pairs; from there on, the whole matrix of scores is quicker
 _MIN_EXPONENT = -600  # further down lie denormals, which are slow
 # Among classes with equal votes, the one with the best pair wins by less than this.
 TIE_BREAK = 1e-10
@@ -180,6 +182,17 @@ class PldaClassifier(Classifier[Vectors]):
             scores = np.concatenate([pool(u[rows], criterion.joint) for rows in slices(len(u), _TESTS_AT_ONCE)])
         if criterion.kind is ScoreKind.DENSITY:
             scores += self._log_marginal(u**2)[:, None]
+        return scores
+
+    def score_trials(self, vectors: Vectors, rows: Array, class_ids: Array, criterion: Criterion) -> Array:
+        if criterion != ORDIN_COND or len(rows) > _SPARSE_SHARE * len(vectors) * self.n_classes:
+            return super().score_trials(vectors, rows, class_ids, criterion)
+        u, form = self.project(vectors), self._ordinary_form  # (31), for these pairs alone
+        scores = (u**2 @ form.quadratic.T)[rows, form.size_ids[class_ids]] + form.constant[class_ids]
+        by_class = np.argsort(class_ids)  # so that a class's row is fetched from memory once
+        for run in slices(len(rows), _TRIALS_AT_ONCE):
+            own = by_class[run]
+            scores[own] += np.vecdot(u.take(rows[own], axis=0), form.linear.take(class_ids[own], axis=0))
         return scores
 
     @cached_property

@@ -85,7 +85,7 @@ class PairScorer:
         return Scored(scores, np.where(suits, raw_scores >= self.calibration.trial_threshold, -1).astype(np.int8))
 
     def _raw_scores(self, class_ids: Array, test_indices: Array) -> Array:
-        """The trials are grouped by blocks of neighbouring tests, and each block is scored as a matrix."""
+        """The trials are grouped by blocks of neighbouring tests, whose scores against all the classes would fit."""
         n_classes = self.classifier.n_classes
         block_size = int(np.clip(_SCORES_AT_ONCE // max(n_classes, 1), _MIN_TESTS_AT_ONCE, _TESTS_AT_ONCE))
         small_type = np.min_scalar_type(len(self.tests) // block_size)  # which NumPy sorts by radix
@@ -94,12 +94,9 @@ class PairScorer:
         groups = [trials for trials in by_block if len(trials)]
 
         def score_group(trials: Array) -> Array:
-            rows, columns, classifier = test_indices[trials], class_ids[trials], self.classifier
-            if len(trials) < n_classes:  # then most classes are not needed
-                needed, columns = np.unique(columns, return_inverse=True)
-                classifier = classifier.select(needed)
-            matrix = classifier.score(self.tests[rows.min() : rows.max() + 1], self.criterion)
-            return matrix[rows - rows.min(), columns]
+            rows = test_indices[trials]
+            tests = self.tests[rows.min() : rows.max() + 1]
+            return self.classifier.score_trials(tests, rows - rows.min(), class_ids[trials], self.criterion)
 
         scores = np.empty(len(class_ids))
         for trials, group_scores in zip(groups, self.engine.map(score_group, groups, "verify"), strict=True):
