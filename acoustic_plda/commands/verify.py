@@ -167,12 +167,13 @@ def _score_listed(
     tests = prepare(scorer.model, scorer.name, needed, job.workers, job.options)
     sources = [tests] if enrolment is None else [enrolment, tests]
     classifier, class_names = with_recordings_enrolled(scorer.model, trials.enroll_names, sources)
-    class_ids = indices_in(class_names, trials.enroll_names)[trials.enroll]
-    test_indices = indices_in(tests.rows.id.tolist(), trials.test_names)[trials.test]
+    class_of_name = indices_in(class_names, trials.enroll_names)
+    test_of_name = indices_in(tests.rows.id.tolist(), trials.test_names)
+    class_ids, test_indices = class_of_name[trials.enroll], test_of_name[trials.test]
     usable = (class_ids >= 0) & (test_indices >= 0)
 
-    missing = [trials.enroll_names[index] for index in np.unique(trials.enroll[class_ids < 0])]
-    missing += [trials.test_names[index] for index in np.unique(trials.test[test_indices < 0])]
+    missing = [trials.enroll_names[index] for index in np.flatnonzero(class_of_name < 0)]
+    missing += [trials.test_names[index] for index in np.flatnonzero(test_of_name < 0)]
     failed = Manifest.join([source.failed for source in sources])
     reasons = dict(zip(failed.id, failed.status, strict=True))
     if not usable.any():

@@ -189,7 +189,8 @@ class PldaClassifier(Classifier[Vectors]):
             return super().score_trials(vectors, rows, class_ids, criterion)
         u, form = self.project(vectors), self._ordinary_form  # (31), for these pairs alone
         scores = (u**2 @ form.quadratic.T)[rows, form.size_ids[class_ids]] + form.constant[class_ids]
-        by_class = np.argsort(class_ids)  # so that a class's row is fetched from memory once
+        # In this order, a class's row is fetched from memory once. NumPy sorts a small type by radix.
+        by_class = np.argsort(class_ids.astype(np.min_scalar_type(self.n_classes)), kind="stable")
         for run in slices(len(rows), _TRIALS_AT_ONCE):
             own = by_class[run]
             scores[own] += np.vecdot(u.take(rows[own], axis=0), form.linear.take(class_ids[own], axis=0))
