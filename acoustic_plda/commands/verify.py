@@ -172,8 +172,8 @@ def _score_listed(
     class_ids, test_indices = class_of_name[trials.enroll], test_of_name[trials.test]
     usable = (class_ids >= 0) & (test_indices >= 0)
 
-    missing = [trials.enroll_names[index] for index in np.flatnonzero(class_of_name < 0)]
-    missing += [trials.test_names[index] for index in np.flatnonzero(test_of_name < 0)]
+    missing = [trials.enroll_names[index] for index in np.flatnonzero(class_of_name < 0).tolist()]
+    missing += [trials.test_names[index] for index in np.flatnonzero(test_of_name < 0).tolist()]
     failed = Manifest.join([source.failed for source in sources])
     reasons = dict(zip(failed.id, failed.status, strict=True))
     if not usable.any():
