@@ -67,6 +67,11 @@ def column(matrix: Matrix, index: int) -> Array:
     return np.concatenate([matrix[rows][:, index].copy() for rows in slices(len(matrix), MAX_EAGER_ROWS)])
 
 
+def order_by_id(ids: Array) -> Array:
+    """A stable argsort of ids that count from 0. NumPy sorts a small type by radix, which is quicker."""
+    return np.argsort(ids.astype(np.min_scalar_type(ids.max(initial=0))), kind="stable")
+
+
 def slices(length: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most ``size`` that cover ``length``."""
     return (slice(start, min(start + size, length)) for start in range(0, length, size))

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, slices
+from acoustic_plda.arrays import Array, order_by_id, slices
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.blocks import Block, Labelled
 from acoustic_plda.models.classifier import Classifier, Criterion, ScoreKind
@@ -189,8 +189,7 @@ class PldaClassifier(Classifier[Vectors]):
             return super().score_trials(vectors, rows, class_ids, criterion)
         u, form = self.project(vectors), self._ordinary_form  # (31), for these pairs alone
         scores = (u**2 @ form.quadratic.T)[rows, form.size_ids[class_ids]] + form.constant[class_ids]
-        # In this order, a class's row is fetched from memory once. NumPy sorts a small type by radix.
-        by_class = np.argsort(class_ids.astype(np.min_scalar_type(self.n_classes)), kind="stable")
+        by_class = order_by_id(class_ids)  # so that a class's row is fetched from memory once
         for run in slices(len(rows), _TRIALS_AT_ONCE):
             own = by_class[run]
             scores[own] += np.vecdot(u.take(rows[own], axis=0), form.linear.take(class_ids[own], axis=0))

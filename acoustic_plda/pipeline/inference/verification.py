@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, slices
+from acoustic_plda.arrays import Array, order_by_id, slices
 from acoustic_plda.corpora.manifest import Manifest, indices_in
 from acoustic_plda.errors import UsageError
 from acoustic_plda.levels import Extracted
@@ -88,9 +88,8 @@ class PairScorer:
         """The trials are grouped by blocks of neighbouring tests, whose scores against all the classes would fit."""
         n_classes = self.classifier.n_classes
         block_size = int(np.clip(_SCORES_AT_ONCE // max(n_classes, 1), _MIN_TESTS_AT_ONCE, _TESTS_AT_ONCE))
-        small_type = np.min_scalar_type(len(self.tests) // block_size)  # which NumPy sorts by radix
-        block_of_trial = (test_indices // block_size).astype(small_type)
-        by_block = np.split(np.argsort(block_of_trial, kind="stable"), np.cumsum(np.bincount(block_of_trial)))
+        block_of_trial = test_indices // block_size
+        by_block = np.split(order_by_id(block_of_trial), np.cumsum(np.bincount(block_of_trial)))
         groups = [trials for trials in by_block if len(trials)]
 
         def score_group(trials: Array) -> Array:
