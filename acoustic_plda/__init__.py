@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from acoustic_plda.tasks.search import HitRow
     from acoustic_plda.tasks.timeline import TimelineRow
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "PLDA",
     "ApldaError",

@@ -1,13 +1,17 @@
 """Errors and warnings. A message names the file, the value and a remedy."""
 
 import logging
+import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
+
+URGENT = {"urgent": True}  # the ``extra`` of a warning that is shown even under --quiet
 
 
 class ApldaError(Exception):
@@ -28,6 +32,10 @@ class UsageError(ApldaError, ValueError):
 
 class DataError(ApldaError, ValueError):
     """The data, or the memory, cannot support what was asked of it."""
+
+
+class DamagedError(ApldaError):
+    """A file that aplda wrote no longer holds what was written."""
 
 
 class BusyError(ApldaError):
@@ -65,6 +73,11 @@ class Outcome(NamedTuple, Generic[Value]):
 def warn(warnings: Iterable[str]) -> None:
     for message in warnings:
         log.warning("%s", message)
+
+
+def discard_stdout() -> None:
+    """Send what is left for standard output nowhere, once its reader has gone, so that Python can exit quietly."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def warn_or_refuse(message: str, *, remedy: str, strict: bool) -> None:

@@ -1,7 +1,10 @@
 import csv
+import itertools
 import json
+import multiprocessing
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -12,7 +15,7 @@ import soundfile
 from typer.testing import CliRunner
 
 from acoustic_plda.cli.app import app
-from acoustic_plda.commands.incremental import history
+from acoustic_plda.commands.incremental import update
 from acoustic_plda.corpora.synthetic import RATE, speak
 from acoustic_plda.engines import workspace
 
@@ -56,9 +59,9 @@ def write_list(path, header, rows):
     return path
 
 
-def write_audio(path, signal=None, rate=RATE, **options):
+def write_audio(path, samples=None, rate=RATE, **options):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, speak(0, 2, 0, 1.0) if signal is None else signal, rate, **options)
+    soundfile.write(path, speak(0, 2, 0, 1.0) if samples is None else samples, rate, **options)
     return Path(path)
 
 
@@ -90,7 +93,7 @@ def wait_for(condition, seconds=60):
 def eagerly(folder, arguments, most_bytes=None):
     """For a child process: save after every piece of work, so that a short run has many moments to be killed at."""
     os.chdir(folder)
-    history.COMMIT_SECONDS = workspace.CHECKPOINT_SECONDS = 0
+    update.COMMIT_SECONDS = workspace.CHECKPOINT_SECONDS = 0
     if most_bytes:
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     result = invoke(*arguments)
@@ -101,3 +104,30 @@ def eagerly(folder, arguments, most_bytes=None):
 def sets(text):
     """``"a=1 b=2"`` as arguments of --set."""
     return [word for setting in text.split() for word in ("--set", setting)]
+
+
+def killed_at(folder, arguments, step):
+    """For a child process: die without any cleaning up, just before the rename or the deletion of this number."""
+    steps = itertools.count()
+
+    def dying(function):
+        def wrapper(*arguments, **options):
+            if next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **options)
+
+        return wrapper
+
+    Path.replace, Path.unlink = dying(Path.replace), dying(Path.unlink)
+    eagerly(folder, arguments)
+
+
+def kill(arguments, step):
+    """Run a command until ``killed_at`` ends it, and say whether it did."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["acoustic_plda.cli.app", "acoustic_plda.commands.demo", "typer.testing"])
+    child = context.Process(target=killed_at, args=(os.getcwd(), arguments, step))
+    child.start()
+    child.join()
+    assert child.exitcode in (0, -signal.SIGKILL)
+    return bool(child.exitcode)

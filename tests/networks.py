@@ -148,3 +148,28 @@ def tflite_model(path="sounds.tflite", n_samples=15_600):
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     Path(path).write_bytes(builder.Output())
     return path
+
+
+def tones(turns, seed=0):
+    """A meeting of the TONES, from (who, start, end) in seconds. With more turns, it begins with the same samples."""
+    times = np.arange((max((end for *_, end in turns), default=3) + 1) * 16000) / 16000
+    samples = np.random.default_rng(seed).normal(0, 1e-3, len(times))
+    for who, start, end in turns:
+        samples += 0.05 * np.sin(2 * np.pi * TONES[who] * times) * ((times > start) & (times < end))
+    return samples
+
+
+def tone_encoder(path="tones.onnx", seed=0):
+    """Like ``voice_model``, but a steady tone's vectors scatter from window to window, as those of a real voice do."""
+    centring = (np.eye(80) - 1 / 80) @ fbank_weights(80, 96, seed)
+    nodes = [
+        ("ReduceMean", ["x"], "mean", {"axes": [1], "keepdims": 0}),
+        ("MatMul", ["mean", "w"], "voice", {}),
+        ("Mul", ["voice", "many"], "phases", {}),
+        ("Sin", ["phases"], "noise", {}),
+        ("Mul", ["noise", "spread"], "scatter", {}),
+        ("Add", ["voice", "scatter"], "embedding", {}),
+    ]
+    weights = {name: np.array(value, np.float32) for name, value in {"w": centring, "many": 1e4, "spread": 0.4}.items()}
+    metadata = {"framework": "3d-speaker", "sample_rate": 16000}
+    return onnx_model(path, nodes, {"x": ["N", "T", 80]}, {"embedding": ["N", 96]}, weights, **metadata)

@@ -1,45 +1,50 @@
 """What ``aplda count`` and ``aplda search`` do, in Python."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from acoustic_plda.api.calls import call, report
 from acoustic_plda.api.inputs import Inputs, PathLike, open_inputs
 from acoustic_plda.api.saved_model import SavedModel
-from acoustic_plda.corpora.manifest import OK
 from acoustic_plda.data.inputs import Reading
 from acoustic_plda.errors import UsageError
-from acoustic_plda.spans import Span
+from acoustic_plda.ledger.storage import has_ledger
 from acoustic_plda.tasks import count as counting
 from acoustic_plda.tasks import search_index
 from acoustic_plda.tasks.count import CountRow
+from acoustic_plda.tasks.effort import Audio, effort_of
+from acoustic_plda.tasks.reported_events import reports_of_rows
 from acoustic_plda.tasks.search import HitRow
 from acoustic_plda.tasks.timeline import TimelineRow
 
 
 def count(
-    events: PathLike | Iterable[TimelineRow], data: Inputs, *, by: str = "recording", time_pattern: str | None = None
+    events: PathLike | Iterable[TimelineRow],
+    data: Inputs | None = None,
+    *,
+    by: str = "recording",
+    time_pattern: str | None = None,
 ) -> list[CountRow]:
-    """``events`` are a file, or the rows that ``detect`` or ``diarize`` gave for the recordings of ``data``."""
+    """Count the ``events`` of a file, or the rows that ``detect`` or ``diarize`` gave for the recordings of ``data``.
+
+    A table that has a ledger needs no ``data``.
+    """
     with call() as workers:
-        rows = open_inputs(data, Reading(labels="none", keeps_empty=True), sample_rate=None, labels=None).rows
-        found: dict[str, list[Span]] = defaultdict(list)
-        failed: dict[str, str] = {}
+        audio = None
+        if data is not None:
+            is_known = isinstance(events, str | os.PathLike) and has_ledger(Path(events))
+            reading = Reading(labels="none", keeps_empty=True, allows_empty_folders=is_known)
+            rows = open_inputs(data, reading, sample_rate=None, labels=None).rows
+            given = data if isinstance(data, list | tuple) else [data]
+            audio = Audio.of(rows, [os.fspath(item) for item in given if isinstance(item, str | os.PathLike)])
         if isinstance(events, str | os.PathLike):
-            found, failed = counting.read_events(Path(events), rows.id.tolist())
+            reports, analysed = counting.read_with_ledger(Path(events), audio.paths if audio else ())
         else:
-            for row in events:
-                if row.status == OK:
-                    found[row.id].append(Span(row.start, row.end, row.predicted))
-                else:
-                    failed[row.id] = row.status
-        (rows, recordings), warnings = counting.recordings_with_events(
-            rows, found, failed, workers, source="events", pattern=time_pattern
-        )
-        report(rows, warnings)
-        return counting.count(recordings, by)
+            reports, analysed = reports_of_rows(events), None
+        effort, warnings = effort_of(reports, analysed, audio, workers, pattern=time_pattern)
+        report(effort.inputs, warnings)
+        return counting.count(effort.recordings, by)
 
 
 def search(

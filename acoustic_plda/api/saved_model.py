@@ -22,6 +22,7 @@ from acoustic_plda.data.files import with_distinct_ids
 from acoustic_plda.data.inputs import Reading, canonical, choose_split
 from acoustic_plda.data.steps import waveform_steps
 from acoustic_plda.errors import ApldaError, Outcome, UsageError, counted, warn
+from acoustic_plda.ledger.notices import silence_warnings
 from acoustic_plda.levels import Frames, Level
 from acoustic_plda.spans import Span, union
 from acoustic_plda.store.atomic import replacing
@@ -185,7 +186,7 @@ class SavedModel:
     ) -> "SavedModel":
         """A new model, with classes added or extended. ``replace`` first drops them all, and ``remove`` some.
 
-        ``rename`` gives new names by the old ones, and merges a class into one that has its new name.
+        ``rename`` gives new names by the old ones, all at once. Classes that end with one name are merged.
         """
         removed = [remove] if isinstance(remove, str) else list(remove)
         if inputs is None and not removed and not rename:
@@ -375,7 +376,9 @@ class SavedModel:
         timelines = list(outcome.value)
         table = [row for timeline in timelines for row in timeline.table(self.fingerprint)]
         count = WarningCount().add(event.warning for timeline in timelines for event in timeline.events)
-        report(Manifest.join([timeline.row for timeline in timelines]), outcome.warnings + count.advice(above_share=0))
+        warnings = outcome.warnings + count.advice(above_share=0)
+        warnings += silence_warnings({timeline.row.id[0]: timeline.measurements for timeline in timelines})
+        report(Manifest.join([timeline.row for timeline in timelines]), warnings)
         return table
 
 

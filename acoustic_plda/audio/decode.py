@@ -19,6 +19,12 @@ BLOCK_SAMPLES = 2**20
 MIN_RATE, MAX_RATE = 1000, 768_000
 # How the status starts when the fault lies outside the file, as with a lost mount, and may go away by itself.
 UNREADABLE = "unreadable"
+_OF_HALF_WRITTEN_FILES = ("empty", "cut short", "damaged")
+
+
+def may_be_half_written(status: str) -> bool:
+    """Whether a file could have this status just because whatever writes it has not finished."""
+    return status.startswith(_OF_HALF_WRITTEN_FILES)
 
 
 class InMemoryAudio(str):

@@ -32,6 +32,11 @@ class ChannelMix:
     name = "channels"
     takes = gives = Level.WAVEFORM
 
+    @property
+    def only_channel(self) -> int:
+        """The one channel that is heard, or ANY_CHANNEL if all are."""
+        return {"first": 0, "right": 1}.get(self.policy, ANY_CHANNEL) if self.channel == ANY_CHANNEL else self.channel
+
     def apply(self, batch: Waveforms) -> Waveforms:
         return Waveforms([self._mix(waveform) for waveform in batch])
 
@@ -45,9 +50,7 @@ class ChannelMix:
             return _weighted(waveform, _MID_AND_SIDE, _REVERSED_BINAURAL)
         if n_channels == 1:  # whatever its row says, as for one side of a call that has been saved alone
             return waveform
-        channel = self.channel
-        if channel == ANY_CHANNEL:
-            channel = {"first": 0, "right": 1}.get(self.policy, ANY_CHANNEL)
+        channel = self.only_channel
         if channel == ANY_CHANNEL and self.policy == "all":
             return waveform
         if channel == ANY_CHANNEL:

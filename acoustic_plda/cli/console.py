@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from acoustic_plda.errors import URGENT
+
 log = logging.getLogger("acoustic_plda")
 
 _BAR_AFTER, _LINE_EVERY = 0.5, 15  # seconds
@@ -77,7 +79,7 @@ class _LogFile(logging.FileHandler):
         message = (
             f"the log {self.baseFilename} cannot be written ({reason}); free some space, or give another --log-file"
         )
-        log.warning("%s", message, extra={"urgent": True})
+        log.warning("%s", message, extra=URGENT)
 
 
 def add_log_file(path: Path) -> None:

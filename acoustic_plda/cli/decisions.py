@@ -16,7 +16,7 @@ Criteria = Annotated[list[str] | None, typer.Option("--criterion", help="A crite
 Criterion = Annotated[str | None, typer.Option(help="A criterion's name; by default, the model's own.")]
 
 
-@command(app, "score", incremental=True)
+@command(app, "score", incremental=True, prints_rows=True)
 def score_command(
     job: o.Job,
     model: o.ModelFile,
@@ -55,7 +55,8 @@ def enroll_command(
     labels: o.Labels = "auto",
     split: o.Split = None,
     rename: Annotated[
-        list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a class; if NEW exists, merge the two.")
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="Rename classes, all at once; those that end with one name are merged."),
     ] = None,
     average_first: Annotated[
         bool,

@@ -4,7 +4,6 @@ import errno
 import functools
 import inspect
 import json
-import os
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -18,7 +17,7 @@ import typer
 from acoustic_plda.cli.console import Tracker, add_log_file, harmless, log, logging_to
 from acoustic_plda.cli.options import Job, Summary
 from acoustic_plda.cli.stopping import Stopped, stoppable
-from acoustic_plda.errors import ApldaError, UsageError
+from acoustic_plda.errors import ApldaError, UsageError, discard_stdout
 
 PARTIAL = 3  # the exit code of a run that left some inputs out
 
@@ -29,6 +28,7 @@ class Shared:
 
     incremental: Annotated[bool, typer.Option("--incremental", help="Do only new and changed files.")] = False
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="And those that failed before.")] = False
+    print_new: Annotated[bool, typer.Option("--print-new", help="Also print the rows that this run adds.")] = False
     jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Cores to use; all by default.")] = None
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")] = (
         None
@@ -55,6 +55,7 @@ def command(
     required: Collection[str] = (),
     without: Collection[str] = (),
     incremental: bool = False,
+    prints_rows: bool = False,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register a function that returns a summary. If its first parameter is ``job``, it gets workers.
 
@@ -68,6 +69,7 @@ def command(
         offered = (
             *(["audio_track"] if "data" in own and name != "run" else ()),
             *(_FOR_INCREMENTAL if incremental else ()),
+            *(["print_new"] if prints_rows else ()),
             *(_FOR_JOBS if takes_job else ()),
             *_FOR_ALL,
         )
@@ -84,7 +86,7 @@ def command(
                 summary.name_label_sources(job.label_sources)
                 return summary
 
-            table_on_stdout = name == "listen" or arguments.get("output", "") is None
+            table_on_stdout = name == "listen" or shared.print_new or arguments.get("output", "") is None
             raise typer.Exit(_run(call, shared, table_on_stdout))
 
         # Typer reads a command's options from its signature.
@@ -107,6 +109,8 @@ def _job(shared: Shared) -> Iterator[Job]:
 
     if shared.retry_failed and not shared.incremental:
         raise UsageError("--retry-failed is for incremental runs; give --incremental too")
+    if shared.print_new and not shared.incremental:
+        raise UsageError("--print-new is for incremental runs; give --incremental too, or leave out -o")
     tracker = Tracker(bars=sys.stderr.isatty() and not shared.quiet)
     engine = Cluster(shared.scheduler, shared.jobs, tracker) if shared.scheduler else Forking(shared.jobs, tracker)
     with engine as workers:
@@ -116,6 +120,7 @@ def _job(shared: Shared) -> Iterator[Job]:
             force=shared.force,
             incremental=shared.incremental,
             retry_failed=shared.retry_failed,
+            print_new=shared.print_new,
             audio_track=shared.audio_track,
         )
 
@@ -172,7 +177,7 @@ def _run(call: Callable[[], Summary], shared: Shared, table_on_stdout: bool) -> 
                 if not shared.quiet and not shared.as_json:
                     print(harmless(line), file=stream)
         except BrokenPipeError:  # as under `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard_stdout()
             return 1
         except (ApldaError, OSError, MemoryError, Stopped) as error:
             return fail(error)

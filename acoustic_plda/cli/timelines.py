@@ -7,7 +7,6 @@ import typer
 
 from acoustic_plda.cli import options as o
 from acoustic_plda.cli.running import command
-from acoustic_plda.cli.stopping import Stopped
 
 app = o.group("")
 
@@ -21,7 +20,7 @@ Raven = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write a Ra
 Audacity = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write Audacity labels for each.")]
 
 
-@command(app, "detect", incremental=True)
+@command(app, "detect", incremental=True, prints_rows=True)
 def detect_command(
     job: o.Job,
     model: o.ModelFile,
@@ -50,7 +49,7 @@ def detect_command(
     return detect(job, detector, Request(data=data, output=output, raven=raven, audacity=audacity, split=split))
 
 
-@command(app, "diarize", incremental=True)
+@command(app, "diarize", incremental=True, prints_rows=True)
 def diarize_command(
     job: o.Job,
     data: Annotated[
@@ -110,7 +109,7 @@ def listen_command(
     from acoustic_plda.commands.listen import listen
     from acoustic_plda.tasks.scorer import Scorer
 
-    return listen(Scorer.open(model, criteria=()), rate=rate, latency=latency, ends_on=Stopped)
+    return listen(Scorer.open(model, criteria=()), rate=rate, latency=latency)
 
 
 @command(app, "search")
@@ -155,7 +154,10 @@ def search_command(
 def count_command(
     job: o.Job,
     events: Annotated[Path, typer.Argument(help="What detect or diarize wrote, or annotations.")],
-    data: o.Data,
+    data: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[DATA]...", help="The recordings; by default, all those in the table's ledger."),
+    ] = None,
     output: o.TableOutput = None,
     by: Annotated[str, typer.Option(help="The period: recording, hour or day.")] = "recording",
     time_pattern: Annotated[
@@ -170,7 +172,7 @@ def count_command(
     """Count events by site and period, beside the minutes recorded."""
     from acoustic_plda.commands.count import count
 
-    return count(job, events, data, output, by=by, pattern=time_pattern, report=report, model=model, split=split)
+    return count(job, events, data or (), output, by=by, pattern=time_pattern, report=report, model=model, split=split)
 
 
 @command(app, "cluster")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.model_outputs import replace_model
 from acoustic_plda.data.inputs import canonical, choose_split
 from acoustic_plda.errors import counted, warn
-from acoustic_plda.system.storage import save_model
 from acoustic_plda.tasks import adapt as task
 from acoustic_plda.tasks.adapt import Method
 from acoustic_plda.tasks.scorer import Scorer
@@ -27,6 +27,6 @@ def adapt(job: Job, path: Path, data: Sequence[str], output: Path, *, method: st
         (model, inputs, used), warnings = task.adapt(scorer, dataset, job.workers, job.options, asked)
         summary.count(inputs)
         warn(warnings)
-        summary.facts |= {"output": str(output), "model": save_model(output, model), "method": str(used)}
+        summary.facts |= {"output": str(output), "model": replace_model(job, output, model), "method": str(used)}
     summary.lines.append(f"{output}: adapted to {counted(inputs.ok.sum(), 'inputs')}, {_DESCRIPTIONS[used]}")
     return summary

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.model_outputs import replace_model
 from acoustic_plda.data.inputs import choose_split
 from acoustic_plda.errors import warn
-from acoustic_plda.system.storage import save_model
 from acoustic_plda.tasks import calibrate as task
 from acoustic_plda.tasks.scorer import Scorer
 
@@ -33,7 +33,7 @@ def calibrate(
         result, warnings = task.calibrate(scorer, dataset, outsiders, job.workers, job.options, false_accepts)
         summary.count(result.inputs)
         warn(warnings)
-        summary.facts |= {"output": str(output), "model": save_model(output, result.model)}
+        summary.facts |= {"output": str(output), "model": replace_model(job, output, result.model)}
     _describe(result, false_accepts, output, summary)
     return summary
 

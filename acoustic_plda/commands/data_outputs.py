@@ -10,10 +10,10 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.data.audio import Part
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.steps import OutsideVectors
-from acoustic_plda.errors import UsageError
+from acoustic_plda.errors import DamagedError, UsageError
 from acoustic_plda.levels import Level, rows_of_batch
 from acoustic_plda.store.atomic import beside, replacing
-from acoustic_plda.store.container import is_artifact
+from acoustic_plda.store.container import is_artifact, read_container
 from acoustic_plda.store.tables import first_line_names
 from acoustic_plda.store.vector_files import COLUMNS
 from acoustic_plda.store.vector_writers import WRITERS, Contents
@@ -35,7 +35,12 @@ def is_extracted(path: Path) -> bool:
     names = first_line_names(path)
     dimensions = [name for name in names if name not in COLUMNS]
     is_our_table = names[:1] == ["id"] and dimensions == [f"d{number + 1}" for number in range(max(1, len(dimensions)))]
-    return is_our_table or is_artifact(path)
+    if is_our_table or not is_artifact(path):
+        return is_our_table
+    try:
+        return read_container(path, check_data=False).kind != "model"
+    except DamagedError:
+        return True
 
 
 def check_can_hold(output: Path, level: Level) -> None:

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from acoustic_plda.commands.incremental.people import PeopleKeeper
+from acoustic_plda.commands.incremental.update import Method, open_ledger
 from acoustic_plda.commands.job import MAX_NAMED, Job, Summary
-from acoustic_plda.commands.timeline_outputs import is_timeline, places_of, write_timelines
+from acoustic_plda.commands.timeline_outputs import TimelineOutput, is_timeline
 from acoustic_plda.commands.transcripts import write_transcripts
 from acoustic_plda.commands.voice_samples import write_samples
 from acoustic_plda.corpora.annotations import SUFFIXES
@@ -17,14 +20,16 @@ from acoustic_plda.corpora.folders import AUDIO_SUFFIXES
 from acoustic_plda.corpora.layouts.kaldi import read_segments_file
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.recording_names import match_recordings
+from acoustic_plda.corpora.recording_places import places_of
 from acoustic_plda.corpora.timelines import read_timelines
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.inputs import choose_split
-from acoustic_plda.data.steps import as_vectors
+from acoustic_plda.data.steps import as_vectors, audio_format_of
 from acoustic_plda.errors import ApldaError, UsageError, counted, some, warn
 from acoustic_plda.features.networks.hub_files import VOICES
+from acoustic_plda.ledger.listing import channel_counts, listed_entries, with_regions
+from acoustic_plda.ledger.record import Ledger
 from acoustic_plda.spans import Span, union
-from acoustic_plda.store.atomic import beside
 from acoustic_plda.store.container import digest, is_artifact
 from acoustic_plda.tasks import diarize as task
 from acoustic_plda.tasks.diarize import Diariser
@@ -110,65 +115,137 @@ def _windows_by_recording(
     return windows
 
 
-def _open(
-    job: Job, diariser: Diariser, request: Request, summary: Summary
-) -> tuple[Dataset, dict[str, list[Span]], dict[str, EmbeddedWindows]]:
-    """The recordings; any regions of speech; and if they are given as vectors, their windows. Both are by id."""
-    scorer, windows = diariser.scorer, dict[str, EmbeddedWindows]()
-    listed = job.open_data(request.data, labels="none", model=scorer.model, keeps_empty=True)
-    data = choose_split(listed, request.split, "test")
+class _Recordings(NamedTuple):
+    """The ``data``, with a row for each recording. The others are by id, and have only the recordings that need them.
+
+    A list may name only some ``segments`` of one. Its ``speech`` may be given, and its ``windows`` as outside vectors.
+    """
+
+    data: Dataset
+    segments: dict[str, list[Span]]
+    speech: dict[str, list[Span]]
+    windows: dict[str, EmbeddedWindows]
+
+
+def _open(job: Job, diariser: Diariser, request: Request, ledger: Ledger, summary: Summary) -> _Recordings:
+    scorer = diariser.scorer
+    opened = job.open_data(
+        request.data,
+        labels="none",
+        model=scorer.model,
+        keeps_empty=True,
+        allows_empty_folders=job.continues(request.output),
+    )
+    data = choose_split(opened, request.split, "test")
+    segments: dict[str, list[Span]] = {}
+    windows: dict[str, EmbeddedWindows] = {}
     if request.segments:
         windows = _windows_by_recording(job, diariser, data, request.segments, summary)
         data = Dataset(Manifest.of(list(windows)), data.source)
-        speech = {name: union(one.owned[0] for one in own.windows) for name, own in windows.items()}
+        speech = {name: union(window.owned[0] for window in given.windows) for name, given in windows.items()}
     elif not data.is_audio:
         raise UsageError(f"{data.source} holds {data.level}, which have no times; give audio, or --segments")
     else:
-        data, speech = whole_recordings(data, scorer.model, scorer.name)
-    return data, _given_speech(request.speech, data.rows) if request.speech else speech, windows
+        data, segments = whole_recordings(data, scorer.model, scorer.name, channel_counts(ledger))
+        speech = segments
+    if request.speech:
+        return _Recordings(data, {}, _given_speech(request.speech, data.rows), windows)
+    return _Recordings(data, segments, speech, windows)
 
 
 def diarize(job: Job, diariser: Diariser, request: Request) -> Summary:
-    scorer, output, summary = diariser.scorer, request.output, Summary()
-    if job.incremental and (output is None or request.segments or request.transcript):
+    """Find who spoke when in the recordings that are due, and write the turns or the transcripts."""
+    scorer, path, summary = diariser.scorer, request.output, Summary()
+    if job.incremental and (path is None or request.segments or request.transcript):
         raise UsageError("--incremental keeps one table or RTTM up to date; give -o, and no --segments or --transcript")
     if request.samples and request.segments:
         raise UsageError("--samples needs the audio; leave out --segments")
     inputs = [*request.data, scorer.name, request.speech, request.segments, request.transcript]
-    with job.claim(None if request.transcript else output, inputs, is_timeline):
-        data, speech, windows = _open(job, diariser, request, summary)
-        roster, places = Roster(scorer, links=request.link), places_of(data.rows)
-        maker = digest(scorer.fingerprint, diariser.count, repr(speech), *(["link"] * request.link))
-        kept_roster = beside(output, f"people-{maker}") if output and request.link and job.incremental else None
-        if output and kept_roster and kept_roster.exists() and output.exists():
-            roster.load(kept_roster)
-        talk: dict[str, dict[str, dict[str, float]]] = {}
-
-        def of_vectors(rows: Manifest) -> Iterator[Timeline]:
-            for row, name in enumerate(rows.id):
-                yield Timeline(rows[row : row + 1], diariser.turns(windows[name], speech[name], roster))
-
-        def work(rows: Manifest) -> Iterator[Timeline]:
-            timelines, warnings = (
-                task.diarize(diariser, rows, speech, roster, job.workers) if not windows else (of_vectors(rows), [])
-            )
-            for timeline in timelines:
-                name = timeline.row.id[0]
-                if timeline.row.ok[0]:
-                    talk[name] = _talk_times(timeline)
-                if request.samples:
-                    write_samples(timeline, scorer.model, request.samples, places[name], job, are_linked=request.link)
-                if kept_roster:
-                    roster.save(kept_roster)
-                yield timeline
-            warn(warnings)
-
+    with job.claim(None if request.transcript else path, inputs, is_timeline, writes_ledger=True):
+        ledger = open_ledger(job, path)
+        recordings = _open(job, diariser, request, ledger, summary)
+        run = _Run(job, diariser, request, recordings, summary)
         if request.transcript:
-            write_transcripts(job, data.rows, request.transcript, output, work, summary)
+            run.write_transcripts(request.transcript)
         else:
-            write_timelines(job, data, output, work, summary, fingerprint=scorer.fingerprint, maker=maker)
-    _describe(talk, output, summary)
+            run.write_turns(ledger)
+    _describe(run.talk, path, summary)
     return summary
+
+
+class _Run:
+    """One run of the command. ``talk`` gathers the talk times in each recording that it has done."""
+
+    def __init__(
+        self, job: Job, diariser: Diariser, request: Request, recordings: _Recordings, summary: Summary
+    ) -> None:
+        self._job, self._diariser, self._request = job, diariser, request
+        self._recordings, self._summary = recordings, summary
+        self._scorer = diariser.scorer
+        self._roster = Roster(diariser.scorer, links=request.link)
+        self._places = places_of(recordings.data.rows) if request.samples else {}
+        self.talk: dict[str, dict[str, dict[str, float]]] = {}
+
+    def _timelines(self, rows: Manifest) -> Iterator[Timeline]:
+        """Diarize these recordings, from their audio or from the vectors that were given for them."""
+        _, _, speech, windows = self._recordings
+        if windows:
+            for row, name in enumerate(rows.id):
+                yield Timeline(
+                    rows[row : row + 1], self._diariser.turns(windows[name], speech[name], self._roster, name)
+                )
+            return
+        timelines, warnings = task.diarize(self._diariser, rows, speech, self._roster, self._job.workers)
+        yield from timelines
+        warn(warnings)
+
+    def _note(self, timeline: Timeline) -> Timeline:
+        """Take a finished recording's talk times, and write its samples."""
+        name, people = timeline.row.id[0], self._roster.people
+        if timeline.row.ok[0]:
+            self.talk[name] = _talk_times(timeline)
+        if self._request.samples:
+            voice_ids = people.voice_ids if people else None
+            write_samples(self._job, timeline, self._scorer.model, self._request.samples, self._places[name], voice_ids)
+        return timeline
+
+    def write_transcripts(self, source: Path) -> None:
+        def work(rows: Manifest) -> Iterator[Timeline]:
+            return map(self._note, self._timelines(rows))
+
+        write_transcripts(self._job, self._recordings.data.rows, source, self._request.output, work, self._summary)
+
+    def _former_maker(self, model_fingerprint: str) -> str:
+        links = ["link"] if self._request.link else []
+        return digest(model_fingerprint, self._diariser.count, repr(self._recordings.speech), *links)
+
+    def write_turns(self, ledger: Ledger) -> None:
+        data, segments, speech, windows = self._recordings
+        model = self._scorer.model
+        method = Method(
+            maker=digest(self._scorer.fingerprint, self._diariser.count, self._request.link),
+            model=self._scorer.fingerprint,
+            raw_rate=None if windows else audio_format_of(model.steps).raw_rate,
+            former_maker=self._former_maker(self._scorer.fingerprint),
+            classes=() if self._request.link else model.classes,  # linking names a person in the past too
+        )
+        listed = with_regions(listed_entries(data), analysed=segments, speech=speech)
+        output = TimelineOutput(self._job, self._request.output, ledger, method, listed, self._summary)
+        output.update.follow_files(data.source)
+        due = data.rows[output.update.due_rows(data)]
+        keeper = None
+        if self._request.output and self._roster.people and self._job.incremental:
+            keeper = PeopleKeeper(self._roster, self._scorer, ledger, output.table)
+            # Enrolling leaves the embedding as it was, so the people of the model before that can be used too.
+            former_makers = map(self._former_maker, [self._scorer.fingerprint, model.inputs.get("model", "")])
+            keeper.restore(self._request.output, former_makers, is_new_model=ledger.history.maker != method.maker)
+            is_redone = np.array([output.update.has_same_bytes(name) for name in due.id], bool)
+            keeper.recall_turns(due.id[is_redone])
+            due = due[np.argsort(~is_redone, kind="stable")]  # so that a voice has its label back before it is met anew
+        for timeline in output.take(self._timelines(due), keeper.store if keeper else lambda: None):
+            self._note(timeline)
+        output.finish()
+        self._summary.lines += output.table.describe_replaced()
 
 
 def _talk_times(timeline: Timeline) -> dict[str, dict[str, float]]:
@@ -183,7 +260,7 @@ def _talk_times(timeline: Timeline) -> dict[str, dict[str, float]]:
 def _describe(talk: dict[str, dict[str, dict[str, float]]], output: Path | None, summary: Summary) -> None:
     n_turns = int(sum(own["turns"] for speakers in talk.values() for own in speakers.values()))
     summary.facts |= {"speakers": {name: len(speakers) for name, speakers in talk.items()}, "talk": talk}
-    summary.lines.append(f"{output or 'stdout'}: {counted(n_turns, 'turns')} in {counted(len(talk), 'recordings')}")
+    summary.lines.insert(0, f"{output or 'stdout'}: {counted(n_turns, 'turns')} in {counted(len(talk), 'recordings')}")
     for name, speakers in list(talk.items())[:MAX_NAMED]:
         summary.lines.append(f"{name}: {counted(len(speakers), 'speakers')}")
         summary.lines += [

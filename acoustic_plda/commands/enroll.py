@@ -10,13 +10,13 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.model_outputs import replace_model
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.inputs import canonical, choose_split
 from acoustic_plda.errors import ApldaError, UsageError, counted, some, warn
 from acoustic_plda.store.kaldi_archives import read_counts
 from acoustic_plda.store.kaldi_objects import key_of
 from acoustic_plda.system.model import Model
-from acoustic_plda.system.storage import save_model
 from acoustic_plda.tasks import enroll as task
 from acoustic_plda.tasks.scorer import Scorer
 
@@ -51,7 +51,7 @@ def enroll(job: Job, path: Path, request: Request) -> Summary:
         data = _open(job, scorer.model, request) if request.data else None
         counts = partial(_listed_counts, request.num_utts) if request.num_utts else None
         means = task.Means(request.average_first, counts) if request.enrols_means else None
-        (model, inputs), warnings = task.enroll(
+        enrolled, warnings = task.enroll(
             scorer,
             data,
             job.workers,
@@ -61,17 +61,33 @@ def enroll(job: Job, path: Path, request: Request) -> Summary:
             drop_all=request.drop_all,
             means=means,
         )
+        model, inputs = enrolled.model, enrolled.inputs
         summary.count(inputs)
         warn(warnings)
-        summary.facts |= {"output": str(output), "model": save_model(output, model), "classes": len(model.classes)}
+        fingerprint = replace_model(job, output, model, given_up=set(scorer.model.classes) - set(model.classes))
+    summary.facts |= {"output": str(output), "model": fingerprint, "classes": len(model.classes)}
     before = set(scorer.model.classes)
     if request.data:
         kept = set() if request.drop_all else before - {unicodedata.normalize("NFC", name) for name in request.remove}
         summary.facts["extended"] = len(kept.intersection(inputs.label[inputs.ok]))
-    after = set(model.classes)
-    added, removed = (some(sorted(names)) or "none" for names in (after - before, before - after))
-    summary.lines.append(f"{output}: {counted(len(after), 'classes')}; added {added}; removed {removed}")
+    if request.rename:
+        summary.facts |= {"renamed": enrolled.new_names, "merged": enrolled.merges}
+    summary.lines.append(f"{output}: {'; '.join(_describe(before, enrolled))}")
     return summary
+
+
+def _describe(classes_before: set[str], enrolled: task.Enrolled) -> list[str]:
+    """Say how many classes there are, and which were added, removed, renamed and merged."""
+    before = {enrolled.new_names.get(name, name) for name in classes_before}
+    after = set(enrolled.model.classes)
+    phrases = [
+        counted(len(after), "classes"),
+        f"added {some(sorted(after - before)) or 'none'}",
+        f"removed {some(sorted(before - after)) or 'none'}",
+    ]
+    if renamings := [f"{old} to {new}" for old, new in enrolled.new_names.items() if new not in enrolled.merges]:
+        phrases.append(f"renamed {some(renamings)}")
+    return phrases + [f"merged {' and '.join(merged)} into {name}" for name, merged in enrolled.merges.items()]
 
 
 def _old_and_new(text: str, model: Model) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from acoustic_plda.commands.data_outputs import check_can_hold, is_extracted, keeps_chain, save_extracted
 from acoustic_plda.commands.incremental.extracted import update_extracted
-from acoustic_plda.commands.incremental.history import require_audio
+from acoustic_plda.commands.incremental.update import require_audio
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.commands.request import Request
 from acoustic_plda.config.loading import flatten
@@ -17,7 +17,6 @@ from acoustic_plda.models.embeddings.ivector import IvectorExtractor
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.projections import Projection
 from acoustic_plda.store.container import is_artifact
-from acoustic_plda.system.artifacts import load_dataset
 from acoustic_plda.system.catalogue.embeddings import build_pooled, build_supervector
 from acoustic_plda.system.extraction import extracted_parts
 from acoustic_plda.system.frame_level import PerFrame
@@ -104,6 +103,16 @@ _CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {
 }
 
 
+def _extract_all(request: Request, data: Dataset, chain: Model) -> Dataset:
+    job, output = request.job, request.output
+    check_can_hold(output, chain.steps[-1].gives)
+    config = build_config(flatten(chain.config, "the chain's config"))
+    options = replace(job.options, augmentation=augmentation_of(config) if keeps_chain(output) else None)
+    if not data.is_audio:
+        chain = replace(chain, inputs=chain.inputs | {"data": data.fingerprint})
+    return save_extracted(output, chain, extracted_parts(data, chain.steps, output, job.workers, options))
+
+
 def extract(request: Request, subcommand: str) -> Summary:
     job, output = request.job, request.output
     summary = Summary(facts={"output": str(output)})
@@ -114,19 +123,12 @@ def extract(request: Request, subcommand: str) -> Summary:
             f"--incremental cannot add to a {output.suffix} file; name the output NAME.npz, or NAME.vectors"
         )
     with request.opened("all", is_extracted) as data:
-        chain = _CHAINS[subcommand](request, data)
-        if not job.incremental:
-            check_can_hold(output, chain.steps[-1].gives)
-        config = build_config(flatten(chain.config, "the chain's config"))
-        options = replace(job.options, augmentation=augmentation_of(config) if holds_chain else None)
-        if not data.is_audio:
-            chain = replace(chain, inputs=chain.inputs | {"data": data.fingerprint})
         if job.incremental:
             require_audio(data)
-            update_extracted(job, data, chain, output, request.choice.named_settings(), summary)
-            result = load_dataset(output)
+            chain = _CHAINS[subcommand](request, data) if len(data) else None
+            result = update_extracted(job, data, chain, output, request.choice.named_settings(), summary)
         else:
-            result = save_extracted(output, chain, extracted_parts(data, chain.steps, output, job.workers, options))
+            result = _extract_all(request, data, _CHAINS[subcommand](request, data))
     rows = result.rows
     if not job.incremental:
         summary.count(rows)

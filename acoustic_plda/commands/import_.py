@@ -7,6 +7,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.commands.job import Job, Summary
+from acoustic_plda.commands.model_outputs import replace_model
 from acoustic_plda.data.steps import Chain, OutsideVectors
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.levels import Vectors
@@ -18,7 +19,6 @@ from acoustic_plda.models.projections import LengthNorm, Projection
 from acoustic_plda.store import kaldi_objects
 from acoustic_plda.store.vbx_transform import read_vbx_transform
 from acoustic_plda.system.model import Model, Origin, Task
-from acoustic_plda.system.storage import save_model
 from acoustic_plda.training.choice import Choice
 from acoustic_plda.training.encoders import untrained_model
 
@@ -89,7 +89,7 @@ def import_plda(
             plda_mean = plda_mean - affine.offset
         plain = _classifier(plda_mean, transform, psi)
         classifier = LengthNormalisedPlda(plain) if normalize_length else plain
-        fingerprint = save_model(output, _imported(steps, classifier))
+        fingerprint = replace_model(job, output, _imported(steps, classifier))
     lines = [
         f"{output}: takes vectors of {size} dimensions, {'with' if length_norm else 'without'} "
         f"ivector-normalize-length, and scores as --normalize-length={str(normalize_length).lower()}",
@@ -110,7 +110,7 @@ def import_vbx(job: Job, plda: Path, transform: Path, output: Path) -> Summary:
         projection = Projection("lda", np.zeros_like(mean1), lda / root_in)
         steps = (OutsideVectors(len(mean1)), LengthNorm(mean1), projection, LengthNorm(mean2))
         classifier = _classifier(plda_mean * root_out, rows / root_out, psi)
-        fingerprint = save_model(output, _imported(steps, classifier))
+        fingerprint = replace_model(job, output, _imported(steps, classifier))
     lines = [f"{output}: takes vectors of {len(mean1)} dimensions, as VBx does"]
     return Summary(facts={"output": str(output), "model": fingerprint}, lines=lines)
 
@@ -118,7 +118,7 @@ def import_vbx(job: Job, plda: Path, transform: Path, output: Path) -> Summary:
 def import_encoder(job: Job, choice: Choice, output: Path) -> Summary:
     with job.claim(output, [choice.encoder, choice.segmenter]):
         model = untrained_model(choice)
-        fingerprint = save_model(output, model)
+        fingerprint = replace_model(job, output, model)
     front_end = model.front_end_of_encoder
     lines = [f"{output}: takes audio, and scores by the cosine", f"front end: {front_end}", _NO_CLASSES]
     return Summary(facts={"output": str(output), "model": fingerprint, "front_end": front_end}, lines=lines)

@@ -1,6 +1,7 @@
 """What the commands share: the workers, the guard on an output, and the summary."""
 
 import logging
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -63,39 +64,59 @@ class Summary:
 
 @dataclass(frozen=True)
 class Job:
-    """A command's workers, and the options that all commands have. ``label_sources`` gathers those of its DATA."""
+    """A command's workers, and the options that all commands have.
+
+    ``label_sources`` gathers those of its DATA, and ``folders`` the full paths of the folders among that.
+    """
 
     workers: Workers
     options: Options = field(default_factory=Options)
     force: bool = False
     incremental: bool = False
     retry_failed: bool = False
+    print_new: bool = False
     audio_track: int | None = None
     label_sources: set[str] = field(default_factory=set)
+    folders: set[str] = field(default_factory=set)
 
     @contextmanager
     def claim(
-        self, output: Path | None, inputs: Iterable[str | Path | None], is_ours: Callable[[Path], bool] = is_artifact
+        self,
+        output: Path | None,
+        inputs: Iterable[str | Path | None],
+        is_ours: Callable[[Path], bool] = is_artifact,
+        *,
+        writes_ledger: bool = False,
     ) -> Iterator[None]:
         """Hold an output, unless it is stdout, having checked that it may be replaced.
 
-        It may if it is none of the command's ``inputs``, and ``is_ours`` knows what it holds.
+        It may if it is none of the command's ``inputs``, and ``is_ours`` knows what it holds. Its ledger goes with
+        it, unless the run is incremental or ``writes_ledger`` anew.
         """
         if output is None:
             yield
             return
+        from acoustic_plda.ledger.storage import is_incremental, remove_ledger  # a run to stdout does without
+
         check_replaceable(output, filter(None, inputs), is_ours, self.force)
         output.parent.mkdir(parents=True, exist_ok=True)
         with locked(output):
-            history = beside(output, "history")
-            if history.exists() and output.exists() and not (self.incremental or self.force):
+            if not (self.incremental or self.force) and is_incremental(output):
                 raise ApldaError(
                     f"{output} holds the history of incremental runs; "
                     "pass --incremental to add to it, or --force to replace it"
                 )
             yield
-            if not self.incremental:
-                history.unlink(missing_ok=True)
+            if not (self.incremental or writes_ledger):
+                remove_ledger(output)
+
+    def continues(self, output: Path | None) -> bool:
+        """Whether this run adds to an output that earlier runs have begun, so that its inbox may be empty."""
+        if output is None or not self.incremental:
+            return False
+        from acoustic_plda.ledger.storage import has_ledger
+
+        return has_ledger(output)
 
     @contextmanager
     def workspace(self, output: Path, data: Dataset) -> Iterator[Workspace]:
@@ -122,6 +143,7 @@ class Job:
         needs_labels: bool = False,
         keeps_empty: bool = False,
         is_multi_label: bool = False,
+        allows_empty_folders: bool = False,
     ) -> Dataset:
         """DATA, as a ``model`` takes it if there is one. The other arguments are those of Reading."""
         dimension_names = model.dimension_names if model else ()
@@ -134,9 +156,12 @@ class Job:
             keeps_empty=keeps_empty,
             track=self.audio_track,
             is_multi_label=is_multi_label or bool(model and model.is_multi_label),
+            allows_empty_folders=allows_empty_folders,
         )
         data = open_data(arguments, reading)
         self.label_sources.update(data.label_sources)
+        if self.incremental:
+            self.folders.update(os.path.abspath(argument) for argument in arguments if os.path.isdir(argument))
         return data
 
     def stop_if_strict(self, summary: Summary) -> None:

@@ -3,16 +3,20 @@
 import io
 import logging
 import math
+import select
 import sys
 import time
+from contextlib import suppress
 from typing import cast
 
+from acoustic_plda.arrays import Array
+from acoustic_plda.audio.meter import SilenceFinder
 from acoustic_plda.audio.pipe import open_pipe
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.commands.outputs import writing
 from acoustic_plda.corpora.manifest import OK
 from acoustic_plda.engines.workers import Workers
-from acoustic_plda.errors import UsageError, counted, warn
+from acoustic_plda.errors import URGENT, ApldaError, UsageError, counted, discard_stdout, warn
 from acoustic_plda.store.table_writer import TableWriter
 from acoustic_plda.tasks.listen import Listener
 from acoustic_plda.tasks.scorer import Scorer
@@ -40,8 +44,33 @@ class _Backlog:
             log.warning(f"{cause} cannot keep up, and events are {self._seconds:.0f} s late; {remedy}")
 
 
-def listen(scorer: Scorer, *, rate: int | None, latency: float, ends_on: type[BaseException]) -> Summary:
-    """Until the input ends, or ``ends_on`` is raised. Events that are open then are ended."""
+class _DeadAir:
+    """Warns once of each stretch of digital silence, as soon as it is long enough."""
+
+    def __init__(self, rate: int) -> None:
+        self._finder = SilenceFinder(rate)
+        self._last_start = -1.0
+
+    def watch(self, block: Array) -> None:
+        for silence in [*self._finder.feed(block), self._finder.open_silence]:
+            if silence and silence.start > self._last_start:
+                self._last_start = silence.start
+                log.warning(
+                    f"the input is digital silence from {silence.start:.0f} s on; check the microphone", extra=URGENT
+                )
+
+
+def _check_consumer() -> None:
+    """Raise BrokenPipeError if nothing reads the output any longer, which a write would show only at the next event."""
+    poll = select.poll()
+    with suppress(io.UnsupportedOperation):  # an output that is no file has no reader to lose
+        poll.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    if any(happened & (select.POLLERR | select.POLLHUP) for _, happened in poll.poll(0)):
+        raise BrokenPipeError
+
+
+def listen(scorer: Scorer, *, rate: int | None, latency: float) -> Summary:
+    """Report events until the input ends or the run is stopped. Events that are open then are ended."""
     if sys.stdin.isatty():
         raise UsageError(
             "listen reads standard input; pipe audio into it, as in: arecord -f S16_LE -r 16000 | aplda listen MODEL"
@@ -49,6 +78,7 @@ def listen(scorer: Scorer, *, rate: int | None, latency: float, ends_on: type[Ba
     warn(scorer.threshold_warnings())
     audio = open_pipe(cast(io.BufferedReader, sys.stdin.buffer), rate)
     listener, backlog = Listener.of(scorer, audio.rate, latency), _Backlog(latency)
+    dead_air = _DeadAir(audio.rate)
     writer, counts = TableWriter(".jsonl", TimelineRow._fields), {"events": 0, "audio_seconds": 0.0}
 
     def write(events: list[Event]) -> None:
@@ -56,19 +86,29 @@ def listen(scorer: Scorer, *, rate: int | None, latency: float, ends_on: type[Ba
         with writing(None) as stdout:
             stdout.write(writer.rows(TimelineRow.of("-", event, OK, scorer.fingerprint) for event in events))
 
+    def follow_input() -> None:
+        for block in audio.blocks:
+            _check_consumer()
+            started, seconds = time.monotonic(), block.shape[1] / audio.rate
+            events, heard = listener.hear(listener.chunks_of(block)), time.monotonic()
+            write(events)
+            dead_air.watch(block)
+            backlog.add(seconds, heard - started, time.monotonic() - heard)
+            counts["audio_seconds"] += seconds
+        write(listener.hear(listener.last_chunks()))
+
     with Workers(1):
         try:
-            for block in audio.blocks:
-                started, seconds = time.monotonic(), block.shape[1] / audio.rate
-                events, heard = listener.hear(listener.chunks_of(block)), time.monotonic()
-                write(events)
-                backlog.add(seconds, heard - started, time.monotonic() - heard)
-                counts["audio_seconds"] += seconds
-            write(listener.hear(listener.last_chunks()))
-        except ends_on:
-            pass
-        finally:
-            write(listener.end())
+            try:
+                follow_input()
+            finally:
+                write(listener.end())
+        except BrokenPipeError:
+            discard_stdout()
+            raise ApldaError(
+                f"the program that reads the output has closed it, after {counts['audio_seconds']:.0f} s of audio, "
+                "so nothing more is reported; start both again"
+            ) from None
     return Summary(
         facts=counts, lines=[f"{counted(int(counts['events']), 'events')} in {counts['audio_seconds']:.0f} s of audio"]
     )

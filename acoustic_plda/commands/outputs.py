@@ -79,7 +79,8 @@ def write_with_checksum(path: Path, parts: Sequence[bytes]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     content = b"".join(parts)
     earlier = [path.read_bytes()] if path.is_file() and is_as_written(path) else []
-    beside(path, "checksums").write_bytes(b" ".join(b"%08x" % zlib.crc32(own) for own in [content, *earlier]))
+    with replacing(beside(path, "checksums"), sync=False) as file:
+        file.write(b" ".join(b"%08x" % zlib.crc32(version) for version in [content, *earlier]))
     with replacing(path) as file:
         file.write(content)
 
@@ -88,6 +89,21 @@ def is_as_written(path: Path) -> bool:
     """Whether ``write_with_checksum`` wrote it, and nobody has edited it since."""
     checksums = beside(path, "checksums")
     return checksums.exists() and b"%08x" % zlib.crc32(path.read_bytes()) in checksums.read_bytes().split()
+
+
+def write_own_file(path: Path, content: bytes, force: bool) -> None:
+    """Write one recording's file, in a folder that another run may be writing into."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path):
+        check_replaceable(path, [], is_as_written, force)
+        write_with_checksum(path, [content])
+
+
+def remove_own_file(path: Path) -> None:
+    """Remove what ``write_own_file`` wrote, unless somebody has edited it since."""
+    if path.is_file() and is_as_written(path):
+        path.unlink()
+    beside(path, "checksums").unlink(missing_ok=True)
 
 
 def refuse_added_columns(path: Path, names: Iterable[str], ours: Collection[str]) -> None:

@@ -52,6 +52,7 @@ class Request:
                 needs_labels=default_split == "train",
                 keeps_empty=keeps_empty,
                 is_multi_label=self.choice.is_multi_label,
+                allows_empty_folders=self.job.continues(self.output),
             )
             chosen = choose_split(whole, self.split, default_split)
             if len(chosen) < len(whole) and default_split == "train":

@@ -1,26 +1,31 @@
 """aplda review for a table of search or detect: a page on which each hit is confirmed or rejected."""
 
-import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from acoustic_plda.arrays import subsample
-from acoustic_plda.audio.waveform import ANY_CHANNEL
+from acoustic_plda.audio.meter import measure
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import writing
 from acoustic_plda.corpora.annotated import UNNAMED_EVENT
+from acoustic_plda.corpora.annotations.annotation import checked_times
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.recording_names import match_recordings
+from acoustic_plda.data.files import MISSING, signature
 from acoustic_plda.data.inputs import TABLE_SUFFIXES
-from acoustic_plda.errors import ApldaError, counted, some, warn
+from acoustic_plda.errors import ApldaError, AudioError, counted, some, warn, warn_or_refuse
+from acoustic_plda.ledger.contents import Contents, earlier_states
+from acoustic_plda.ledger.lookup import Analysed, analysed_for
+from acoustic_plda.ledger.moves import find_moves
+from acoustic_plda.ledger.record import Entry
 from acoustic_plda.pages.report import is_report
 from acoustic_plda.pages.review import hits_page
-from acoustic_plda.store.atomic import beside
-from acoustic_plda.store.tables import first_line_names, read_table
+from acoustic_plda.store.tables import Table, first_line_names, read_table
+from acoustic_plda.tasks.reported_events import Report, ReportedEvent, check_within
 
 _MAX_HITS = 5000
 
@@ -30,42 +35,96 @@ def is_table_of_hits(path: Path) -> bool:
     return {"id", "start", "end", "score"} <= names and names.isdisjoint({"path", "label"})
 
 
-def _audio_of(job: Job, table: Path, ids: Sequence[str], data: Sequence[str]) -> dict[str, tuple[str, int]]:
-    """Each id's file and channel: in the DATA that follows the table; or where it was, when the table was written."""
+def _files_in_ledger(analysed: Analysed, ids: Sequence[str]) -> dict[str, Entry]:
+    """Find the files that are still where they were analysed, and still begin with the same audio."""
+    contents, files = Contents(), {}
+    for name in ids:
+        entry = analysed.entry_named(name)
+        if entry is None or not os.path.isfile(entry.path):
+            continue
+        if entry.signature == MISSING or contents.is_at(entry, entry.path) or _has_grown(entry, analysed):
+            files[name] = entry
+    return files
+
+
+def _has_grown(entry: Entry, analysed: Analysed) -> bool:
+    try:
+        now = measure(entry.path, raw_rate=analysed.ledger.raw_rate)
+    except AudioError:
+        return False
+    return bool(earlier_states(entry.path, now, [entry], analysed.ledger.raw_rate))
+
+
+def _files_in_data(
+    job: Job, table: Path, data: Sequence[str], ids: Sequence[str], known: dict[str, Entry]
+) -> dict[str, Entry]:
+    """Find the files in DATA: by their content if it is ``known``, and otherwise by their names."""
+    rows = job.open_data(data, labels="none", keeps_empty=True).rows
+    listed = {
+        name: Entry(os.path.abspath(path), channel, signature(path))
+        for name, path, channel in zip(rows.id, rows.path, rows.channel.tolist(), strict=True)
+    }
+    hashed = {name: entry for name, entry in known.items() if entry.content_hash}
+    by_file = {entry.path: entry._replace(spans_checksum=0) for entry in hashed.values()}
+    moves = find_moves(by_file, listed, Contents())
+    files = {
+        name: entry._replace(path=listed[moves[entry.path]].path)
+        for name, entry in hashed.items()
+        if entry.path in moves
+    }
+    paths = {name: file.path for name, file in listed.items()}
+    matches = match_recordings([name for name in ids if name not in hashed], listed, table, other_paths=paths)
+    return files | {name: listed[match] for name, match in matches.items()}
+
+
+def _audio_of(job: Job, table: Path, ids: Sequence[str], data: Sequence[str]) -> dict[str, Entry]:
+    """Find each id's file and channel: in the DATA that follows the table, or where the table's ledger has it."""
+    analysed = analysed_for(table)
+    known = {name: entry for name in ids if analysed and (entry := analysed.entry_named(name)) and entry.path}
     if data:
-        rows = job.open_data(data, labels="none", keeps_empty=True).rows
-        files = dict(zip(rows.id, zip(rows.path, rows.channel.tolist(), strict=True), strict=True))
-        found = {name: files[own] for name, own in match_recordings(ids, files, table).items()}
-    else:
-        found = {
-            name: (os.path.abspath(name if os.path.exists(name) else table.parent / name), ANY_CHANNEL) for name in ids
-        }
-        with suppress(OSError, ValueError, TypeError, AttributeError):
-            found |= {
-                name: (str(path), int(channel))
-                for name, (path, channel) in json.loads(beside(table, "paths").read_bytes()).items()
-            }
-    if missing := [name for name in ids if not os.path.isfile(found.get(name, ("",))[0])]:
-        raise ApldaError(f"{table} names {some(missing, 3)}, which was not found; give the recordings after the table")
-    return found
+        return _files_in_data(job, table, data, ids, known)
+    guesses = {name: os.path.abspath(name if os.path.exists(name) else table.parent / name) for name in ids}
+    files = {name: Entry(path) for name, path in guesses.items() if name not in known and os.path.isfile(path)}
+    return files | (_files_in_ledger(analysed, ids) if analysed else {})
+
+
+def _hits_in(table: Table) -> Manifest:
+    """Give every row of the table, having checked its times. A failure has none."""
+    starts, ends = table.numbers("start"), table.numbers("end")
+    for row in np.flatnonzero((starts < 0) | (ends < starts)).tolist():
+        checked_times(table.where(row), starts[row], ends[row])
+    labels = table.columns.get("predicted", UNNAMED_EVENT)
+    return Manifest.of(table.columns["id"], label=labels, start=starts, end=ends)
 
 
 def review_hits(job: Job, path: Path, data: Sequence[str], output: Path) -> Summary:
+    """Write a page with the hits whose audio can still be heard."""
     with job.claim(output, [path, *data], is_report):
         table = read_table(path, ["id", "start", "end"])
-        starts, ends, scores = (table.numbers(name) for name in ("start", "end", "score"))
-        chosen = np.flatnonzero(ends > starts)
-        if not len(chosen):
+        rows = _hits_in(table)
+        is_hit = rows.end > rows.start
+        if not is_hit.any():
             raise ApldaError(f"{path} has no hits; there is nothing to review")
+        ids = list(dict.fromkeys(rows.id[is_hit]))
+        files = _audio_of(job, path, ids, data)
+        if missing := [name for name in ids if name not in files]:
+            problem = f"{path} names {some(missing, 3)}, which was not found as it was analysed"
+            if not files:
+                raise ApldaError(f"{problem}; give the recordings after the table")
+            warn_or_refuse(f"{problem}, so its hits are left out", remedy="restore it", strict=job.options.strict)
+        chosen = np.flatnonzero(is_hit & np.array([name in files for name in rows.id], bool))
+        for row in chosen.tolist():
+            if measured := files[rows.id[row]].measurements:
+                event = ReportedEvent(rows.start[row], rows.end[row], "", False, table.lines[row])
+                check_within(Report(str(path), [event]), rows.id[row], measured.seconds, is_ours=True)
         if len(chosen) > _MAX_HITS:
             warn([f"of {len(chosen)} hits, an even sample of {_MAX_HITS} is shown"])
             chosen = chosen[subsample(len(chosen), _MAX_HITS)]
-        ids = [table.columns["id"][row] for row in chosen]
-        labels = [table.columns["predicted"][row] if "predicted" in table.columns else UNNAMED_EVENT for row in chosen]
-        paths, channels = zip(*map(_audio_of(job, path, list(dict.fromkeys(ids)), data).__getitem__, ids), strict=True)
-        hits = Manifest.of(ids, path=paths, channel=channels, label=labels, start=starts[chosen], end=ends[chosen])
+        hits = rows[chosen]
+        paths = np.array([files[name].path for name in hits.id], object)
+        hits = replace(hits, path=paths, channel=np.array([files[name].channel for name in hits.id]))
         with writing(output) as file:
-            file.write(hits_page(hits, scores[chosen].tolist(), str(path), job.workers.local))
+            file.write(hits_page(hits, table.numbers("score")[chosen].tolist(), str(path), job.workers.local))
     return Summary(
         inputs=len(hits), facts={"output": str(output)}, lines=[f"{output}: {counted(len(hits), 'hits')} to confirm"]
     )

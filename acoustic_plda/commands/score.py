@@ -50,6 +50,7 @@ def score(
             labels=labels,
             model=scorer.model,
             class_names=None if scorer.model.task is Task.ANOMALIES else scorer.model.classes,
+            allows_empty_folders=job.continues(output),
         )
         dataset = choose_split(dataset, split, "test")
         if audacity and not _is_one_signal(with_a_row_for_each_channel(dataset, scorer.model.steps)):
@@ -57,8 +58,8 @@ def score(
                 f"--audacity labels one recording, and {dataset.source} is not one; give a single file and channel"
             )
         if job.incremental and output:
-            from acoustic_plda.commands.incremental.history import require_audio
             from acoustic_plda.commands.incremental.scores import update_scores
+            from acoustic_plda.commands.incremental.update import require_audio
 
             require_audio(dataset)
             update_scores(job, scorer, dataset, output, summary, tally)
@@ -111,7 +112,7 @@ def _summarise(summary: Summary, tally: Tally, output: Path | None) -> None:
     facts |= {"warned": tally.warned.n_warned, "warned_of": dict(tally.warned.warnings.most_common())}
     facts |= {"unusual": tally.n_unusual} if tally.n_unusual else {}
     others = [f"{facts[name]} {name}" for name in ("unusual", "unknown", "warned", "unchanged") if facts.get(name)]
-    summary.lines.append(", ".join([f"{output or 'stdout'}: {counted(facts['scored'], 'inputs')} scored", *others]))
+    summary.lines.insert(0, ", ".join([f"{output or 'stdout'}: {counted(facts['scored'], 'inputs')} scored", *others]))
     if tally.n_strangers:
         summary.lines.append(
             f"{counted(tally.n_strangers, 'inputs are')} of no class of the model, and left out of the accuracy"

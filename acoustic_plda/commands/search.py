@@ -1,7 +1,8 @@
 """aplda search: the stretches of an archive that are most like some examples."""
 
 import math
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -9,17 +10,19 @@ from pathlib import Path
 
 from acoustic_plda.audio.decode import UNREADABLE
 from acoustic_plda.commands.job import Job, Summary, unreadable_error
-from acoustic_plda.commands.outputs import is_table_of, results_folder, writing
-from acoustic_plda.commands.timeline_outputs import places_of, remember_paths, write_own_file
-from acoustic_plda.corpora.folders import printable
+from acoustic_plda.commands.label_files import LabelFolders
+from acoustic_plda.commands.outputs import is_table_of, results_folder, write_own_file, writing
+from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.inputs import choose_split
 from acoustic_plda.errors import counted, warn
-from acoustic_plda.spans import Span
+from acoustic_plda.ledger.listing import listed_entries, with_regions
+from acoustic_plda.ledger.record import Ledger
+from acoustic_plda.ledger.storage import save_ledger
 from acoustic_plda.store.table_writer import TableWriter
-from acoustic_plda.store.timeline_files import RAVEN_SUFFIX, audacity_labels, raven_table
 from acoustic_plda.tasks import search_index as task
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.search import HitRow
+from acoustic_plda.tasks.timeline import Event
 
 HIT = "hit"  # the label in other tools' files
 
@@ -42,30 +45,36 @@ class Request:
 
 
 def _write_for_other_tools(job: Job, request: Request, searched: task.Searched) -> None:
-    rows, places = searched.recordings, places_of(searched.recordings)
+    rows = searched.recordings
+    folders = LabelFolders(request.raven, request.audacity, searched.top_hz)
+    files = folders.files_of(dict(zip(rows.id, rows.path, strict=True)))
     by_recording = defaultdict(list)
     for hit in sorted(searched.hits):
-        by_recording[hit.id].append(Span(hit.start, hit.end, HIT))
+        by_recording[hit.id].append(Event(hit.start, hit.end, HIT, hit.score, math.nan))
     for name, path, channel in zip(rows.id[rows.ok], rows.path[rows.ok], rows.channel[rows.ok].tolist(), strict=True):
-        spans = by_recording[name]
-        if request.audacity:
-            write_own_file(request.audacity / f"{places[name]}.txt", audacity_labels(spans), job.force)
-        if request.raven:
-            table = raven_table(
-                spans,
-                [math.nan] * len(spans),
-                [(0, searched.top_hz)] * len(spans),
-                path=printable(path),
-                channel=max(channel, 0) + 1,
-            )
-            write_own_file(request.raven / (places[name] + RAVEN_SUFFIX), table, job.force)
+        for file in files[name]:
+            write_own_file(Path(file), folders.content_of(file, by_recording[name], path, channel), job.force)
+
+
+def _ledger_of(searched: task.Searched, source: str) -> Ledger:
+    """Say which recordings were searched, so that review can find the audio of each hit."""
+    rows, now = searched.recordings, time.time()
+    listed = with_regions(listed_entries(Dataset(rows, source)), analysed=searched.regions, speech={})
+    n_rows = Counter(hit.id for hit in searched.hits)
+    entries = {
+        name: listed[name]._replace(
+            content_hash=searched.content_hashes.get(name, ""), status=status, analysed_at=now, n_rows=n_rows[name]
+        )
+        for name, status in zip(rows.id, rows.status, strict=True)
+    }
+    return Ledger(entries)
 
 
 def search(job: Job, request: Request) -> Summary:
     output, summary = request.output, Summary()
     inputs = [*request.data, *request.like, *request.unlike, request.model]
     with (
-        job.claim(output, inputs, is_table_of(HitRow._fields)),
+        job.claim(output, inputs, is_table_of(HitRow._fields), writes_ledger=True),
         results_folder(request.index, job.force) if request.index else nullcontext(),
     ):
         writer = TableWriter(output.suffix if output else ".csv", HitRow._fields)
@@ -91,7 +100,8 @@ def search(job: Job, request: Request) -> Summary:
         _write_for_other_tools(job, request, searched)
         with writing(output) as file:
             file.writelines(writer.framed([writer.rows(searched.hits)]))
-        remember_paths(output, searched.recordings)
+        if output:
+            save_ledger(output, _ledger_of(searched, data.source))
     warn(warnings)
     n_hits = len(searched.hits) - summary.failed
     summary.facts |= {"output": output and str(output), "hits": n_hits, "embedded": searched.n_embedded}

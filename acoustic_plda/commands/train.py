@@ -1,13 +1,13 @@
 """aplda train: a whole model, or one stage of it."""
 
 from acoustic_plda.commands.job import Summary
+from acoustic_plda.commands.model_outputs import ModelContents, refuse_losses, replace_model
 from acoustic_plda.commands.request import Request
-from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.corpora.manifest import Manifest, labels_in
 from acoustic_plda.data.steps import Json
 from acoustic_plda.errors import counted, some
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.system.model import Model
-from acoustic_plda.system.storage import save_model
 from acoustic_plda.training.choice import STAGE_PRESET
 from acoustic_plda.training.plan import Plan
 from acoustic_plda.training.stages import Stages
@@ -28,6 +28,9 @@ def _train_model(request: Request, classifier: str | None) -> Summary:
         plan = Plan.of(
             data, request.choice, job.workers, job.options, background=request.background, classifier=classifier
         )
+        # Saving checks again, since a class whose files all fail shows only then. This check spares the wait.
+        classes = {name for label in set(plan.data.rows.label.tolist()) for name in labels_in(label)}
+        refuse_losses(job, request.output, ModelContents(classes, has_threshold=False))
         with job.workspace(request.output, plan.data) as workspace:
             return _save(request, *plan.train(workspace))
 
@@ -70,7 +73,8 @@ def _train_extractor(request: Request) -> Summary:
 
 
 def _save(request: Request, model: Model, training_rows: Manifest) -> Summary:
-    summary = Summary(facts={"output": str(request.output), "model": save_model(request.output, model)})
+    fingerprint = replace_model(request.job, request.output, model)
+    summary = Summary(facts={"output": str(request.output), "model": fingerprint})
     summary.count(training_rows)
     classes = f" in {counted(len(model.classes), 'classes')}" if model.classes else ""
     summary.lines.append(f"{request.output}: trained on {counted(summary.inputs - summary.failed, 'inputs')}{classes}")

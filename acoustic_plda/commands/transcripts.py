@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.commands.outputs import check_replaceable, is_as_written, writing
-from acoustic_plda.commands.timeline_outputs import places_of, write_own_file
+from acoustic_plda.commands.outputs import check_replaceable, is_as_written, write_own_file, writing
 from acoustic_plda.corpora.annotated import annotation_files_in
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.recording_names import match_recordings
+from acoustic_plda.corpora.recording_places import places_of
 from acoustic_plda.errors import ApldaError, UsageError, counted, some
 from acoustic_plda.store.transcripts import TRANSCRIPT_SUFFIXES, read_transcript, transcript_bytes
 from acoustic_plda.tasks.attribute import with_speakers

@@ -49,7 +49,7 @@ def _read(files: Sequence[Path], finder: AudioFinder, folder: Path, label_column
     events: dict[str, list[Annotation]] = {}
     sources = set()
     for file in files:
-        annotations, label_source = read_annotations(file, label_column)
+        annotations, label_source, *_ = read_annotations(file, label_column)
         sources.add(label_source)
         recordings = dict.fromkeys(annotation.recording for annotation in annotations) or {"": None}
         paths = {name: finder.find(file, name, is_only_one=len(recordings) == 1) for name in recordings}

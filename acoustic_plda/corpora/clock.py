@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from acoustic_plda.errors import UsageError
 
+_YEARS = range(1880, 2200)  # any other is a placeholder or a serial number
 _END_BYTES = 2**16  # metadata lies before or after the audio
 _IN_METADATA = {
     rb"Timestamp: ?(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)": "%Y-%m-%d %H:%M:%S",  # GUANO
@@ -33,8 +34,11 @@ def _by_pattern(path: str, pattern: str) -> datetime | None:
 
 def start_of_recording(path: str, pattern: str | None = None) -> datetime | None:
     """By the user's ``pattern``; or else from its metadata, or its name. Time zones are left as they are."""
-    if pattern:
-        return _by_pattern(path, pattern)
+    start = _by_pattern(path, pattern) if pattern else _by_metadata_or_name(path)
+    return start if start and start.year in _YEARS else None
+
+
+def _by_metadata_or_name(path: str) -> datetime | None:
     with suppress(OSError), open(path, "rb") as file:
         ends = file.read(_END_BYTES)
         file.seek(max(os.fstat(file.fileno()).st_size - _END_BYTES, 0))

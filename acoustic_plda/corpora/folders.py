@@ -57,9 +57,9 @@ def walk_audio(folder: Path) -> Iterator[tuple[str, str]]:
     return walk(str(folder.absolute()), "", ())
 
 
-def read_folder(folder: Path) -> Manifest:
+def read_folder(folder: Path, *, allows_empty: bool = False) -> Manifest:
     found = dict(walk_audio(folder))
-    if not found:
+    if not found and not allows_empty:
         raise ApldaError(f"{folder} holds no audio files; check the path, and that its disk is mounted")
     levels = [[*name.split("/")[:-1], "", ""] for name in found]
     return Manifest.of(

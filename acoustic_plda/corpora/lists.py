@@ -15,15 +15,15 @@ from acoustic_plda.corpora.label_sets import indicator_columns, label_of, with_r
 from acoustic_plda.corpora.list_times import read_spans
 from acoustic_plda.corpora.manifest import LABEL_SEPARATOR, Manifest
 from acoustic_plda.corpora.paths import resolve_path
+from acoustic_plda.corpora.verdicts import VERDICT, rejections_in
 from acoustic_plda.errors import ApldaError, some, warn_or_refuse
 from acoustic_plda.store.tables import Table, read_table, table_columns
 from acoustic_plda.store.vector_tables import LABEL_ALIASES, PATH_NAMES, looks_like_vectors
 
 log = logging.getLogger(__name__)
 
-# A list with the first of these columns holds all the annotations of its recordings, and one with the second holds
-# reviewed hits. Those that were rejected get the label REJECTED.
-IS_EVENT, VERDICT, REJECTED = "is_event", "verdict", "background"
+IS_EVENT = "is_event"  # a list with this column holds all the annotations of its recordings
+REJECTED = "background"  # the label of a rejected hit, in a list with the column VERDICT
 _TEXT_COLUMNS = ("label", "session", "fold", "split")
 _COLUMNS = ("path", "id", *_TEXT_COLUMNS, "channel", "start", "end")
 _ALIASES = dict.fromkeys(PATH_NAMES, "path") | LABEL_ALIASES | dict.fromkeys(("chan", "side"), "channel")
@@ -102,12 +102,9 @@ def marks_in(path: Path) -> set[str]:
 
 
 def _labels_of_hits(table: Table, labels: list[str]) -> list[str]:
-    verdicts = [cell.lower() for cell in table.columns[VERDICT]]
-    for row, verdict in enumerate(verdicts):
-        if verdict not in ("accepted", "rejected"):
-            raise ApldaError(f"{table.where(row)}: the verdict is {verdict[:40]!r}; write accepted or rejected")
+    rejections = rejections_in(table)
     return [
-        REJECTED if verdict == "rejected" else label or "event" for label, verdict in zip(labels, verdicts, strict=True)
+        REJECTED if is_rejected else label or "event" for label, is_rejected in zip(labels, rejections, strict=True)
     ]
 
 

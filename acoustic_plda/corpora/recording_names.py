@@ -1,16 +1,19 @@
 """Tell which recording a name means. Tools name one by its stem, by its file, or by a path on another machine."""
 
+import filecmp
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from acoustic_plda.corpora.folders import AUDIO_SUFFIXES
 from acoustic_plda.corpora.paths import resolve_path
 from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.store.timeline_files import rttm_word
 
+_NO_PATHS: Mapping[str, str] = MappingProxyType({})
 _TOOL_ENDINGS = re.compile(r"(\.table\.\d+)?\.selections$|\.birdnet\..*$|[._ -](labels?|annotations?)$")
 
 
@@ -54,16 +57,62 @@ def by_key(names: Iterable[str]) -> dict[str, list[str]]:
     return groups
 
 
-def match_recordings(names: Iterable[str], others: Iterable[str], source: Path) -> dict[str, str]:
-    """The one among the ``others``, which are those of a ``source``, that each name means, if it has one.
+def _with_telling_folders(names: Iterable[str], paths: Mapping[str, str], others: Iterable[str]) -> dict[str, str]:
+    """Put before each name those folders of its path that the ``others`` speak of. Gives the names by these."""
+    spoken_of = {folder for other in others for folder in folders_of(other)} if paths else set()
+    longer_names = {}
+    for name in names:
+        above = [folder for folder in folders_of(paths.get(name, "")) if folder in spoken_of] if spoken_of else []
+        longer_names["/".join([*(folder for folder in above if folder not in folders_of(name)), name])] = name
+    return longer_names
 
-    Names are matched by their stems. Where several share one, their folders must tell them apart.
+
+def _means_another_file(name: str, path: str, *, is_id: bool) -> bool:
+    """Whether the folders in a name lead elsewhere than to the file at ``path``, which has the name's stem.
+
+    The folders in one of our ids are always those of its file. Another tool's may be from another machine, so they
+    count only if they lead to a different file here.
     """
+    folders = [folder for folder in folders_of(name) if folder != ".."]
+    if not path or not folders or folders_of(path)[-len(folders) :] == folders:
+        return False
+    if is_id and not os.path.isabs(name):
+        return True
+    twins = (above / os.path.dirname(name) / os.path.basename(path) for above in Path(path).parents)
+    return any(os.path.isfile(twin) and not (os.path.isfile(path) and filecmp.cmp(twin, path)) for twin in twins)
+
+
+def match_recordings(
+    names: Iterable[str],
+    others: Iterable[str],
+    source: Path | str,
+    *,
+    paths: Mapping[str, str] = _NO_PATHS,
+    other_paths: Mapping[str, str] = _NO_PATHS,
+    others_are_ids: bool = False,
+) -> dict[str, str]:
+    """Find the one among the ``others``, which are those of a ``source``, that each name means, if it has one.
+
+    Names are matched by their stems. Where several share one, their folders must tell them apart. ``paths`` and
+    ``other_paths`` say where the files lie that some of the names stand for, and so which folders they are in.
+    """
+    names, others = list(names), list(others)
+    if not (names and others):
+        return {}
+    ours, theirs = _with_telling_folders(names, paths, others), _with_telling_folders(others, other_paths, names)
+
+    def can_be_one(name: str, other: str) -> bool:
+        return not (
+            _means_another_file(other, paths.get(name, ""), is_id=others_are_ids)
+            or _means_another_file(name, other_paths.get(other, ""), is_id=False)
+        )
+
     matches: dict[str, str] = {}
-    others_by_key = by_key(others)
-    for key, namesakes in by_key(names).items():
+    others_by_key = by_key(theirs)
+    for key, namesakes in by_key(ours).items():
         for name in namesakes:
             candidates = nearest(name, others_by_key.get(key, []))
+            candidates = [other for other in candidates if can_be_one(ours[name], theirs[other])]
             candidates = [other for other in candidates if name in nearest(other, namesakes)]
             rivals = nearest(candidates[0], namesakes) if candidates else []
             if len(candidates) > 1 or len(rivals) > 1:
@@ -71,7 +120,8 @@ def match_recordings(names: Iterable[str], others: Iterable[str], source: Path) 
                     f"{some(candidates, 3)} in {source} and {some(rivals, 3)} go by the same stem, and their folders "
                     "do not say which is which; keep one file for each recording, in folders named as the audio's are"
                 )
-            matches |= dict.fromkeys(rivals, *candidates)
+            if candidates:
+                matches[ours[name]] = theirs[candidates[0]]
     return matches
 
 

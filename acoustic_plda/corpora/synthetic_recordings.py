@@ -79,7 +79,7 @@ def write_practice_data(folder: Path, *, known_voices: int, seed: int) -> None:
     conversation(folder / "meeting.wav", [1, 3, 99], seed=seed)
     segments = [
         {"start": round(turn.start, 2), "end": round(turn.end, 2), "text": f" This is turn {number}."}
-        for number, turn in enumerate(read_rttm(folder / "meeting.rttm"), 1)
+        for number, turn in enumerate(read_rttm(folder / "meeting.rttm").items, 1)
     ]
     (folder / "meeting.json").write_text(json.dumps({"segments": segments}))
     days = ["annotated/monday", "annotated/tuesday", "pond/20240501_055930", "pond/20240501_070000"]
@@ -92,7 +92,7 @@ def write_practice_data(folder: Path, *, known_voices: int, seed: int) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         soundfile.write(folder / f"{name}.wav", samples, RATE)
     # What somebody would save who had reviewed the first events of each recording.
-    marked = [(name, one) for name in days[2:] for one in read_labels(folder / "field" / f"{name}.txt")[:8]]
+    marked = [(name, one) for name in days[2:] for one in read_labels(folder / "field" / f"{name}.txt").items[:8]]
     lines = [
         f"{name}.wav,{one.start},{one.end},frog,{'rejected' if one.label == 'hiss' else 'accepted'}\n"
         for name, one in marked

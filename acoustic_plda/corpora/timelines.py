@@ -3,8 +3,8 @@
 import math
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from acoustic_plda.corpora.annotated import annotation_files_in
 from acoustic_plda.corpora.annotations import SUFFIXES, is_annotation_file, read_annotations
@@ -16,13 +16,22 @@ from acoustic_plda.errors import ApldaError
 from acoustic_plda.spans import Span
 
 
-class Annotated(NamedTuple):
-    """One recording's ``spans``, and those that are ``unsure``. They came from this ``file`` and ``label_source``."""
+@dataclass
+class Annotated:
+    """One recording's ``spans``, and those that are ``unsure``. They came from this ``file`` and ``label_source``.
 
-    spans: list[Span]
-    unsure: list[Span]
+    ``lines`` has the line of each start and end, where that is known. The recording ``is_named`` within the file, or
+    else only by the file's own name. If the file holds reviewed hits, all that were ``judged`` are given, whether
+    accepted or rejected, and nothing is known of the time between them.
+    """
+
     file: Path
-    label_source: str = ""
+    label_source: str
+    is_named: bool
+    judged: list[Span] | None
+    spans: list[Span] = field(default_factory=list)
+    unsure: list[Span] = field(default_factory=list)
+    lines: dict[tuple[float, float], int] = field(default_factory=dict)
 
 
 def read_timelines(
@@ -57,7 +66,8 @@ def _by_recording(source: Path, files: Mapping[Path, Annotations], expected: Col
     expected_keys = set(map(recording_key, expected))
     timelines: dict[str, Annotated] = {}
     first_at: dict[tuple[str, ...], str] = {}
-    for file, (annotations, label_source) in files.items():
+    for file, (accepted, label_source, lines, rejected) in files.items():
+        annotations = accepted + (rejected or [])
         own_keys = keys_of_file(file)
         fallback = next(iter(expected)) if len(expected) == 1 and file == source else own_keys[-1]
         default = next((key for key in own_keys if key in expected_keys), fallback)
@@ -67,15 +77,24 @@ def _by_recording(source: Path, files: Mapping[Path, Annotations], expected: Col
         names = {
             one: os.path.join(folder, one or default).removeprefix("./") for one in {a.recording for a in annotations}
         }
-        for name in sorted(names.values()):
+        for typed, name in sorted(names.items(), key=lambda item: item[1]):
             first = first_at.setdefault((*folders_of(name), recording_key(name)), name)
-            if first != name or timelines.setdefault(name, Annotated([], [], file, label_source)).file != file:
+            empty = Annotated(file, label_source, is_named=bool(typed), judged=None if rejected is None else [])
+            if first != name or timelines.setdefault(name, empty).file != file:
                 raise ApldaError(
                     f"{first} in {timelines[first].file} and {name} in {file} go by the same stem; "
                     "keep one set of annotations for each recording, and give each recording its own stem"
                 )
-        for one in annotations:
-            if not math.isnan(one.start):
-                timeline = timelines[names[one.recording]]
-                (timeline.unsure if one.is_unsure else timeline.spans).append(Span(one.start, one.end, one.label))
+        for position, annotation in enumerate(annotations):
+            if math.isnan(annotation.start):
+                continue
+            timeline = timelines[names[annotation.recording]]
+            span = Span(annotation.start, annotation.end, annotation.label)
+            timeline.lines[span[:2]] = lines.get(annotation[:3], 0)
+            if timeline.judged is not None:
+                timeline.judged.append(span)
+            if annotation.is_unsure:
+                timeline.unsure.append(span)
+            elif position < len(accepted):
+                timeline.spans.append(span)
     return timelines

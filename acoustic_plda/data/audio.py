@@ -12,7 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from acoustic_plda.arrays import Array, column, pack, part_of, ranges
 from acoustic_plda.audio.chunks import Chunk
 from acoustic_plda.audio.decode import open_audio
+from acoustic_plda.audio.meter import Measurements, Meter
 from acoustic_plda.audio.segments import WHOLE_FILE, Segment, map_segments
+from acoustic_plda.audio.waveform import AudioFormat, ChannelMix
 from acoustic_plda.corpora.folders import printable
 from acoustic_plda.corpora.manifest import OK, SILENT_WINDOW, Manifest, group_rows
 from acoustic_plda.data.dataset import Dataset
@@ -34,11 +36,27 @@ _MIN_PARTS = 16  # so that a small corpus still keeps every core busy
 
 
 class Decoded(NamedTuple):
-    """What a file has turned out to be."""
+    """What a file has turned out to be. The ``measurements``, if they were asked for, are of this ``channel``."""
 
     path: str
     rate: int
     has_other_tracks: bool
+    channel: int
+    measurements: Measurements | None
+
+
+class Decoding:
+    """An opened recording on its way into a chain, whose ``waveform`` has the chain's rate and channels."""
+
+    def __init__(self, recording: Waveform, audio_format: AudioFormat, channel: int, *, measures: bool) -> None:
+        self._recording, self._channel = recording, int(channel)
+        self._meter = Meter(recording, ChannelMix(audio_format.channels, channel).only_channel) if measures else None
+        self.waveform = audio_format.conform(self._meter.waveform if self._meter else recording, channel)
+
+    def finish(self, path: str) -> Decoded:
+        """Say what the file was, once its waveform has been read and while it is still open."""
+        measurements = self._meter.finish() if self._meter else None
+        return Decoded(str(path), self._recording.rate, self._recording.has_other_tracks, self._channel, measurements)
 
 
 class Part(NamedTuple):
@@ -182,10 +200,19 @@ def _cut_into_windows(part: Part, front_end: FrontEnd, windows: Windows) -> Part
 class AudioFiles:
     """The files that the segments' rows name. Each is decoded once.
 
-    ``augmentation`` adds copies of the labelled rows, and ``windows`` turns each row into a series of rows.
+    ``augmentation`` adds copies of the labelled rows, and ``windows`` turns each row into a series of rows. If it
+    ``measures``, each decoded file comes with its measurements.
     """
 
-    def __init__(self, steps: Chain, augmentation: Augmentation | None = None, windows: Windows | None = None) -> None:
+    def __init__(
+        self,
+        steps: Chain,
+        augmentation: Augmentation | None = None,
+        windows: Windows | None = None,
+        *,
+        measures: bool = False,
+    ) -> None:
+        self._measures = measures
         self._steps, self._framing = waveform_steps(steps), framing_front_end(steps)
         self._augmentation, self._windows = augmentation, windows
         self._spectral: SpectralCorruption | None = None
@@ -213,12 +240,13 @@ class AudioFiles:
             segments = [Segment(float(start[row]), float(end[row])) for row in members]
             try:
                 with open_audio(path, raw_rate=audio_format.raw_rate) as recording:
-                    conformed, first_steps = audio_format.conform(recording, channel), list(map(corruption, members))
-                    outcomes, seconds = _read_segments(front_end, conformed, segments, first_steps)
+                    decoding = Decoding(recording, audio_format, channel, measures=self._measures)
+                    first_steps = list(map(corruption, members))
+                    outcomes, seconds = _read_segments(front_end, decoding.waveform, segments, first_steps)
+                    files.append(decoding.finish(path))
             except AudioError as error:
                 status[members] = str(error)
                 continue
-            files.append(Decoded(str(path), recording.rate, recording.has_other_tracks))
             for row, outcome in zip(members, outcomes, strict=True):
                 if isinstance(outcome, SegmentError):
                     status[row] = str(outcome)

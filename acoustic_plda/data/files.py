@@ -1,6 +1,8 @@
 """What can be told of an audio file from a quick look: its signature, its channels, and a few seconds of it."""
 
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -9,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.audio.decode import InMemoryAudio, open_audio
+from acoustic_plda.audio.decode import InMemoryAudio, may_be_half_written, open_audio
 from acoustic_plda.audio.waveform import ANY_CHANNEL, ChannelMix
 from acoustic_plda.corpora.channels import id_on_channel
 from acoustic_plda.corpora.manifest import Manifest
@@ -31,26 +33,40 @@ class Signature(NamedTuple):
         return self.size >= 0
 
 
+MISSING = Signature(-1, 0, 0)
+_WRITING_PAUSE_SECONDS = 3600  # a copy that has stalled for longer has failed
+
+
+def is_being_written(status: str, file: Signature) -> bool:
+    """Whether a file that has failed with this status is likely to be still on its way."""
+    return may_be_half_written(status) and time.time() - file.modified_ns / 1e9 < _WRITING_PAUSE_SECONDS
+
+
 def signature(path: str) -> Signature:
     if isinstance(path, InMemoryAudio):
         return Signature(len(path.content), 0, 0)
     try:
         status = os.stat(path)
     except OSError:
-        return Signature(-1, 0, 0)
+        return MISSING
     return Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def with_a_row_for_each_channel(data: Dataset, steps: Chain) -> Dataset:
+def with_a_row_for_each_channel(
+    data: Dataset, steps: Chain, known_count: Callable[[str], int | None] = lambda _: None
+) -> Dataset:
     """Under the channel policy ``each``, a row of a file with several channels becomes a row for each of them.
 
-    Other data is unchanged, and so is a row that already names its channel.
+    Other data is unchanged, and so is a row that already names its channel. A file is opened only if
+    ``known_count`` does not give its number of channels.
     """
     if not data.is_audio or not len(data) or not waveform_steps(steps) or audio_format_of(steps).channels != "each":
         return data
 
     @cache
     def n_channels(path: str) -> int:
+        if count := known_count(path):
+            return count
         with suppress(AudioError), open_audio(path, raw_rate=audio_format_of(steps).raw_rate) as waveform:
             return waveform.n_channels
         return 1  # its fault is reported when it is decoded

@@ -18,8 +18,9 @@ from acoustic_plda.audio.decode import TrackOf, on_track
 from acoustic_plda.corpora.annotations import is_annotation_file
 from acoustic_plda.corpora.annotations.annotation import NO_COLUMN, TIER_NAMES
 from acoustic_plda.corpora.folders import printable, read_folder
-from acoustic_plda.corpora.lists import VERDICT, is_list, marks_in, read_list
+from acoustic_plda.corpora.lists import is_list, marks_in, read_list
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.corpora.verdicts import VERDICT
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import signature
 from acoustic_plda.data.steps import OutsideVectors, as_vectors
@@ -100,7 +101,8 @@ class Reading:
     Annotations beside a folder's audio are read if ``labels`` is ``annotations``. For a command that ``needs_labels``,
     ``auto`` reads them too, unless subfolders name two classes or more. ``column=NAME``, ``tier=NAME`` and ``tiers``
     say where a file has its classes. With ``keeps_empty``, an annotated recording without events has a row.
-    ``track`` chooses among the audio tracks of a video, from 1.
+    ``track`` chooses among the audio tracks of a video, from 1. A folder without audio is an error, unless the
+    reading ``allows_empty_folders``.
     """
 
     labels: str = "auto"
@@ -111,6 +113,7 @@ class Reading:
     keeps_empty: bool = False
     track: int | None = None
     is_multi_label: bool = False
+    allows_empty_folders: bool = False
 
     @property
     def label_column(self) -> str:
@@ -209,7 +212,7 @@ def _open_folder(path: Path, reading: Reading) -> Dataset:
     policy, class_names = "annotations" if reading.label_column else reading.labels.lower(), reading.class_names
     if policy == "auto" and (corpus := read_layout(path)) is not None:
         return Dataset(corpus, str(path))
-    rows = read_folder(path)
+    rows = read_folder(path, allows_empty=reading.allows_empty_folders)
     has_classes = len(set(rows.label) - {""}) > 1
     may_be_annotated = policy == "auto" and reading.needs_labels
     if policy == "annotations" or (may_be_annotated and not has_classes and annotations_beside(path, rows.path)):
@@ -226,7 +229,7 @@ def _open_folder(path: Path, reading: Reading) -> Dataset:
 def choose_split(data: Dataset, asked: str | None, default: str) -> Dataset:
     """The rows of one split. Unless one is asked for, data that has no ``default`` split is taken whole."""
     split, present = (asked or default).lower(), set(data.rows.split.tolist())
-    if split == "all" or (not asked and split not in present) or present == {split}:
+    if split == "all" or (not asked and split not in present) or present <= {split}:
         return data
     if split not in present:
         raise UsageError(f"{data.source} has no split {asked}; {suggest(split, [*sorted(present - {''}), 'all'])}")

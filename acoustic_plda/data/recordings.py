@@ -8,9 +8,10 @@ import numpy as np
 
 from acoustic_plda.audio.chunks import Chunk, Chunker
 from acoustic_plda.audio.decode import open_audio
+from acoustic_plda.audio.meter import Measurements
 from acoustic_plda.audio.waveform import AudioFormat
 from acoustic_plda.corpora.manifest import OK, Manifest
-from acoustic_plda.data.audio import Decoded, file_warnings
+from acoustic_plda.data.audio import Decoded, Decoding, file_warnings
 from acoustic_plda.errors import AudioError
 from acoustic_plda.models.engine import SERIAL, Engine
 
@@ -27,6 +28,10 @@ class Followed(NamedTuple, Generic[Result]):
     file: Decoded | None
     results: list[Result]
 
+    @property
+    def measurements(self) -> Measurements | None:
+        return self.file.measurements if self.file else None
+
 
 def follow(
     rows: Manifest,
@@ -37,21 +42,24 @@ def follow(
     warnings: list[str],
     *,
     keep: Callable[[str, Result], None] | None = None,
+    measures: bool = False,
 ) -> Iterator[Followed[Result]]:
     """Call ``work`` with the id and each chunk of each recording. Decoding goes on while the workers are busy.
 
     At the end, what there is to say of the files is added to the ``warnings``. If results are given to ``keep``, in
-    order and with their id, they are not held.
+    order and with their id, they are not held. If it ``measures``, each file comes with its measurements.
     """
 
     def pieces(row: int) -> Iterator[tuple[str, Chunk] | Followed[Result]]:
         chunker, status, file = make_chunker(audio_format.sample_rate), OK, None
         try:
             with open_audio(rows.path[row], raw_rate=audio_format.raw_rate) as recording:
-                for block in audio_format.conform(recording, rows.channel[row]).blocks:
+                decoding = Decoding(recording, audio_format, rows.channel[row], measures=measures)
+                for block in decoding.waveform.blocks:
                     yield from ((rows.id[row], chunk) for chunk in chunker.feed(block))
+                decoded = decoding.finish(rows.path[row])
             yield from ((rows.id[row], chunk) for chunk in chunker.finish())
-            file = Decoded(str(rows.path[row]), recording.rate, recording.has_other_tracks)
+            file = decoded
         except AudioError as error:
             status = str(error)
         if status == OK and not chunker.seconds:

@@ -14,23 +14,28 @@ _MAX_SITES, _MAX_CLASSES, _MAX_ROWS = 12, 8, 500
 
 
 def _draw_site(site: str, rows: Sequence[CountRow]) -> Picture:
-    """``rows`` are by hour. An hour of the day that was never recorded is shaded, since it is no zero."""
+    """``rows`` are by hour. An hour of the day that was never analysed is shaded, since it is no zero."""
     totals = Counter[str]()
     for row in rows:
-        totals[row.class_name] += row.events
+        totals[row.class_name] += row.events or 0
     names = [name for name, _ in totals.most_common(_MAX_CLASSES)]
 
     def draw(canvas: Any) -> None:
         axes = canvas.subplots(len(names), sharex=True, squeeze=False)[:, 0]
         for axis, name in zip(axes, names, strict=True):
-            own = [(int(row.period[-5:-3]), row.events, row.minutes_recorded) for row in rows if row.class_name == name]
-            hours, events, minutes = np.array(own).T
-            events, minutes = (np.bincount(hours.astype(int), values, 24) for values in (events, minutes))
-            axis.bar(np.arange(24) + 0.5, 60 * events / np.maximum(minutes, 1e-9), color=COLOURS[0])
-            for hour in np.flatnonzero(minutes == 0):
+            events, minutes = np.zeros((2, 24))
+            for row in rows:
+                if row.class_name == name and row.events is not None and row.minutes_recorded is not None:
+                    hour = int(row.period[11:13])
+                    events[hour] += row.events
+                    minutes[hour] += row.minutes_recorded - (row.minutes_not_analysed or 0)
+            axis.bar(np.arange(24) + 0.5, 60 * events / np.where(minutes > 0, minutes, np.inf), color=COLOURS[0])
+            for hour in np.flatnonzero(minutes <= 0).tolist():
                 axis.axvspan(hour, hour + 1, color="0.92", linewidth=0)
             axis.set(title=name[:40], ylabel="Events an hour")
-        axes[-1].set(xlim=(0, 24), xticks=range(0, 25, 3), xlabel="Hour of the day; grey was not recorded")
+        axes[-1].set(
+            xlim=(0, 24), xticks=range(0, 25, 3), xlabel="Hour of the day; grey was not recorded, or not analysed"
+        )
 
     return render(site, (8, 1 + 1.6 * len(names)), draw)
 

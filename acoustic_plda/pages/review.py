@@ -10,8 +10,9 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, subsample
 from acoustic_plda.corpora.channels import id_on_channel
-from acoustic_plda.corpora.lists import IS_EVENT, VERDICT, list_table
+from acoustic_plda.corpora.lists import IS_EVENT, list_table
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.corpora.verdicts import VERDICT
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.features.quality import Condition
 from acoustic_plda.models.cosine import unit_length

@@ -18,7 +18,7 @@ import numpy as np
 
 from acoustic_plda import __version__
 from acoustic_plda.arrays import Array, slices
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.errors import ApldaError, DamagedError
 
 MAGIC = b"\x89APLDA\r\n"
 FORMAT = 2
@@ -148,8 +148,8 @@ class Container:
     arrays: dict[str, Any]
 
 
-def damaged(path: Path, cause: object) -> ApldaError:
-    return ApldaError(f"{path} is damaged ({cause}); restore it from a copy, or make it again")
+def damaged(path: Path, cause: object) -> DamagedError:
+    return DamagedError(f"{path} is damaged ({cause}); restore it from a copy, or make it again")
 
 
 def read_container(path: Path, *, check_data: bool = True) -> Container:

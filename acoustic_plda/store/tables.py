@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError, UsageError, suggest, warn_or_refuse
-from acoustic_plda.store.text import parse_numbers, read_text
+from acoustic_plda.store.text import decoded, parse_numbers
 
 SEPARATORS = "\t;|,"  # the comma is last, since it may be a decimal mark
 MAX_TITLE_LINES = 50
@@ -161,9 +161,8 @@ def find_header(text: str, required: Collection[str], aliases: Mapping[str, str]
     return None
 
 
-def _read_table_text(path: Path) -> str:
-    """With every line ending as a line feed, but for those within quotation marks, which belong to a value."""
-    text = read_text(path, newline="")
+def _with_line_feeds(text: str) -> str:
+    """Make every line ending a line feed, but for those within quotation marks, which belong to a value."""
     if "\r" not in text:
         return text
     if '"' not in text or text.count("\r\n") == text.count("\r") == text.count("\n"):  # only the file's own endings
@@ -177,7 +176,7 @@ def _is_json(path: Path, text: str) -> bool:
 
 def table_columns(path: Path, required: Collection[str], aliases: Mapping[str, str]) -> list[str] | None:
     """The names of a table's columns, or None if it has not got the ``required`` ones."""
-    text = _read_table_text(path)
+    text = _with_line_feeds(decoded(path, path.read_bytes()))
     if _is_json(path, text):
         names = next((_column_names(record, aliases) for _, record in _json_records(path, text)), [])
         return names if set(required) <= set(names) else None
@@ -197,7 +196,21 @@ def read_table(
 
     Without ``quoted_tabs``, a quotation mark in a table with tabs is part of its cell.
     """
-    text = _read_table_text(path)
+    text = decoded(path, path.read_bytes())
+    return parse_table(path, text, required, aliases=aliases, strip=strip, quoted_tabs=quoted_tabs)
+
+
+def parse_table(
+    path: Path,
+    text: str,
+    required: Collection[str],
+    *,
+    aliases: Mapping[str, str] | None = None,
+    strip: bool = True,
+    quoted_tabs: bool = True,
+) -> Table:
+    """Do what ``read_table`` does, for the ``text`` of the file at ``path``."""
+    text = _with_line_feeds(text)
     if _is_json(path, text):
         return _read_json(path, text, required, aliases or {})
     header = find_header(text, required, aliases or {})
@@ -220,6 +233,7 @@ def read_table(
         lines = range(header_line + 1, header_line + 1 + len(plain[0]))
         return Table(path, {name: plain[place] for name, place in places.items()}, lines, header.separator, titles)
     width = max(places.values()) + 1
+    last_unended_line = text.count("\n") + 1
     body: dict[int, list[str]] = {}
     for line, cells in rows:
         if cells == header_cells:  # as when lists are joined with cat
@@ -228,6 +242,11 @@ def read_table(
             raise ApldaError(
                 f"{path}:{line}: {len(cells)} cells under a header of {width}; "
                 f"put quotation marks around a value that holds {header.separator!r}"
+            )
+        if len(cells) < width and line == last_unended_line and "score" in places:  # people type no scores
+            raise ApldaError(
+                f"{path}:{line}: the file ends within this row, after {len(cells)} of {width} cells; "
+                "run the command that wrote it again, or remove the row"
             )
         body[line] = cells + [""] * (width - len(cells))
     columns = {

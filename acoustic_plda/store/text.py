@@ -16,16 +16,20 @@ _UNUSUAL = re.compile(r"[^-+.0-9eE]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
-def read_text(path: Path, *, newline: str | None = None) -> str:
-    """UTF-8, with or without a byte order mark, and with any line ending. ``newline`` is as for ``open``."""
+def decoded(path: Path, content: bytes) -> str:
+    """Give the text of a file's bytes, which are UTF-8 with or without a byte order mark."""
     try:
-        with path.open(encoding="utf-8-sig", newline=newline) as file:
-            text = file.read()
+        text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ApldaError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
     if "\0" in text:
         raise ApldaError(f"{path} is not UTF-8 text (it has zero bytes); save it as UTF-8")
     return text
+
+
+def read_text(path: Path) -> str:
+    """Give a file's text, with every line ending as a line feed."""
+    return decoded(path, path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_numbers(cells: Sequence[str], where: Callable[[int], str], *, decimal_comma: bool) -> Array:

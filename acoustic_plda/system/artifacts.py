@@ -71,12 +71,12 @@ def save_dataset(
     with replacing(path, sync=sync) as file:
         writer = Writer(file)
         writer.add("data", data())
-        rows = Manifest.join(manifests)
+        rows = Manifest.join(manifests or [Manifest.of([])])
         if not rows.ok.any() and not allow_empty:
             raise ApldaError(
                 f"none of the {len(rows)} inputs can be used; the first, {rows.id[0]}, is {rows.status[0]}"
             )
-        arrays = _columns_as_arrays(rows, np.concatenate(counts))
+        arrays = _columns_as_arrays(rows, np.concatenate(counts or [np.empty(0, np.int64)]))
         kind = "features" if chain.steps[-1].gives is Level.FRAMES else "vectors"
         writer.finish(kind, records.encode(chain, stored_types(), arrays), arrays)
 
@@ -95,7 +95,7 @@ def dataset_in(container: Container) -> Dataset:
             numbers["quality"] = np.rec.fromarrays(measures, QUALITY)
         rows = Manifest.of(_unpack_text(arrays["id"]), **named, **numbers)
         count, data = arrays["count"], arrays["data"]
-        if len(count) != len(rows) or count.min() < 0 or count.sum() != len(data):
+        if len(count) != len(rows) or count.min(initial=0) < 0 or count.sum() != len(data):
             raise ValueError("its rows and its data do not match")
     except records.MALFORMED as error:
         raise damaged(path, error) from error

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 import numpy as np
 
 from acoustic_plda.arrays import Array, pack
+from acoustic_plda.audio.meter import Measurements
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.audio import Audio, AudioFiles, ChunkFrames, Decoded, Part, audio_parts, file_warnings
 from acoustic_plda.data.dataset import Dataset
@@ -123,7 +124,8 @@ class Options:
     """``strict`` stops at the first bad input. With ``in_this_process``, no result has to be pickled.
 
     The others act on audio. ``augmentation`` adds copies of the labelled rows, ``windows`` turns each row into a
-    series of rows, and ``only`` is a mask of the rows to do.
+    series of rows, and ``only`` is a mask of the rows to do. If ``measured`` is given, each file is measured as it
+    is decoded, and its measurements are put there under its path and channel.
     """
 
     strict: bool = False
@@ -131,6 +133,7 @@ class Options:
     windows: Windows | None = None
     only: Array | None = None
     in_this_process: bool = False
+    measured: dict[tuple[str, int], Measurements] | None = None
 
 
 def engine_for(dataset: Dataset, steps: Chain, engine: Engine) -> Engine:
@@ -167,7 +170,7 @@ def embed_dataset(
         options.windows.check(front_end)
     if options.only is None:  # or the caller has done this, to make its mask
         dataset = with_a_row_for_each_channel(dataset, model.steps)
-    audio = AudioFiles(model.steps, options.augmentation, options.windows)
+    audio = AudioFiles(model.steps, options.augmentation, options.windows, measures=options.measured is not None)
     tasks = audio_parts(dataset, options.only) if dataset.is_audio else dataset.parts(max_rows)
     for_tasks = engine.local if options.in_this_process else engine_for(dataset, model.steps, engine)
     # One long recording is one task, so the cores share its windows or segments instead.
@@ -189,6 +192,9 @@ def embed_dataset(
             if options.strict:
                 stop_at_failure(rows)
             files += own_files
+            for file in own_files:
+                if options.measured is not None and file.measurements:
+                    options.measured[file.path, file.channel] = file.measurements
             yield rows, output
         if dataset.is_audio:
             warnings.extend(file_warnings(files, audio_format_of(model.steps).sample_rate))

@@ -67,7 +67,7 @@ class Model:
     ``piece_seconds`` into which its training audio was cut.
 
     ``sketch_owners`` has each sketch's class. The ``enrolments`` are those since training or calibration, before which
-    it had the ``trained_profile``.
+    it had the ``trained_profile``. The ``edits`` are all the changes since training, which ``system.edits`` reads.
     """
 
     steps: Chain
@@ -90,6 +90,7 @@ class Model:
     sketch_owners: tuple[str, ...] = field(default=(), metadata={"added_later": True})
     enrolments: tuple[Enrolment, ...] = field(default=(), metadata={"added_later": True})
     trained_profile: Profile | None = field(default=None, metadata={"added_later": True})
+    edits: tuple[tuple[str, str], ...] | None = field(default=None, metadata={"added_later": True})
 
     def __post_init__(self) -> None:
         # A file holds these two as text.

@@ -16,6 +16,7 @@ from acoustic_plda.models.classifier import Adapts, Classifier, PldaChange
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.models.plda import adaptation
 from acoustic_plda.models.plda.classifier import PldaClassifier
+from acoustic_plda.system.edits import Edit, EditKind, edits_of, with_edits
 from acoustic_plda.system.embed import Options
 from acoustic_plda.system.model import Model, Origin
 from acoustic_plda.system.profile import widened
@@ -69,6 +70,7 @@ def adapt(scorer: Scorer, data: Dataset, engine: Engine, options: Options, metho
     if method is Method.AUTO and model.origin is Origin.IMPORTED_PLDA:
         method = Method.KALDI
     adapted, method = _adapted(model, given.batch, method)
+    model = with_edits(model, edits_of(model) | {Edit(EditKind.ADAPTED)})
     model, staleness = succeeding(scorer, replace(model, classifier=adapted)), []
     if model.calibration and model.calibration.threshold is not None:
         model = replace(model, calibration=replace(model.calibration, stale=True, anchor=None))

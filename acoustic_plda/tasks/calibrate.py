@@ -18,6 +18,7 @@ from acoustic_plda.models import calibration
 from acoustic_plda.models.calibration import Anchor, Calibration, raised_threshold, tail_of
 from acoustic_plda.models.classifier import Criterion
 from acoustic_plda.models.engine import Engine
+from acoustic_plda.system.edits import edits_of, with_edits
 from acoustic_plda.system.embed import Options
 from acoustic_plda.system.leakage_check import has_seen
 from acoustic_plda.system.model import Model, Task
@@ -232,7 +233,7 @@ def calibrate(
     )
     calibrated = Calibrated(
         model=replace(
-            model,
+            with_edits(model, edits_of(model)),
             calibration=fitted,
             enrolments=(),
             trained_profile=None,

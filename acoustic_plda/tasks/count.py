@@ -1,148 +1,123 @@
-"""Count events by site and period, beside the time that was recorded."""
+"""Count events by site and period, beside the time that was recorded and the part of it that was not analysed."""
 
+import bisect
 import math
-import os
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
-from datetime import datetime, timedelta
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from acoustic_plda.corpora.clock import start_of_recording
-from acoustic_plda.corpora.folders import printable
-from acoustic_plda.corpora.manifest import OK, Manifest, group_rows
-from acoustic_plda.corpora.recording_names import match_recordings
-from acoustic_plda.corpora.timelines import read_timelines
-from acoustic_plda.data.files import seconds_of
-from acoustic_plda.errors import ApldaError, AudioError, Outcome, UsageError, some, suggest
-from acoustic_plda.models.engine import Engine
+from acoustic_plda.data.files import signature
+from acoustic_plda.errors import ApldaError, UsageError, suggest
+from acoustic_plda.ledger.lookup import Analysed, analysed_for
 from acoustic_plda.spans import Span, within
-from acoustic_plda.store.tables import first_line_names, read_table
+from acoustic_plda.tasks.effort import Recording
+from acoustic_plda.tasks.reported_events import Reports, read_reports
 
-COLUMNS = ("site", "period", "minutes_recorded", "class", "events", "seconds")
+COLUMNS = ("site", "period", "minutes_recorded", "class", "events", "seconds", "minutes_not_analysed", "events_warned")
+# A table that has these is ours. Later releases add columns after them.
+FIRST_COLUMNS = COLUMNS[: COLUMNS.index("seconds") + 1]
 PERIODS = ("recording", "hour", "day")
 
 
 class CountRow(NamedTuple):
-    """A row of the table of counts, whose column ``class`` is ``class_name`` here."""
+    """A row of the table of counts, whose column ``class`` is ``class_name`` here.
+
+    Where nothing was analysed, the counts are None and not 0. So are the minutes, if a recording's length is unknown.
+    """
 
     site: str
     period: str
-    minutes_recorded: float
+    minutes_recorded: float | None
     class_name: str
-    events: int
-    seconds: float
+    events: int | None
+    seconds: float | None
+    minutes_not_analysed: float | None = 0.0
+    events_warned: int | None = 0
 
 
-class Recording(NamedTuple):
-    """It ``began`` at a time of its recorder's clock, if that is known."""
-
-    id: str
-    site: str
-    began: datetime | None
-    seconds: float
-    events: list[Span]
-
-
-def read_events(source: Path, ids: Collection[str]) -> tuple[dict[str, list[Span]], dict[str, str]]:
-    """By the recordings' names there: their events, and the status of those that detect or diarize could not use."""
-    failed = {}
-    if source.is_file() and {"id", "status"} <= set(first_line_names(source)):
-        columns = read_table(source, ["id", "status"]).columns
-        failed = {
-            name: status for name, status in zip(columns["id"], columns["status"], strict=True) if status.lower() != OK
-        }
-    return {name: own.spans for name, own in read_timelines(source, ids).items()}, failed
+def read_with_ledger(source: Path, expected: Collection[str]) -> tuple[Reports, Analysed | None]:
+    """Read reports and any ledger beside them as they were at one moment, though a run may be adding to them."""
+    while True:
+        before = signature(str(source))
+        analysed = analysed_for(source)
+        reports = read_reports(source, [*expected, *(analysed.ids if analysed else ())])
+        if source.is_dir() or signature(str(source)) == before:
+            return reports, analysed
 
 
-def recordings_with_events(
-    rows: Manifest,
-    events: Mapping[str, list[Span]],
-    failed: Mapping[str, str],
-    engine: Engine,
-    *,
-    source: str,
-    pattern: str | None,
-) -> Outcome[tuple[Manifest, list[Recording]]]:
-    """Every file's row with its status, and those that count. Nothing is known of one that could not be heard."""
-    rows = rows[np.array([members[0] for members in group_rows(rows.path).values()])]
-    by_file: dict[str, list[Span]] = defaultdict(list)
-    for name, spans in events.items():
-        by_file[re.sub(r"#[A-Z]$", "", name)] += spans  # a file's channels count together
-    names = match_recordings(rows.id, by_file.keys() | failed.keys(), Path(source))
-    strays = sorted(name for name in by_file.keys() - names.values() if by_file[name])
-    if strays and not names:
-        raise ApldaError(
-            f"{source} is about {some(strays, 3)}, which DATA lacks; give the recordings that were searched"
-        )
-
-    def measured(row: int) -> Recording | str:
-        path, name = rows.path[row], names.get(rows.id[row], "")
-        try:
-            seconds = seconds_of(path)
-        except AudioError as error:
-            return str(error)
-        site = printable(os.path.dirname(rows.id[row]).strip("./") or Path(path).parent.name)
-        return failed.get(name) or Recording(
-            rows.id[row], site, start_of_recording(path, pattern), seconds, by_file.get(name, [])
-        )
-
-    found = list(engine.local.map(measured, range(len(rows)), "recordings"))
-    rows = replace(rows, status=np.array([own if isinstance(own, str) else OK for own in found], object))
-    warnings = [f"{source} has events in {some(strays, 3)}, which DATA lacks; they are left out"] * bool(strays)
-    return Outcome((rows, [own for own in found if not isinstance(own, str)]), warnings)
-
-
-def _periods(recording: Recording, by: str) -> Iterator[Span]:
-    """Those that it reaches into, in its own time."""
+def _periods(recording: Recording, by: str) -> list[Span]:
+    """List the periods that a recording reaches into, with their times counted from its start."""
     if by == "recording":
-        yield Span(0, math.inf, recording.id)
-        return
+        return [Span(0, math.inf, recording.id)]
     if recording.began is None:
         raise ApldaError(
             f"nothing says when {recording.id} was recorded; give the pattern of the times in the names, "
             "as in --time-pattern %Y%m%d_%H%M%S, or count --by recording"
         )
-    time, length = recording.began.replace(minute=0, second=0), timedelta(hours=1 if by == "hour" else 24)
-    time = time if by == "hour" else time.replace(hour=0)
-    while (start := (time - recording.began).total_seconds()) < recording.seconds:
-        yield Span(
-            start, start + length.total_seconds(), f"{time:%Y-%m-%d %H:00}" if by == "hour" else f"{time:%Y-%m-%d}"
-        )
+    seconds = recording.seconds or max((event.end for event in recording.events), default=0)
+    time = recording.began.replace(minute=0, second=0, microsecond=0)
+    length, form = timedelta(hours=1), "%Y-%m-%d %H:00"
+    if by == "day":
+        time, length, form = time.replace(hour=0), timedelta(days=1), "%Y-%m-%d"
+    periods: list[Span] = []
+    while (start := (time - recording.began).total_seconds()) < seconds or not periods:
+        periods.append(Span(start, start + length.total_seconds(), time.strftime(form)))
         time += length
+    return periods
+
+
+@dataclass
+class _Totals:
+    """The sums of one site and period, in seconds. Those that were ``analysed`` are by the classes left unsought."""
+
+    recorded: float = 0.0
+    has_unknown_length: bool = False
+    analysed: dict[frozenset[str], float] = field(default_factory=lambda: defaultdict(float))
+    n_events: Counter[str] = field(default_factory=Counter)
+    n_warned: Counter[str] = field(default_factory=Counter)
+    event_seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def add_effort(self, recording: Recording, period: Span) -> None:
+        if recording.seconds is None:
+            self.has_unknown_length = True
+        else:
+            self.recorded += min(period.end, recording.seconds) - max(period.start, 0)
+        self.analysed[recording.blind_to] += sum(span.end - span.start for span in within(recording.analysed, [period]))
+
+    def row(self, site: str, period: str, class_name: str) -> CountRow:
+        analysed = sum(seconds for unsought, seconds in self.analysed.items() if class_name not in unsought)
+        minutes = None if self.has_unknown_length else round(self.recorded / 60, 3)
+        not_analysed = None if self.has_unknown_length else round(max(self.recorded - analysed, 0) / 60, 3)
+        n_events = self.n_events[class_name]
+        if not (analysed or n_events):
+            return CountRow(site, period, minutes, class_name, None, None, not_analysed, None)
+        seconds = round(self.event_seconds.get(class_name, 0.0), 3)
+        return CountRow(site, period, minutes, class_name, n_events, seconds, not_analysed, self.n_warned[class_name])
 
 
 def count(recordings: Sequence[Recording], by: str, class_names: Collection[str] = ()) -> list[CountRow]:
-    """An event counts where it starts, and its seconds where they lie. Every class has a row in every period."""
+    """Give every class a row in every period. An event counts where it starts, and its seconds where they lie."""
     if by not in PERIODS:
         raise UsageError(f"there is no counting by {by!r}; {suggest(by, PERIODS)}")
-    recorded, seconds, n_events = (
-        defaultdict[tuple[str, str], float](float),
-        defaultdict[tuple[str, ...], float](float),
-        Counter[tuple[str, ...]](),
-    )
-    for one in recordings:
-        for period in _periods(one, by):
-            recorded[one.site, period.name] += min(period.end, one.seconds) - max(period.start, 0)
-            n_events.update(
-                (one.site, period.name, event.name) for event in one.events if period.start <= event.start < period.end
-            )
-            for part in within(one.events, [period]):
-                seconds[one.site, period.name, part.name] += part.end - part.start
-    names = sorted({*class_names, *(event.name for one in recordings for event in one.events)}) or [""]
-    return [
-        CountRow(
-            site,
-            period,
-            round(total / 60, 3),
-            name,
-            n_events[site, period, name],
-            round(seconds[site, period, name], 3),
-        )
-        for (site, period), total in sorted(recorded.items())
-        for name in names
-    ]
+    totals: dict[tuple[str, str], _Totals] = defaultdict(_Totals)
+    found_names = set()
+    for recording in recordings:
+        periods = _periods(recording, by)
+        period_totals = [totals[recording.site, period.name] for period in periods]
+        for period, total in zip(periods, period_totals, strict=True):
+            total.add_effort(recording, period)
+        starts = [period.start for period in periods]
+        for event in recording.events:
+            found_names.add(event.class_name)
+            first = bisect.bisect_right(starts, event.start) - 1
+            period_totals[first].n_events[event.class_name] += 1
+            period_totals[first].n_warned[event.class_name] += event.is_warned
+            end = min(event.end, recording.seconds or math.inf)
+            for index in range(first, bisect.bisect_left(starts, end)):
+                overlap = min(end, periods[index].end) - max(event.start, starts[index])
+                period_totals[index].event_seconds[event.class_name] += max(overlap, 0)
+    names = sorted({*class_names, *found_names}) or [""]
+    return [totals[site, period].row(site, period, name) for site, period in sorted(totals) for name in names]

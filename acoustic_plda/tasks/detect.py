@@ -11,6 +11,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, log_softmax
 from acoustic_plda.audio.chunks import Chunk, Chunker
+from acoustic_plda.audio.meter import SilenceFinder
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.audio import ChunkFrames
 from acoustic_plda.data.recordings import CORE_SECONDS, MARGIN_SECONDS, follow
@@ -25,7 +26,7 @@ from acoustic_plda.system.model import Model, Task
 from acoustic_plda.system.profile import Measure
 from acoustic_plda.tasks.edges import Edges, with_bands
 from acoustic_plda.tasks.recordings import Regions, embed_spans, front_end_for_recordings
-from acoustic_plda.tasks.scorer import Decisions, Scorer, present_in
+from acoustic_plda.tasks.scorer import DIGITAL_SILENCE, Decisions, Scorer, present_in
 from acoustic_plda.tasks.tagging import core_and_margin, tagged_events
 from acoustic_plda.tasks.timeline import Event, Timeline, Tracks, usual_warnings, with_advice
 from acoustic_plda.tasks.turns import WINDOW_SECONDS, in_sequence, speech_segments, turns_of
@@ -114,11 +115,13 @@ class Detector:
         frames, threshold = ChunkFrames(model.steps, chunk), model.threshold(self.scorer.criteria[0])
         if tagger := model.get_classifier().event_tagger:
             events = tagged_events(model, tagger, frames, window=self.window, hop=self.hop)
-        elif model.is_multi_label or model.task is Task.ANOMALIES:
+        elif model.task is Task.ANOMALIES:
+            events = self._runs_of_windows(frames) + self._dead_stretches(frames.chunk)
+        elif model.is_multi_label:
             events = self._runs_of_windows(frames)
         else:
             events = self._turns(frames) if model.task is Task.SPEAKERS else self._sounds(frames)
-        kept = [event for event in events if event.predicted != self.background and event.score >= threshold]
+        kept = [event for event in events if event.predicted != self.background and not event.score < threshold]
         kept = with_bands(frames, kept) if self.finds_bands else kept
         return [part for event in sorted(kept) for part in event.within([chunk.core])]
 
@@ -181,7 +184,25 @@ class Detector:
             return windows
         levels = frames.levels_db()
         is_loud = levels > max(_QUIET_DBFS, np.quantile(levels, 0.99) - _QUIET_DROP_DB)
+        if self.scorer.model.task is Task.ANOMALIES:  # to hear next to nothing is no proof that all is well
+            return [
+                span
+                for span in windows
+                if is_loud[frames.frames_in(span)].any() or (levels[frames.frames_in(span)] <= _QUIET_DBFS).all()
+            ]
         return [span for span in windows if is_loud[frames.frames_in(span)].any()]
+
+    def _dead_stretches(self, chunk: Chunk) -> list[Event]:
+        """Call digital silence unusual once it fills a window. It has no features, and so no score."""
+        finder = SilenceFinder(chunk.rate, min_seconds=self.window)
+        silences = [
+            span for span in finder.feed(chunk.samples) + finder.finish() if span.end - span.start >= self.window
+        ]
+        unusual = self.scorer.model.classes[-1]
+        return [
+            Event(chunk.start + start, chunk.start + end, unusual, math.nan, math.nan, DIGITAL_SILENCE)
+            for start, end, _ in silences
+        ]
 
     def _grid(self, whole: Span) -> tuple[list[Span], list[float]]:
         """Window k is centred on k x hop in every chunk, and is named k. The bounds lie between the centres."""
@@ -271,17 +292,19 @@ def detect(detector: Detector, rows: Manifest, segments: Regions, engine: Engine
         log.info("this model takes every sound for one of its classes; train it with --background, or calibrate it")
 
     def timelines() -> Iterator[Timeline]:
-        for row, seconds, _, by_chunk in follow(
+        for recording in follow(
             rows,
             audio_format_of(model.steps),
             detector.chunker,
-            lambda _, own: detector.events_in(own),
+            lambda _, chunk: detector.events_in(chunk),
             engine,
             warnings,
+            measures=True,
         ):
-            events = [event for found in by_chunk for event in found]
-            if (listed := segments.get(row.id[0])) is not None:
+            events = [event for found in recording.results for event in found]
+            if (listed := segments.get(recording.row.id[0])) is not None:
                 events = [part for event in events for part in event.within(listed)]
-            yield Timeline(row, Tracks(detector.min_probability).add(events), seconds)
+            joined = Tracks(detector.min_probability).add(events)
+            yield Timeline(recording.row, joined, recording.seconds, recording.measurements)
 
     return Outcome(with_advice(timelines(), warnings), warnings)

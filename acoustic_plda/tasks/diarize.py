@@ -36,7 +36,9 @@ class Diariser:
         segmenter = self.scorer.model.segmenter
         return Chunker(rate, CORE_SECONDS, segmenter.seconds / 2 if segmenter else MARGIN_SECONDS)
 
-    def turns(self, embedded: EmbeddedWindows, speech: Sequence[Span] | None, roster: Roster) -> list[Event]:
+    def turns(
+        self, embedded: EmbeddedWindows, speech: Sequence[Span] | None, roster: Roster, recording: str
+    ) -> list[Event]:
         """For all the windows of a recording. They keep to any regions of ``speech`` that are given.
 
         They have no probability, since nothing has calibrated one.
@@ -45,7 +47,7 @@ class Diariser:
         if not windows:
             return []
         labels, scores = find_speakers(self.scorer, vectors, windows, self.count, partial(roster.identify, embedded))
-        names, events = roster.names(embedded, labels), []
+        names, events = roster.names(embedded, labels, recording), []
         for start, end, label, own in turns_of(windows, labels, bridges_pauses=speech is None):
             warning = usual_warnings([warnings[index] for index in own])
             event = Event(start, end, names[label], float(np.mean(scores[own])), math.nan, warning)
@@ -64,20 +66,22 @@ def diarize(
 
     def timelines() -> Iterator[Timeline]:
         silent = []
-        for row, seconds, _, parts in follow(
+        for recording in follow(
             rows,
             audio_format,
             diariser.chunker,
             lambda name, chunk: windows_of_speech(model, chunk, speech.get(name)),
             engine,
             warnings,
+            measures=True,
         ):
-            embedded = EmbeddedWindows.join(parts)
-            parts.clear()  # or hours of vectors would be held twice
-            turns = diariser.turns(embedded, speech.get(row.id[0]), roster)
-            if row.ok[0] and not turns:
-                silent.append(row.id[0])
-            yield Timeline(row, turns, seconds)
+            name = recording.row.id[0]
+            embedded = EmbeddedWindows.join(recording.results)
+            recording.results.clear()  # or hours of vectors would be held twice
+            turns = diariser.turns(embedded, speech.get(name), roster, name)
+            if recording.row.ok[0] and not turns:
+                silent.append(name)
+            yield Timeline(recording.row, turns, recording.seconds, recording.measurements)
         if silent:
             warnings.append(f"no speech was found in {counted(len(silent), 'recordings')}: {some(silent, 3)}")
 

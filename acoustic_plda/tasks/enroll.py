@@ -20,11 +20,20 @@ from acoustic_plda.levels import AnyVectors, BranchVectors, Scorable, Vectors
 from acoustic_plda.models.blocks import Block, Labelled, blocks_of
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.models.statistics import sum_by_class
+from acoustic_plda.system.edits import edits_of, noting_enrolment, noting_removal, noting_renaming, with_edits
 from acoustic_plda.system.embed import Options
 from acoustic_plda.system.leakage_check import has_seen
 from acoustic_plda.system.model import Model
 from acoustic_plda.tasks.matching import doubts_of_enrolment
-from acoustic_plda.tasks.membership import anchored, renamed, settled, with_enrolments, with_sketches, without_traces
+from acoustic_plda.tasks.membership import (
+    anchored,
+    merges_in,
+    renamed,
+    settled,
+    with_enrolments,
+    with_sketches,
+    without_traces,
+)
 from acoustic_plda.tasks.scorer import EmbeddedData, Scorer
 
 _SESSION_NAME = re.compile(r"(sess(ion)?|day|take|visit|chapter)\W?_?\d+|\d{4}-\d\d-\d\d.*", re.IGNORECASE)
@@ -36,6 +45,15 @@ class Changed(NamedTuple):
 
     model: Model
     inputs: Manifest
+
+
+class Enrolled(NamedTuple):
+    """The new ``model`` and its ``inputs``; the ``new_names`` by the old; and the classes in each of the ``merges``."""
+
+    model: Model
+    inputs: Manifest
+    new_names: dict[str, str]
+    merges: dict[str, list[str]]
 
 
 class Means(NamedTuple):
@@ -60,31 +78,49 @@ def enroll(
     rename: Iterable[tuple[str, str]] = (),
     drop_all: bool = False,
     means: Means | None = None,
-) -> Outcome[Changed]:
-    """First the classes to ``remove`` go, or with ``drop_all`` every one. Then some get a new name, and lastly the
-    labelled ``data`` is enrolled."""
-    model, inputs, warnings = anchored(scorer.model), Manifest.of([]), list[str]()
-
-    def known(name: str) -> str:
-        name = unicodedata.normalize("NFC", name)  # as labels are
-        if name not in model.classes:
-            raise UsageError(f"{scorer.name} has no class {name!r}; {suggest(name, model.classes)}")
-        return name
-
-    if (removed := set(map(known, remove))) or drop_all:
-        model = without_traces(model.with_only(() if drop_all else set(model.classes) - removed))
-    for old, new in rename:
-        if not new.strip():
-            raise UsageError(f"{old} needs a new name; give it as OLD=NEW")
-        model = renamed(model, known(old), unicodedata.normalize("NFC", new.strip()))
+) -> Outcome[Enrolled]:
+    """Remove classes, or with ``drop_all`` every one; then rename some; and lastly enrol the labelled ``data``."""
+    model = anchored(scorer.model)
+    removed = set(model.classes) if drop_all else set()
+    removed |= {_known_class(model, scorer.name, name) for name in remove}
+    if removed or drop_all:
+        model = noting_removal(model, removed)
+        model = without_traces(model.with_only(set(model.classes) - removed))
+    new_names = _new_names(model, scorer.name, rename)
+    merges = merges_in(model.classes, new_names)
+    if new_names:
+        model = renamed(noting_renaming(model, new_names), new_names)
+    inputs, warnings = Manifest.of([]), list[str]()
     if data is not None:
         (model, inputs), warnings = _with_data(replace(scorer, model=model), data, engine, options, means)
     model, of_thresholds = settled(succeeding(scorer, model))
-    return Outcome(Changed(model, inputs), warnings + of_thresholds)
+    return Outcome(Enrolled(model, inputs, new_names, merges), warnings + of_thresholds)
+
+
+def _known_class(model: Model, model_name: str, typed: str) -> str:
+    """Give the model's spelling of a class that the user has named."""
+    name = unicodedata.normalize("NFC", typed)  # as labels are
+    if name not in model.classes:
+        raise UsageError(f"{model_name} has no class {name!r}; {suggest(name, model.classes)}")
+    return name
+
+
+def _new_names(model: Model, model_name: str, pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Check the pairs of an old and a new name, and give the names that change, keyed by the old ones."""
+    new_names: dict[str, str] = {}
+    for typed_old, typed_new in pairs:
+        new = unicodedata.normalize("NFC", typed_new.strip())
+        if not new:
+            raise UsageError(f"{typed_old} needs a new name; give it as OLD=NEW")
+        old = _known_class(model, model_name, typed_old)
+        if new_names.setdefault(old, new) != new:
+            raise UsageError(f"{old} is renamed both {new_names[old]} and {new}; give it one new name")
+    return {old: new for old, new in new_names.items() if old != new}
 
 
 def succeeding(scorer: Scorer, model: Model) -> Model:
     """The scorer's model, once its classes or its PLDA have changed. What held-out data showed no longer holds."""
+    model = with_edits(model, edits_of(model))
     return replace(
         model, inputs=model.inputs | {"model": scorer.fingerprint}, estimate=None, strangers=None, known=None
     )
@@ -112,7 +148,7 @@ def _with_data(
     inputs = _projected(projections, batch)
     if extended and has_seen(model.sketches, inputs):
         warnings.append("the model has seen these recordings, and now counts them twice; --replace starts afresh")
-    model = with_sketches(model, inputs, labels)
+    model = noting_enrolment(with_sketches(model, inputs, labels), set(labels))
     if not means:
         doubts = doubts_of_enrolment(scorer, given)
         if doubts and options.strict:

@@ -9,7 +9,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.audio.chunks import Chunk
-from acoustic_plda.tasks.naming import Roster
+from acoustic_plda.tasks.naming import Roster, numbered_speakers
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.speakers import Identify, SpeakerCount, find_speakers
 from acoustic_plda.tasks.speech_windows import EmbeddedWindows, windows_of_speech
@@ -23,9 +23,7 @@ class LiveSpeakers:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._roster = scorer, Roster(scorer, links=False)
         self._heard, self._names = EmbeddedWindows.join([]), list[str]()
-        self._numbered = (
-            name for number in itertools.count(1) if (name := f"speaker{number}") not in scorer.model.classes
-        )
+        self._numbered = numbered_speakers(scorer.model.classes)
 
     def events_in(self, chunk: Chunk) -> list[Event]:
         new = windows_of_speech(self._scorer.model, chunk, None)
@@ -49,8 +47,8 @@ class LiveSpeakers:
         n_old, names = len(self._names), dict[int, str]()
         for label in np.unique(labels[n_old:]).tolist():
             known = identify(np.flatnonzero(labels == label))
-            if known is not None and self._scorer.model.classes[known] not in names.values():
-                names[label] = self._scorer.model.classes[known]
+            if known is not None and known not in names.values():
+                names[label] = known
         for (label, name), _ in Counter(zip(labels[:n_old].tolist(), self._names, strict=True)).most_common():
             if label not in names and name not in names.values():
                 names[label] = name

@@ -24,8 +24,8 @@ _STRAY_DISTANCE = 2.2  # times the usual cosine distance within its class
 _HEARD_SECONDS = 10
 
 
-def margins_of_speaker(scorer: Scorer, vectors: AnyVectors) -> Array:
-    """(classes,): above 0 where one speaker's windows match the class."""
+def margins_of_speaker(scorer: Scorer, vectors: AnyVectors, n_classes: int) -> Array:
+    """Give (classes,) margins, above 0 where one speaker's windows match. The model has some of ``n_classes``."""
     model, (criterion,) = scorer.model, scorer.criteria
     scores = np.concatenate(list(score_blocks(model, vectors, criterion))).mean(axis=0)
     calibration, enrolled = model.calibration_of(criterion), model.get_classifier().class_means()
@@ -39,7 +39,7 @@ def margins_of_speaker(scorer: Scorer, vectors: AnyVectors) -> Array:
         return scores - model.threshold(criterion)
     if calibration or criterion.kind is ScoreKind.RATIO:  # the more classes there are, the likelier is a chance match
         ratios = calibration.log_likelihood_ratios(scores) if calibration else scores
-        return ratios - math.log(max(len(scores), 2))
+        return ratios - math.log(max(n_classes, 2))
     return np.full(len(scores), -1.0)
 
 
@@ -48,7 +48,7 @@ def _known_as(scorer: Scorer, inputs: Scorable) -> str | None:
     model = scorer.model
     if not model.classes or len(inputs) < 2 or isinstance(inputs, Frames):
         return None
-    margins = margins_of_speaker(scorer, inputs)
+    margins = margins_of_speaker(scorer, inputs, len(model.classes))
     return model.classes[margins.argmax()] if margins.max() > 0 else None
 
 

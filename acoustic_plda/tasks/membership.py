@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -63,21 +64,35 @@ def without_traces(model: Model) -> Model:
     )
 
 
-def renamed(model: Model, old: str, new: str) -> Model:
-    """If it has a class of the new name, the two become one."""
-    classifier, names = model.get_classifier(), [new if name == old else name for name in model.classes]
-    kept = list(range(len(names)))
-    if new in model.classes and new != old:
-        classifier = classifier.with_added(model.classes.index(new), model.classes.index(old))
-        kept.remove(model.classes.index(old))
-    kept.sort(key=names.__getitem__)
+def merges_in(class_names: Sequence[str], new_names: Mapping[str, str]) -> dict[str, list[str]]:
+    """Find the classes that renaming would make one, by the name that they would share."""
+    old_names: dict[str, list[str]] = {}
+    for name in class_names:
+        old_names.setdefault(new_names.get(name, name), []).append(name)
+    return {name: merged for name, merged in old_names.items() if len(merged) > 1}
+
+
+def renamed(model: Model, new_names: Mapping[str, str]) -> Model:
+    """Give classes their ``new_names`` all at once, so that two can swap. Classes that end with one name are merged."""
+
+    def new_name(name: str) -> str:
+        return new_names.get(name, name)
+
+    classifier = model.get_classifier()
+    class_ids: dict[str, int] = {}
+    for class_id, name in enumerate(map(new_name, model.classes)):
+        if name in class_ids:
+            classifier = classifier.with_added(class_ids[name], class_id)
+        else:
+            class_ids[name] = class_id
+    classes = tuple(sorted(class_ids))
     return replace(
         model,
-        classifier=classifier.select(np.array(kept)),
-        classes=tuple(names[class_id] for class_id in kept),
-        background=new if model.background == old else model.background,
-        sketch_owners=tuple(new if owner == old else owner for owner in model.sketch_owners),
-        enrolments=tuple(replace(own, name=new) if own.name == old else own for own in model.enrolments),
+        classifier=classifier.select(np.array([class_ids[name] for name in classes])),
+        classes=classes,
+        background=new_name(model.background),
+        sketch_owners=tuple(map(new_name, model.sketch_owners)),
+        enrolments=tuple(replace(enrolment, name=new_name(enrolment.name)) for enrolment in model.enrolments),
     )
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -38,24 +38,31 @@ def embed_spans(model: Model, frames: ChunkFrames, spans: Sequence[Span]) -> tup
     return list(itertools.compress(spans, embedded.rows.ok)), embedded
 
 
-def whole_recordings(data: Dataset, model: Model, model_name: str) -> tuple[Dataset, dict[str, list[Span]]]:
-    """With one row for each file and channel. Where a list names only segments of one, those are returned by its id."""
+def whole_recordings(
+    data: Dataset, model: Model, model_name: str, known_count: Callable[[str], int | None] = lambda _: None
+) -> tuple[Dataset, dict[str, list[Span]]]:
+    """Give data with one row for each file and channel; and by id, the segments of those that are listed only in part.
+
+    ``known_count`` is as ``with_a_row_for_each_channel`` takes it.
+    """
     front_end_for_recordings(model, model_name)
     if not data.is_audio:
         raise UsageError(f"{data.source} holds {data.level}, which have no times; give the recordings themselves")
-    data = with_a_row_for_each_channel(data, model.steps)
-    rows, firsts, ids, segments = data.rows, [], [], {}
+    data = with_a_row_for_each_channel(data, model.steps, known_count)
+    rows = data.rows
+    listed_ids = rows.id.tolist()
+    starts, ends = np.nan_to_num(rows.start).tolist(), np.nan_to_num(rows.end, nan=math.inf).tolist()
+    firsts, ids, segments = [], [], {}
     for (path, channel), members in rows_by_signal(rows).items():
-        name = rows.id[members[0]]
-        if len(set(rows.id[members])) > 1:  # they name the segments, and not the recording
+        name = listed_ids[members[0]]
+        if any(listed_ids[row] != name for row in members):  # they name the segments, and not the recording
             name = printable(os.path.basename(path))
             name = id_on_channel(name, channel) if channel >= 0 else name
         firsts.append(members[0])
         ids.append(name)
-        starts, ends = np.nan_to_num(rows.start[members]), np.nan_to_num(rows.end[members], nan=math.inf)
-        listed = union(map(Span, starts.tolist(), ends.tolist()))
-        if not data.is_annotated and listed != [Span(0, math.inf)]:
-            segments[name] = listed
+        is_whole = any(starts[row] == 0 and ends[row] == math.inf for row in members)
+        if not (is_whole or data.is_annotated):
+            segments[name] = union(Span(starts[row], ends[row]) for row in members)
     whole = Manifest.of(ids, path=rows.path[firsts], channel=rows.channel[firsts])
     whole.check_unique(data.source)
     return replace(data, rows=whole), segments

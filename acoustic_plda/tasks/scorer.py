@@ -25,6 +25,7 @@ from acoustic_plda.system.profile import WARNINGS, Measure
 from acoustic_plda.system.storage import load_model, write_model
 
 STALE_THRESHOLD, OTHER_BAND = "stale threshold", "threshold set for another bandwidth"
+DIGITAL_SILENCE = "digital silence"
 WARNING_SEPARATOR = "; "
 _SCORES_AT_ONCE = 2**21
 _MANY_WARNINGS = 0.1  # of the rows
@@ -35,6 +36,7 @@ _REMEDIES = {
     WARNINGS[Measure.NOISY]: "check that the clips hold the sound that is sought, or record closer to it",
     WARNINGS[Measure.NOVEL]: "train on data from where these come from, or give some of it to 'aplda adapt'",
     WARNINGS[Measure.REVERBERANT]: "record closer to the speaker, or train or enrol in that room",
+    DIGITAL_SILENCE: "check the microphone",
     STALE_THRESHOLD: "run 'aplda calibrate' again",
     OTHER_BAND: "run 'aplda calibrate' with --strangers from the same kind of line",
 }
@@ -210,6 +212,11 @@ def present_in(model: Model, scores: Array) -> Array:
 
 def warnings_in(cell: str) -> list[str]:
     return cell.split(WARNING_SEPARATOR) if cell else []
+
+
+def has_doubt(cell: str) -> bool:
+    """Whether a cell of the column ``warning`` casts doubt on its row, and does not just explain it."""
+    return any(not warning.startswith(REMARK) for warning in warnings_in(cell.strip()))
 
 
 @dataclass

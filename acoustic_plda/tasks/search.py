@@ -65,11 +65,28 @@ class Indexed(NamedTuple):
 
 
 class Recording(NamedTuple):
-    """One of the archive. ``load`` gives its windows; an open file for each of thousands would be too many."""
+    """One of the archive. ``load`` gives its windows; an open file for each of thousands would be too many.
+
+    If only some ``regions`` of it are searched, no hit reaches outside them.
+    """
 
     n_windows: int
     seconds: float
     load: Callable[[], Indexed]
+    regions: Sequence[Span] = (Span(0, math.inf),)
+
+
+def cut_to(recording: Recording, regions: Sequence[Span], window: float) -> Recording:
+    """Keep only the windows of this length whose middles lie in the ``regions``, which are a union."""
+    bounds = [time for region in regions for time in (region.start, region.end)]
+    is_inside = np.searchsorted(bounds, recording.load().starts + window / 2, side="right") % 2 == 1
+    kept = np.flatnonzero(is_inside)
+
+    def load() -> Indexed:
+        starts, vectors = recording.load()
+        return Indexed(starts[kept], gather(vectors, kept, np.ones_like(kept)))
+
+    return Recording(len(kept), recording.seconds, load, regions)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -294,7 +311,13 @@ def best_hits(
             products[needed] /= np.linalg.norm(centred[needed] @ whitening, axis=1) + 1e-9
             scores[run] = products
         peaks = itertools.islice(_peaks(scores, starts, embedder, longest, least - 1e-6), top)
-        return [(score, name, start, min(end, seconds)) for score, start, end in peaks]
+        hits = []
+        for score, start, end in peaks:
+            parts = within([Span(start, min(end, seconds))], filled[name].regions)
+            if parts:
+                longest_part = max(parts, key=lambda part: part.end - part.start)
+                hits.append((score, name, longest_part.start, longest_part.end))
+        return hits
 
     for hit in itertools.chain.from_iterable(engine.local.map(of_recording, list(filled), "search")):
         (heapq.heappush if len(best) < top else heapq.heappushpop)(best, hit)

@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,18 +18,36 @@ from acoustic_plda.audio.spool import Spool
 from acoustic_plda.corpora.lists import REJECTED
 from acoustic_plda.corpora.manifest import OK, Manifest
 from acoustic_plda.data.dataset import Dataset
-from acoustic_plda.data.files import signature
+from acoustic_plda.data.files import Signature, signature
 from acoustic_plda.data.recordings import follow
 from acoustic_plda.data.steps import audio_format_of
 from acoustic_plda.errors import ApldaError, Outcome, UsageError, some
+from acoustic_plda.ledger.contents import content_hash
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import Writer, digest, read_container
-from acoustic_plda.tasks.recordings import whole_recordings
+from acoustic_plda.store.records import MALFORMED
+from acoustic_plda.tasks.recordings import Regions, whole_recordings
 from acoustic_plda.tasks.scorer import Scorer
-from acoustic_plda.tasks.search import Embedder, HitRow, Indexed, Recording, best_hits, embed_examples, lengths_of
+from acoustic_plda.tasks.search import (
+    Embedder,
+    HitRow,
+    Indexed,
+    Recording,
+    best_hits,
+    cut_to,
+    embed_examples,
+    lengths_of,
+)
 
 _ROWS_AT_ONCE = 4096
+
+
+class Stored(NamedTuple):
+    """A ``recording`` that the index has, and the hash of its file."""
+
+    recording: Recording
+    content_hash: str
 
 
 def _file_of(folder: Path, path: str, channel: int) -> Path:
@@ -41,27 +59,118 @@ def _load(file: Path) -> Indexed:
     return Indexed(arrays["starts"], arrays["data"])
 
 
-def _stored(file: Path, path: str) -> Recording | None:
-    """None unless it is whole, and of the recording as that is now."""
+class _Source(NamedTuple):
+    """What a file of the index says of the audio that it was made from. Earlier releases kept only ``seconds`` and
+    the first two numbers of the signature."""
+
+    seconds: float
+    signature: Sequence[int]
+    path: str = ""
+    signal: Sequence[int | None] = ()  # the channel and the track
+    content_hash: str = ""
+
+
+def _signal_of(path: str, channel: int) -> list[int | None]:
+    return [int(channel), getattr(path, "track", None)]
+
+
+def _source_of(path: str, channel: int, seconds: float, file_signature: Signature) -> _Source:
+    """Describe an audio file that had this signature when it was read."""
+    is_steady = not isinstance(path, InMemoryAudio) and signature(path) == file_signature
+    file_hash = content_hash(path) if is_steady else ""
+    return _Source(seconds, list(file_signature), os.path.abspath(path), _signal_of(path, channel), file_hash)
+
+
+def _open(file: Path, *, check_data: bool) -> tuple[_Source, Indexed] | None:
+    """Read a file of the index, or give None if it is missing or damaged."""
     try:
-        container = read_container(file, check_data=False)
-    except (ApldaError, OSError):
+        container = read_container(file, check_data=check_data)
+        return _Source(**container.content), Indexed(container.arrays["starts"], container.arrays["data"])
+    except (ApldaError, OSError, *MALFORMED):
         return None
-    if isinstance(path, InMemoryAudio) or container.content.get("signature") != list(signature(path)[:2]):
-        return None
-    return Recording(len(container.arrays["starts"]), container.content["seconds"], partial(_load, file))
 
 
-def indexed(
-    embedder: Embedder, rows: Manifest, root: Path, engine: Engine
-) -> Outcome[tuple[Manifest, dict[str, Recording], int]]:
-    """The rows with their statuses; the usable recordings, by id; and how many had to be embedded."""
+def _save(file: Path, source: _Source, windows: Indexed) -> Stored:
+    with replacing(file, sync=False) as opened:
+        writer = Writer(opened)
+        runs = slices(len(windows.starts), _ROWS_AT_ONCE)
+        writer.add("data", (windows.vectors[run].astype(np.float16) for run in runs))
+        writer.finish("windows", source._asdict(), {"starts": windows.starts})
+    return Stored(Recording(len(windows.starts), source.seconds, partial(_load, file)), source.content_hash)
+
+
+class _Index:
+    """The files of one embedding, in their ``folder``. Those that no listed recording has are ``unlisted``."""
+
+    def __init__(self, folder: Path, files: Collection[Path]) -> None:
+        self._unlisted: dict[tuple[int, str], Path] = {}
+        for file in set(folder.glob("*.windows")).difference(files):
+            if (opened := _open(file, check_data=False)) and opened[0].content_hash:
+                self._unlisted[_content_key(opened[0])] = file
+
+    def find(self, file: Path, path: str, channel: int) -> Stored | None:
+        """Give the windows of a recording as it is now, if the index has them whole, in its ``file`` or another."""
+        if isinstance(path, InMemoryAudio):
+            return None
+        now = signature(path)
+        opened = _open(file, check_data=True)
+        if opened and list(now) == opened[0].signature and opened[0].content_hash:
+            source, windows = opened
+            return Stored(Recording(len(windows.starts), source.seconds, partial(_load, file)), source.content_hash)
+        if not opened and not self._unlisted:
+            return None
+        current = _source_of(path, channel, 0, now)
+        if not (opened and _is_made_from(opened[0], current, file)):
+            moved = self._unlisted.get(_content_key(current))
+            opened = _open(moved, check_data=True) if moved else None
+        return _save(file, current._replace(seconds=opened[0].seconds), opened[1]) if opened else None
+
+
+def _content_key(source: _Source) -> tuple[int, str]:
+    return source.signature[0], f"{source.content_hash} {source.signal}"
+
+
+def _is_made_from(stored: _Source, audio: _Source, file: Path) -> bool:
+    """Whether the ``file`` of the index was made from the audio as that now is."""
+    if stored.content_hash:
+        return stored.content_hash == audio.content_hash
+    # Without a hash, the audio must not have been touched in any way since the file was written.
+    size, modified_ns, changed_ns = audio.signature
+    return list(stored.signature) == [size, modified_ns] and changed_ns <= file.stat().st_mtime_ns
+
+
+def remove_dead_entries(root: Path, archive: str, in_use: Collection[Path]) -> None:
+    """Remove the files of recordings that are gone. One whose whole folder is gone may be on a disk that is not
+    mounted, and stays unless it lay within the ``archive`` that is being searched."""
+    for file in set(root.glob("*/*.windows")).difference(in_use):
+        opened = _open(file, check_data=False)
+        path = opened[0].path if opened else ""
+        is_within_archive = path.startswith(os.path.join(os.path.abspath(archive), ""))
+        is_gone = path and not os.path.exists(path) and (is_within_archive or os.path.isdir(os.path.dirname(path)))
+        if is_gone or not opened:
+            file.unlink(missing_ok=True)
+
+
+class IndexedArchive(NamedTuple):
+    """The ``rows`` with their statuses; the usable ones by id, as they are ``stored`` in ``files``; and a count."""
+
+    rows: Manifest
+    stored: dict[str, Stored]
+    files: list[Path]
+    n_embedded: int
+
+
+def indexed(embedder: Embedder, rows: Manifest, root: Path, engine: Engine) -> Outcome[IndexedArchive]:
+    """Embed the recordings that the index under ``root`` lacks."""
     folder, warnings = root / embedder.fingerprint, list[str]()
     folder.mkdir(parents=True, exist_ok=True)
     files = [_file_of(folder, path, channel) for path, channel in zip(rows.path, rows.channel, strict=True)]
-    found = list(map(_stored, files, rows.path))
-    missing, status = np.flatnonzero([own is None for own in found]), rows.status.copy()
-    signatures = {row: list(signature(rows.path[row])[:2]) for row in missing.tolist()}
+    index = _Index(folder, files)
+    found = list(
+        engine.local.map(lambda row: index.find(files[row], rows.path[row], rows.channel[row]), range(len(rows)))
+    )
+    missing, status = np.flatnonzero([stored is None for stored in found]), rows.status.copy()
+    signatures = {row: signature(rows.path[row]) for row in missing.tolist()}
     spools: dict[str, Spool] = {}
     starts: dict[str, list[Array]] = defaultdict(list)
 
@@ -86,22 +195,26 @@ def indexed(
             np.concatenate([[], *starts.pop(name, [])]),
         )
         if own.ok[0]:
-            with replacing(files[row], sync=False) as file:
-                writer = Writer(file)
-                writer.add("data", (vectors[run].astype(np.float16) for run in slices(len(times), _ROWS_AT_ONCE)))
-                writer.finish("windows", {"signature": signatures[row], "seconds": seconds}, {"starts": times})
-            found[row] = Recording(len(times), seconds, partial(_load, files[row]))
-    usable = {name: own for name, own in zip(rows.id, found, strict=True) if own}
-    return Outcome((replace(rows, status=status), usable, len(missing)), warnings)
+            source = _source_of(rows.path[row], rows.channel[row], seconds, signatures[row])
+            found[row] = _save(files[row], source, Indexed(times, vectors))
+        else:
+            files[row].unlink(missing_ok=True)
+    usable = {name: stored for name, stored in zip(rows.id, found, strict=True) if stored}
+    return Outcome(IndexedArchive(replace(rows, status=status), usable, files, len(missing)), warnings)
 
 
 class Searched(NamedTuple):
-    """The ``hits``, and then a row for each recording that failed; the ``recordings``; how many were ``embedded``."""
+    """The ``hits``, and then a row for each recording that failed; the ``recordings``; how many were ``embedded``.
+
+    By id, ``regions`` has what was searched of the recordings that were listed in part, and there are their hashes.
+    """
 
     hits: list[HitRow]
     recordings: Manifest
     n_embedded: int
     top_hz: float
+    regions: Regions
+    content_hashes: dict[str, str]
 
 
 def _examples(data: Dataset, *, are_like: bool) -> Manifest:
@@ -134,11 +247,16 @@ def search(
         raise UsageError(f"{like[0].source} has no example to search for; give clips, annotations or accepted hits")
     lengths = lengths_of(liked)
     embedder = Embedder.of(data.rows, liked, lengths, encoder=encoder, scorer=scorer)
-    archive = whole_recordings(data, embedder.model, "the model")[0].rows
+    whole, regions = whole_recordings(data, embedder.model, "the model")
+    archive = whole.rows
     vectors = embed_examples(embedder, liked, archive, engine)
     others = [own for rows in rejected if len(rows) for own in embed_examples(embedder, rows, archive, engine)]
     with tempfile.TemporaryDirectory(prefix="aplda-") as scratch:
-        (rows, windows, n_embedded), warnings = indexed(embedder, archive, index or Path(scratch), engine)
+        (rows, stored, files, n_embedded), warnings = indexed(embedder, archive, index or Path(scratch), engine)
+        if index:
+            remove_dead_entries(index, data.source, files)
+        windows = {name: recording for name, (recording, _) in stored.items()}
+        windows |= {name: cut_to(windows[name], regions[name], embedder.window) for name in windows.keys() & regions}
         hits = best_hits(embedder, windows, vectors, others, engine, longest=float(lengths.max()), top=top)
     if len(names := set(liked.label) - {""}) > 1:
         warnings.append(f"the examples are of the classes {some(sorted(names))}, and are searched for as one sound")
@@ -147,4 +265,6 @@ def search(
         for name, status in zip(rows.id, rows.status, strict=True)
         if status != OK
     ]
-    return Outcome(Searched(hits, rows, n_embedded, embedder.front_end.sample_rate / 2), warnings)
+    content_hashes = {name: found.content_hash for name, found in stored.items()}
+    top_hz = embedder.front_end.sample_rate / 2
+    return Outcome(Searched(hits, rows, n_embedded, top_hz, regions, content_hashes), warnings)

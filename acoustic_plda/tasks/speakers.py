@@ -43,7 +43,7 @@ _SELECTION_BIAS = 1.1
 _KNOWN_APART = 1e9  # and yet they are merged, if the user has said that there are fewer
 _MIN_SHARE_AT_ONCE = 0.2  # of a window that overlaps its own cluster, for it to be somebody else's
 
-Identify: TypeAlias = Callable[[Array], int | None]  # from some windows' indices to the enrolled class that they match
+Identify: TypeAlias = Callable[[Array], str | None]  # from some windows' indices to the known person whom they match
 
 
 class SpeakerCount(NamedTuple):

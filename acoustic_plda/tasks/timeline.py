@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from acoustic_plda.audio.meter import Measurements
 from acoustic_plda.corpora.manifest import OK, Manifest
 from acoustic_plda.models.classifier import REMARK
 from acoustic_plda.spans import Span, within
@@ -61,6 +62,7 @@ class Timeline(NamedTuple):
     row: Manifest
     events: list[Event]
     seconds: float = 0.0
+    measurements: Measurements | None = None  # of its file, if that could be decoded
 
     @property
     def spans(self) -> list[Span]:
@@ -87,6 +89,13 @@ def with_advice(timelines: Iterable[Timeline], warnings: list[str]) -> Iterator[
     warnings.extend(count.advice())
 
 
+def _weighted_mean(first: float, second: float, share_of_first: float) -> float:
+    """Average two scores. Digital silence has none, and then the other stands."""
+    if math.isnan(first) or math.isnan(second):
+        return second if math.isnan(first) else first
+    return share_of_first * first + (1 - share_of_first) * second
+
+
 def _joined(first: Event, second: Event) -> Event:
     """One event from the start of the first to the end of the second. Each counts by its length."""
     share = (first.end - first.start) / (first.end - first.start + second.end - second.start)
@@ -94,7 +103,7 @@ def _joined(first: Event, second: Event) -> Event:
     return first._replace(
         end=max(first.end, second.end),
         band=(min(edges), max(edges)) if (edges := first.band + second.band) else (),
-        score=share * first.score + (1 - share) * second.score,
+        score=_weighted_mean(first.score, second.score, share),
         probability=share * first.probability + (1 - share) * second.probability,
         warning=WARNING_SEPARATOR.join(dict.fromkeys(warnings_in(first.warning) + later)),
     )

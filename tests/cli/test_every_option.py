@@ -41,6 +41,7 @@ CASES = {
         "audio.model bad.csv |--strict",
         "talk.model talk.wav -o labels.txt |--force",
         "talk.model talk.wav -o out.csv |--incremental",
+        "talk.model talk.wav -o out.csv --incremental |--print-new",
         "audio.model bad.csv -o nightly.events --incremental |--retry-failed",
     ],
     "diarize": [
@@ -52,6 +53,7 @@ CASES = {
         "audio.model bad.csv |--strict",
         "audio.model talk.wav -o labels.txt |--force",
         "audio.model talk.wav -o out.csv |--incremental",
+        "audio.model talk.wav -o out.csv --incremental |--print-new",
         "audio.model bad.csv -o nightly.rttm --incremental |--retry-failed",
     ],
     "search": [
@@ -108,6 +110,7 @@ CASES = {
         "v.model nan.npz |--strict",
         "v.model v.npz -o labels.txt |--force",
         "audio.model audio -o out.csv |--incremental",
+        "audio.model audio -o out.csv --incremental |--print-new",
         "audio.model bad.csv -o nightly.csv --incremental |--retry-failed",
     ],
     "enroll": [
@@ -277,7 +280,7 @@ def observe(files, command, case, side):
         patch.chdir("run")
         result = invoke(command, *(part for word in words for part in word.split("+") if part))
     assert result.exit_code != 2, result.output
-    timed = ("cache", "results.csv", "report.html", "aplda-history")
+    timed = ("cache", "results.csv", "report.html", "aplda-ledger")
     paths = [path for path in Path("run").rglob("*") if path.is_file()]
     written = {path: b"" if any(mark in str(path) for mark in timed) else path.read_bytes() for path in paths}
     return result.exit_code, re.sub(r"[\d.]+ s\b", "", result.stdout), written

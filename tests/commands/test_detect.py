@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,7 @@ def test_incremental_runs_give_what_one_run_does(field, output):
     soundscape("inbox/b.wav", 2, count=2)
     write_audio("inbox/quiet.wav", np.random.default_rng(0).normal(0, 0.01, 5 * RATE))
     Path("inbox/broken.wav").write_bytes(b"RIFF")
+    os.utime("inbox/broken.wav", (1e9, 1e9))  # so long ago that nothing is still writing it
     command = "detect", field / "model", "inbox", "--incremental", "-o", output
     assert summary(*command, code=3)["inputs"] == 3
     soundscape("inbox/a.wav", 3, count=2)
@@ -120,7 +122,7 @@ def test_a_list_with_a_background_is_annotations(field):
     aplda("train", "system", "list.csv", "--background", "room", "-o", "model")
     assert acoustic_plda.load("model").classes == ("hiss", "room", "tree frog")
     write_list("list.csv", "path,start,end,label", [[field / "annotated/day0.wav", 0, 9000, "hiss"]])
-    assert "are in seconds" in refused("train", "system", "list.csv", "--background", "room", "-o", "model")
+    assert "are in seconds" in refused("train", "system", "list.csv", "--background", "room", "-o", "other")
 
 
 @pytest.mark.parametrize("preset", ["speaker", "paper"])

@@ -44,7 +44,8 @@ def test_history_outlives_files_mounts_and_plain_runs(night, model):
     shutil.move("in", "away")
     assert "mounted" in night(code=1)["error"]
     os.mkdir("in")
-    assert "no audio" in night(code=1)["error"] and Path("s.csv").read_bytes() == before
+    assert night()["warnings"] == [] and Path("s.csv").read_bytes() == before
+    assert "no audio" in night(output="other.csv", code=1)["error"]
     aplda("score", model, "away", "-o", "s.csv", "--force")
     assert len(table("s.csv")) == 2 and sorted(os.listdir()) == ["away", "in", "s.csv"]
 
@@ -54,13 +55,18 @@ def test_a_changed_model_is_not_mixed_in_silently(night, model):
     os.remove("in/=0.wav")
     aplda("enroll", model, "--remove", "voice04", "-o", "new")
     report = night(model="new")
-    assert (report["remade"], report["other_models"], len(report["warnings"])) == (2, 1, 2)
+    assert (report["remade"], report["other_models"]) == (2, 1)
+    assert report["warnings"] == [
+        "the model or the options have changed, so 2 inputs were done again; "
+        "1 removed input keeps the rows of an earlier model"
+    ]
     assert column("s.csv", "model") == [old, report["model"], report["model"]]
 
 
 def test_a_failure_counts_once_and_is_tried_again_when_it_may_pass(night):
     whole = write_audio("in/copying.wav").read_bytes()
     Path("in/copying.wav").write_bytes(whole[:9000])
+    os.utime("in/copying.wav", (1e9, 1e9))  # the copy broke off long ago
     os.symlink("../later.wav", "in/link.wav")
     assert night(code=3)["failed"] == 2
     assert night()["failed_in_output"] == 2
@@ -70,12 +76,22 @@ def test_a_failure_counts_once_and_is_tried_again_when_it_may_pass(night):
     assert night()["scored"] == 2 and column("s.csv", "status") == ["ok"] * 5
 
 
-def test_a_lost_or_damaged_history_doubles_nothing(night):
+def test_a_lost_or_damaged_ledger_doubles_nothing(night, monkeypatch):
     night()
+    ledger = Path(".s.csv.aplda-ledger")
+    whole = ledger.read_bytes()
+    for damage in (b"", whole[:-9], whole[:80] + b"x" + whole[81:]):
+        ledger.write_bytes(damage)
+        report = night()
+        assert report["scored"] == 3 == len(table("s.csv")) and "damaged" in report["warnings"][0]
+    ledger.unlink()
+    assert night()["scored"] == 3 == len(table("s.csv"))
     for damage in ("{", '{"format": 1, "inputs": {"=0.wav": [1, 2, 3, 4, 5, 6]}}'):
+        ledger.unlink()
         Path(".s.csv.aplda-history").write_text(damage)
         assert night()["scored"] == 3 == len(table("s.csv"))
-    Path(".s.csv.aplda-history").write_text('{"format": 2}')
+    assert not Path("s.replaced.csv").exists()
+    monkeypatch.setattr("acoustic_plda.ledger.storage.FORMAT", 0)
     assert "upgrade" in night(code=1)["error"]
 
 

@@ -1,12 +1,13 @@
 import json
 import math
+import re
 import signal
 import subprocess
 
 import numpy as np
 import pytest
 import soundfile
-from helpers import aplda, sets, start
+from helpers import start
 from networks import TONES, tone_segmenter, voice_model
 from typer.testing import CliRunner
 
@@ -19,10 +20,9 @@ from acoustic_plda.corpora.synthetic_recordings import soundscape
 
 
 @pytest.fixture(scope="module")
-def pond(tmp_path_factory):
+def pond(tmp_path_factory, frog_model):
     folder = tmp_path_factory.mktemp("pond")
-    soundscape(folder / "train/a.wav", 0)
-    aplda("train", "system", folder / "train", *sets("events.mixtures=1 events.hidden=32"), "-o", folder / "model")
+    (folder / "model").symlink_to(frog_model)
     soundscape(folder / "new.wav", 2, count=4)
     return folder
 
@@ -84,7 +84,7 @@ def test_sigterm_ends_the_open_event(pond):
     run.stdin.flush()
     assert json.loads(run.stdout.readline())["end"] is None
     run.send_signal(signal.SIGTERM)
-    assert json.loads(run.stdout.readline())["end"] > first.start and run.wait() == 0
+    assert json.loads(run.stdout.readline())["end"] > first.start and run.wait() == 143
     run.communicate()
 
 
@@ -94,3 +94,20 @@ def test_what_cannot_keep_up_is_named(caplog):
         for _ in range(5):
             backlog.add(1, *spent)
         assert cause in caplog.text and bool(cause) == bool(caplog.text)
+
+
+def test_a_dead_microphone_is_told_once_for_each_stretch(pond):
+    noise = np.random.default_rng(0).normal(0, 300, 3 * RATE)
+    content = np.concatenate([noise, np.zeros(40 * RATE), noise, np.zeros(RATE), noise, np.zeros(6 * RATE)])
+    told = listened(content.astype("<i2").tobytes(), pond / "model", "--rate", RATE, "--quiet").stderr
+    assert re.findall(r"digital silence from (\d+) s", told) == ["3", "50"]
+
+
+def test_a_consumer_that_has_gone_is_told_of_before_any_event(pond):
+    run = start("listen", pond / "model", "--rate", RATE, "--quiet", stdin=subprocess.PIPE)
+    run.stdout.close()
+    run.stdin.buffer.write(np.random.default_rng(0).normal(0, 300, RATE).astype("<i2").tobytes())
+    run.stdin.flush()
+    assert run.wait(60) == 1
+    assert re.fullmatch(r"error: the program that reads the output has closed it.*\n", run.stderr.read())
+    run.stdin.close()

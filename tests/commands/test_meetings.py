@@ -12,7 +12,7 @@ import soundfile
 import srt
 import webvtt
 from helpers import aplda, column, refused, sets, summary, table, write_audio
-from networks import TONES, tone_segmenter, voice_model
+from networks import TONES, tone_segmenter, tones, voice_model
 
 import acoustic_plda
 from acoustic_plda.corpora.synthetic import RATE
@@ -22,11 +22,7 @@ TURNS = [(0, 1, 9), (1, 7, 16), (0, 17, 27), (1, 24, 34), (0, 35, 42)]
 
 
 def meeting(path, turns=TURNS):
-    times = np.arange((max(end for *_, end in turns) + 1) * RATE) / RATE
-    signal = np.random.default_rng(0).normal(0, 1e-3, len(times))
-    for who, start, end in turns:
-        signal += 0.05 * np.sin(2 * np.pi * TONES[who] * times) * ((times > start) & (times < end))
-    return write_audio(path, signal)
+    return write_audio(path, tones(turns))
 
 
 def turns_in(path):

@@ -1,9 +1,12 @@
 """Starting from five examples, or from normal sound alone."""
 
+import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from helpers import aplda, column, refused, sets, summary, table, write_audio, write_list
 from networks import voice_model
 from sklearn.metrics import roc_auc_score
@@ -145,3 +148,53 @@ def test_detect_gives_the_unusual_stretch_of_a_long_recording():
         and event[1:3] == pytest.approx((20, 30), abs=4)
         and "2000 to 4000" in event.warning
     )
+
+
+@pytest.mark.filterwarnings("ignore::acoustic_plda.ApldaWarning")
+@pytest.mark.parametrize("level", [0, 1e-4])
+def test_a_dead_microphone_is_not_normal(pump, level):
+    dead = np.random.default_rng(0).normal(0, level, 40 * RATE)
+    path = write_audio("night.wav", np.concatenate([machine(10, 1, hz=80), dead, machine(10, 2, hz=80)]))
+    aplda("detect", pump / "model", path, "-o", "unusual.csv")
+    stream = acoustic_plda.load(pump / "model").stream(RATE, latency=2)
+    live = [row for row in stream.feed(soundfile.read(path)[0]) + stream.close() if row.end > row.start]
+    for found in (
+        [(float(row["start"]), float(row["end"])) for row in table("unusual.csv")],
+        [row[1:3] for row in live],
+    ):
+        assert max(found, key=lambda times: times[1] - times[0]) == pytest.approx((10, 50), abs=2)
+
+
+def test_a_list_limits_the_search_to_its_spans(season):
+    write_list("part.csv", "path,start,end", [["season/0.wav", 0, 9], ["season/0.wav", 20, 25.5]])
+    aplda("search", "part.csv", "--like", "frog", "--top", 6, "-o", "hits.csv")
+    spans = list(zip(column("hits.csv", "start", float), column("hits.csv", "end", float), strict=True))
+    assert len(spans) == 6 and all(end <= 9 or 20 <= start < end <= 25.5 for start, end in spans)
+    frogs = [event for event in read_annotations(Path("season/0.txt")).items if event.label == "tree frog"]
+    assert any(event.start < sum(spans[0]) / 2 < event.end for event in frogs)
+
+
+def test_an_index_is_never_trusted_over_the_audio(season):
+    command = "search", "season", "--like", "frog", "-o"
+
+    def embedded():
+        count = summary(*command, "hits.csv", "--index", "index")["embedded"]
+        aplda(*command, "fresh.csv")
+        assert Path("hits.csv").read_text() == Path("fresh.csv").read_text()
+        assert len(list(Path("index").rglob("*.windows"))) == len(list(Path("season").rglob("*.wav")))
+        return count
+
+    assert embedded() == 2
+    with next(Path("index").rglob("*.windows")).open("r+b") as file:
+        file.seek(4000)
+        file.write(b"\x7b" * 8)
+    assert embedded() == 1
+    before = os.stat("season/0.wav")
+    write_audio("season/0.wav", soundfile.read("season/0.wav")[0][::-1])
+    os.utime("season/0.wav", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert embedded() == 1
+    os.renames("season/0.wav", "season/may/moved.wav")
+    os.utime("season/1.wav")
+    assert embedded() == 0
+    shutil.rmtree("season/may")
+    assert embedded() == 0

@@ -148,7 +148,9 @@ def outcome(tmp_path_factory):
     def outcome(data, settings):
         if (data, settings) not in known:
             arguments = sets(f"{SMALL} {settings}")
-            trained = invoke("train", "system", folder / data, "-c", "paper", *arguments, "-o", folder / "model")
+            trained = invoke(
+                "train", "system", folder / data, "-c", "paper", *arguments, "-o", folder / "model", "--force"
+            )
             assert trained.exit_code in (0, 3), trained.output
             invoke("score", folder / "model", folder / data, "--top", 5, "-o", folder / "scores.csv")
             rows = table(folder / "scores.csv")

@@ -7,10 +7,12 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from helpers import ROOT, aplda, clusters, column, refused, sets, summary, table, write_audio, write_vectors
 from networks import tflite_model, tone_segmenter, waveform_model
 
@@ -18,9 +20,12 @@ import acoustic_plda
 from acoustic_plda.corpora.synthetic import speak, write_voices
 from acoustic_plda.corpora.synthetic_recordings import soundscape
 from acoustic_plda.data.steps import apply_steps
+from acoustic_plda.ledger import storage
+from acoustic_plda.ledger.storage import read_ledger
 from acoustic_plda.store.container import FORMAT, read_container
 from acoustic_plda.system.artifacts import load_dataset
 from acoustic_plda.system.storage import load_model, stored_types
+from acoustic_plda.tasks.search_index import _file_of
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FOLDERS = sorted(FIXTURES.glob("format*"))
@@ -174,6 +179,79 @@ def test_incremental_outputs_of_a6e833d_go_on():
     assert table("events.csv")[:2] == [row | {"warning": ""} for row in before]
 
 
+@pytest.fixture
+def b80b3b1():
+    """A copy of that release's outputs, whose hidden files name the audio where it now is."""
+    shutil.copytree(FIXTURES / "release-b80b3b1", ".", dirs_exist_ok=True)
+    for path in [*Path().glob(".*-paths"), *Path().glob(".*-history")]:
+        path.write_text(path.read_text().replace("/recordings", os.getcwd()))
+    return "detect", FIXTURES / "format2/events.model", "pond", "-o", "nightly.csv", "--incremental", "--raven", "raven"
+
+
+def counted_events(*arguments):
+    aplda("count", *arguments, "-o", "counts.csv")
+    return [(row["minutes_recorded"], row["events"], row["minutes_not_analysed"]) for row in table("counts.csv")]
+
+
+def test_a_table_of_b80b3b1_goes_on_and_outlives_its_audio(b80b3b1):
+    before = Path("nightly.csv").read_bytes()
+    Path("raven").mkdir()
+    Path("raven/20240501_050000.Table.1.selections.txt").write_text("as that release wrote it")
+    report = summary(*b80b3b1)
+    assert (report["inputs"], report["unchanged"], Path("nightly.csv").read_bytes()) == (0, 2, before)
+    assert report["warnings"] == [] and [path.name for path in Path().glob(".nightly*")] == [
+        ".nightly.csv.aplda-ledger"
+    ]
+    shutil.rmtree("pond")
+    assert counted_events("nightly.csv") == [("0.025", "1", "0.0"), ("0.025", "0", "0.0")]
+
+
+def test_audio_that_was_deleted_before_the_upgrade_keeps_its_events(b80b3b1):
+    os.remove("pond/20240501_050000.wav")
+    for _ in range(2):
+        assert counted_events("nightly.csv", "pond", "--by", "hour") == [("", "1", ""), ("0.025", "0", "0.0")]
+        aplda(*b80b3b1)
+
+
+def test_the_paths_of_b80b3b1_say_what_was_analysed(b80b3b1):
+    write_audio("pond/20240501_070000.wav", speak(0, 0, 0, 1.5))
+    assert counted_events("once.csv", "pond") == [("0.025", "1", "0.0"), ("0.025", "0", "0.0"), ("0.025", "", "0.025")]
+    for hits in ("once.csv", "hits.csv"):
+        assert summary("review", hits, "-o", "page.html")["inputs"] == len(table(hits))
+    assert pickle.loads(Path("counts.pickle").read_bytes())[0] == (
+        "pond",
+        "20240501_050000.wav",
+        0.025,
+        "hiss",
+        1,
+        0.78,
+        0,
+        0,
+    )
+
+
+@pytest.mark.parametrize(("kept_bytes", "label"), [(None, "person1"), (500, "person2"), (0, "person2")])
+def test_the_people_of_b80b3b1_keep_their_labels_or_leave_them_unused(b80b3b1, kept_bytes, label):
+    (people,) = Path().glob(".turns.csv.aplda-people-*")
+    people.write_bytes(people.read_bytes()[:kept_bytes])
+    samples, rate = soundfile.read("talks/a.wav")
+    write_audio("talks/b.wav", samples[100:], rate)
+    report = summary("diarize", "voices.model", "talks", "--link", "--incremental", "-o", "turns.csv")
+    assert (report["inputs"], column("turns.csv", "predicted")) == (1, ["person1", label])
+    assert any("damaged" in warning for warning in report["warnings"]) == (kept_bytes is not None)
+
+
+def test_an_index_of_b80b3b1_is_used_unless_its_audio_was_touched(b80b3b1):
+    (folder,) = Path("index").glob("[!.]*")
+    for audio in Path("pond").iterdir():
+        stored = _file_of(folder, f"/tmp/recordings/{audio}", -1).rename(_file_of(folder, str(audio), -1))
+        os.utime(audio, ns=(0, read_container(stored).content["signature"][1]))
+        os.utime(stored, ns=(0, audio.stat().st_ctime_ns + (-1 if "0600" in audio.name else 1)))
+    before = column("hits.csv", "start")
+    command = "search", "pond", "--like", "example.wav", "--index", "index", "--top", 2, "-o", "hits.csv"
+    assert [summary(*command)["embedded"] for _ in range(2)] == [1, 0] and column("hits.csv", "start") == before
+
+
 def test_every_type_has_a_fixture():
     stored = "".join(json.dumps(read_container(path).content) for path in FIXTURES.glob("*/*.model"))
     assert [name for name in stored_types() if f'"type": "{name}"' not in stored] == []
@@ -182,6 +260,14 @@ def test_every_type_has_a_fixture():
 def _input_of_0_2(name):
     np.save("one.npy", np.ones((1, 2)))
     return "one.npy" if name == "pooled.model" else FIXTURES / "format1/clip.wav"
+
+
+def store_ledger_elsewhere(output, folder):
+    """So that a fixture holds no path of the machine that made it."""
+    ledger = read_ledger(output)
+    for name, entry in ledger.entries.items():
+        ledger.entries[name] = entry._replace(path=entry.path.replace(folder, "/recordings"))
+    storage._write(storage.ledger_path(output), replace(ledger, folder="/recordings", mount_points={}))
 
 
 def store(folder, scratch):
@@ -224,8 +310,7 @@ def store(folder, scratch):
     aplda("extract", "ivectors", "features", "--model", "extractor", "-o", "vectors")
     aplda("extract", "ivectors", scratch / "train", "--model", "extractor", "-o", "training.vectors")
     aplda("score", "fused.model", ".", "-o", "scores.csv", "--incremental")
-    history = Path(".scores.csv.aplda-history")
-    history.write_text(history.read_text().replace(str(folder), "/recordings"))
+    store_ledger_elsewhere(Path("scores.csv"), str(folder))
     scores = {
         m.name: acoustic_plda.load(m).scores(inputs_of(folder, m)).tolist() for m in sorted(folder.glob("*.model"))
     }

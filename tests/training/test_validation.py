@@ -77,9 +77,9 @@ def test_an_estimate_from_few_sessions_says_that_it_is_pessimistic(n_sessions, r
 def test_auto_shrinkage_follows_the_data():
     def chosen(vectors, labels):
         data = write_vectors("v.npz", vectors, labels, sessions=np.arange(len(labels)) % 3)
-        said = aplda("train", "system", data, "--set", "projections=none", "-o", "model").stderr
+        said = aplda("train", "system", data, "--set", "projections=none", "-o", "model", "--force").stderr
         value = float(re.search(r"shrinkage chosen on held-out data: ([\d.]+)", said)[1])
-        aplda("train", "system", data, *sets(f"projections=none plda.shrinkage={value}"), "-o", "fixed")
+        aplda("train", "system", data, *sets(f"projections=none plda.shrinkage={value}"), "-o", "fixed", "--force")
         np.testing.assert_allclose(*(acoustic_plda.load(name).scores(vectors) for name in ("model", "fixed")))
         return value
 

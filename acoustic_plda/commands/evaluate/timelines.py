@@ -5,19 +5,19 @@ import math
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from acoustic_plda.commands.evaluate.by_class import Found, lines_by_class
+from acoustic_plda.commands.evaluate.pairing import Pair, Side, pair_up, read_output
 from acoustic_plda.commands.job import Summary
-from acoustic_plda.corpora.annotations.annotation import MAX_SECONDS
 from acoustic_plda.corpora.manifest import OK
-from acoustic_plda.corpora.recording_names import match_recordings
-from acoustic_plda.corpora.timelines import Annotated, read_scored_regions, read_timelines
+from acoustic_plda.corpora.timelines import Annotated, read_timelines
 from acoustic_plda.data.files import seconds_of
 from acoustic_plda.data.inputs import Reading
 from acoustic_plda.errors import ApldaError, AudioError, UsageError, counted, some
+from acoustic_plda.ledger.lookup import analysed_for
 from acoustic_plda.metrics.classification import adjusted_rand_index
 from acoustic_plda.metrics.timelines import (
     Errors,
@@ -28,10 +28,11 @@ from acoustic_plda.metrics.timelines import (
     segment_matches,
 )
 from acoustic_plda.pages.report import Report
-from acoustic_plda.spans import Span, gaps, within
+from acoustic_plda.spans import gaps
 from acoustic_plda.store.tables import Table
 from acoustic_plda.store.timeline_files import rttm_word
 from acoustic_plda.system.artifacts import open_data
+from acoustic_plda.tasks.reported_events import check_within, report_of
 
 log = logging.getLogger(__name__)
 
@@ -51,36 +52,18 @@ class Comparison(NamedTuple):
     labels: str = "auto"
 
 
-class Pair(NamedTuple):
-    """One recording's ``reference`` and ``output``, and the times that are ``left_out`` of the scoring.
-
-    The output calls it by this ``name``.
-    """
-
-    reference: list[Span]
-    output: list[Span]
-    left_out: list[Span]
-    name: str
-
-    def scored(self) -> tuple[list[Span], list[Span]]:
-        """The parts of both sides that are not left out."""
-        regions = gaps(self.left_out, -1, math.inf)
-        return within(self.reference, regions), within(self.output, regions)
-
-
-def _respelled(spans: list[Span], spellings: dict[str, str]) -> list[Span]:
-    """RTTM has an underscore for a space. ``spellings`` has one name for each such word, so that all formats match."""
-    return [span._replace(name=spellings[rttm_word(span.name)]) for span in spans]
-
-
 def _facts(pairs: list[Pair], comparison: Comparison, are_sounds: bool) -> dict[str, Any]:
     """Over some recordings. The errors are in percent of the scored speech."""
     collar, overlap = comparison.collar, comparison.with_overlap
     by_recording = [
         diarisation_errors(
-            reference, output, collar=DER_COLLAR if collar is None else collar, with_overlap=overlap, left_out=left_out
+            pair.reference,
+            pair.output,
+            collar=DER_COLLAR if collar is None else collar,
+            with_overlap=overlap,
+            left_out=pair.left_out,
         )
-        for reference, output, left_out, _ in pairs
+        for pair in pairs
     ]
     errors = Errors(*np.sum(by_recording, axis=0).tolist())
     event_collar = EVENT_COLLAR if collar is None and not are_sounds else collar
@@ -95,50 +78,6 @@ def _facts(pairs: list[Pair], comparison: Comparison, are_sounds: bool) -> dict[
         "segment_f1": round(segments.f1, 6),
         "scored_seconds": round(errors.speech, 3),
     }
-
-
-def _pairs(
-    path: Path, found: dict[str, Annotated], reference: dict[str, Annotated], failed: set[str], comparison: Comparison
-) -> dict[str, Pair]:
-    """Those of the recordings that are to be measured, by their names in the reference."""
-    source = cast(Path, comparison.reference)
-    name_in_output = {theirs: ours for ours, theirs in match_recordings(found, reference, source).items()}
-    if not reference or (found and not name_in_output):
-        raise ApldaError(
-            f"{source} has annotations for {some(reference, 3) or 'nothing'}, and {path} is about {some(found, 3)}; "
-            "give the reference of these recordings, named by their stems"
-        )
-    if extra := sorted(found.keys() - name_in_output.values() - failed):
-        log.warning(f"{counted(len(extra), 'recordings have no reference, and are left out')}: {some(extra, 3)}")
-    left_out = {name: own.unsure for name, own in sorted(reference.items()) if name_in_output.get(name) not in failed}
-    if comparison.uem:
-        left_out = _with_uem(left_out, comparison.uem)
-    if absent := [name for name in left_out if name not in name_in_output and reference[name].spans]:
-        log.warning(f"{path} has nothing in {some(absent, 3)}, so all that the reference has there counts as missed")
-    outputs = {theirs: found[ours].spans for theirs, ours in name_in_output.items()}
-    spellings = {
-        rttm_word(span.name): span.name for own in (*found.values(), *reference.values()) for span in own.spans
-    }
-    return {
-        name: Pair(
-            _respelled(reference[name].spans, spellings),
-            _respelled(outputs.get(name, []), spellings),
-            own,
-            name_in_output.get(name, name),
-        )
-        for name, own in left_out.items()
-    }
-
-
-def _with_uem(left_out: dict[str, list[Span]], uem: Path) -> dict[str, list[Span]]:
-    """For the recordings that it names, and with all that lies outside its regions."""
-    regions = read_scored_regions(uem)
-    matches = match_recordings(left_out, regions, uem)
-    if not matches:
-        raise ApldaError(f"{uem} has no region for {some(left_out, 3)}; name each recording there by its stem")
-    if unnamed := [name for name in left_out if name not in matches]:
-        log.warning(f"{counted(len(unnamed), 'recordings are not in the UEM, and are left out')}: {some(unnamed, 3)}")
-    return {name: left_out[name] + gaps(regions[own].spans, 0, MAX_SECONDS) for name, own in sorted(matches.items())}
 
 
 def evaluate_timelines(
@@ -156,12 +95,13 @@ def evaluate_timelines(
         if status.lower() != OK:
             summary.fail(name, status)
             failed.add(name)
-    found = read_timelines(path)
+    analysed = analysed_for(path)
+    found = read_output(path, analysed)
     reading = Reading(labels=comparison.labels)
     if comparison.labels != "auto" and not reading.label_column:
         raise UsageError(f"--labels is {comparison.labels!r}; give column=NAME, tier=NAME or tiers")
     reference = read_timelines(comparison.reference, found, passed_over=path, label_column=reading.label_column)
-    pairs = _pairs(path, found, reference, failed, comparison)
+    pairs = pair_up(Side(path, found), Side(comparison.reference, reference), analysed, failed, comparison.uem)
     if not pairs:
         raise ApldaError(f"every recording of {path} has failed; there is nothing to measure")
     are_sounds = _are_sounds(pairs, reference)
@@ -174,7 +114,7 @@ def evaluate_timelines(
     summary.inputs, summary.facts = len(pairs) + len(failed), total | {"recordings": by_recording}
     summary.lines = _describe(total, len(pairs))
     if are_sounds:
-        _by_class(pairs, reference, table, comparison, summary, report)
+        _by_class(pairs, _hours(pairs, found, reference, comparison.audio), table, comparison, summary, report)
     summary.name_label_sources({own.label_source for own in reference.values()} - {""})
     shown = ["recording", "event_f1", "segment_f1"]
     if not are_sounds:
@@ -217,14 +157,19 @@ def _are_sounds(pairs: dict[str, Pair], reference: dict[str, Annotated]) -> bool
     return not is_rttm and not any(re.fullmatch(r"(speaker|person)_?\d+", name, re.IGNORECASE) for name in names)
 
 
-def _hours(pairs: dict[str, Pair], reference: dict[str, Annotated], audio: Path | None) -> tuple[float, bool]:
+def _hours(
+    pairs: dict[str, Pair], found: dict[str, Annotated], reference: dict[str, Annotated], audio: Path | None
+) -> tuple[float, bool]:
     """Those that are scored, and whether they are exact. A recording that is not found ends with its last event."""
     from acoustic_plda.pages.timeline_figures import find_audio
 
     total, are_exact = 0.0, True
     for name, pair in pairs.items():
         try:
-            seconds = seconds_of(find_audio(name, [reference[name].file], audio) or "")
+            seconds = pair.seconds or seconds_of(find_audio(name, [reference[name].file], audio) or "")
+            check_within(report_of(reference[name]), name, seconds, is_ours=False)
+            if pair.name in found:
+                check_within(report_of(found[pair.name]), name, seconds, is_ours=False)
         except AudioError:
             seconds, are_exact = max((span.end for span in pair.reference + pair.output), default=0), False
         total += sum(span.end - span.start for span in gaps(pair.left_out, 0, seconds))
@@ -233,7 +178,7 @@ def _hours(pairs: dict[str, Pair], reference: dict[str, Annotated], audio: Path 
 
 def _by_class(
     pairs: dict[str, Pair],
-    reference: dict[str, Annotated],
+    scored_hours: tuple[float, bool],
     table: Table | None,
     comparison: Comparison,
     summary: Summary,
@@ -263,7 +208,8 @@ def _by_class(
             probabilities[name] += [
                 chances.get((pair.name, round(span.start, 6), rttm_word(name)), math.nan) for span in found
             ]
-    (hours, are_exact), by_class = _hours(pairs, reference, comparison.audio), {}
+    hours, are_exact = scored_hours
+    by_class = {}
     for name in sorted(n_true | Counter(marks.keys())):
         own = Found(np.array(marks[name], bool), np.array(probabilities[name]), n_true[name])
         by_class[name] = own.facts() | {

@@ -1,1 +1,1 @@
-"""Keeping an output up to date, for --incremental."""
+"""Keeping an output and its ledger up to date, for --incremental."""

@@ -2,29 +2,32 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from acoustic_plda.arrays import Array
+from acoustic_plda.audio.meter import Measurements
 from acoustic_plda.commands.data_outputs import keeps_chain, save_extracted
-from acoustic_plda.commands.incremental.history import History
+from acoustic_plda.commands.incremental.update import Method, Update, open_ledger, with_rows_counted
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.config.loading import Settings, flatten, settings_of
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.audio import Part
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import with_a_row_for_each_channel
-from acoustic_plda.data.steps import Json
+from acoustic_plda.data.steps import Json, audio_format_of
 from acoustic_plda.errors import ApldaError
+from acoustic_plda.ledger.listing import channel_counts, listed_entries
+from acoustic_plda.ledger.record import Entry, Ledger
+from acoustic_plda.ledger.storage import save_ledger
 from acoustic_plda.store.atomic import beside
-from acoustic_plda.store.container import digest
+from acoustic_plda.store.container import digest, read_container
 from acoustic_plda.system.artifacts import load_dataset, save_dataset
 from acoustic_plda.system.extraction import extracted_parts
 from acoustic_plda.system.model import Model
-from acoustic_plda.system.storage import fingerprint
+from acoustic_plda.system.storage import fingerprint, model_in
 from acoustic_plda.training.front_end import augmentation_of
 from acoustic_plda.training.settings import build_config
 
@@ -78,6 +81,8 @@ def _chain_to_continue(old: Dataset, chain: Model, asked: Settings) -> Model:
 
 def _interleaved(datasets: Sequence[Dataset]) -> Iterator[Part]:
     """The rows of all the datasets, in canonical order."""
+    if not any(map(len, datasets)):
+        return
     order = Manifest.join([dataset.rows for dataset in datasets]).canonical_order()
     dataset_of_row = np.concatenate([np.full(len(dataset), index) for index, dataset in enumerate(datasets)])[order]
     row_in_dataset = np.concatenate([np.arange(len(dataset)) for dataset in datasets])[order]
@@ -86,46 +91,107 @@ def _interleaved(datasets: Sequence[Dataset]) -> Iterator[Part]:
             yield Part(part.rows, part.load())
 
 
-def _has_id_in(names: set[str], dataset: Dataset) -> Array:
-    return np.array([name in names for name in dataset.rows.id], bool)
+class _Artifact:
+    """The Output of extract. ``data`` is what its file holds, less the rows that have been given up since."""
+
+    def __init__(self, path: Path, chain: Model, data: Dataset | None, ledger: Ledger) -> None:
+        self._path, self._chain, self._ledger = path, chain, ledger
+        self.data = data
+        self._dropped: set[str] = set()
+        self._fresh: list[Dataset] = []
+        self._has_changed = False
+        n_rows = Counter(() if data is None else data.rows.id.tolist())
+        for name in dict.fromkeys([*ledger.entries, *n_rows]):
+            ledger.entries[name] = with_rows_counted(ledger.entries.get(name, Entry()), n_rows[name])
+
+    def rename(self, new_ids: Mapping[str, str]) -> None:
+        if self.data is not None and new_ids:
+            kept = _without(self._dropped, self.data)
+            ids = np.array([new_ids.get(name, name) for name in kept.rows.id], object)
+            self.data, self._dropped = replace(kept, rows=replace(kept.rows, id=ids)), set()
+            self._has_changed = True
+
+    def drop(self, name: str, reason: str) -> None:
+        self._dropped.add(name)
+        self._has_changed = True
+
+    def add(self, fresh: Dataset) -> None:
+        """Put these rows in the place of any with their ids."""
+        for name, n_rows in Counter(fresh.rows.id.tolist()).items():
+            self._ledger.entries[name] = self._ledger.entries[name]._replace(n_rows=n_rows)
+            self._dropped.add(name)
+        self._fresh.append(fresh)
+        self._has_changed = True
+
+    def commit(self) -> None:
+        """Save the ledger after the artifact. If a kill leaves it behind, work is repeated and nothing is doubled."""
+        if self.data is None:  # the ledger marks the output as incremental, and so must come before its first rows
+            save_ledger(self._path, Ledger(is_incremental=True))
+        if self._has_changed:
+            kept = [] if self.data is None else [_without(self._dropped, self.data)]
+            save = save_extracted if keeps_chain(self._path) else save_dataset
+            save(self._path, self._chain, _interleaved([*self._fresh, *kept]), allow_empty=True)
+            self.data = load_dataset(self._path)
+            self._dropped, self._fresh, self._has_changed = set(), [], False
+        save_ledger(self._path, self._ledger)
 
 
-def update_extracted(job: Job, data: Dataset, chain: Model, output: Path, asked: Settings, summary: Summary) -> None:
-    """``asked`` are the settings that the user has named."""
-    old = None
-    if output.exists() and output.stat().st_size:
-        try:
-            old = load_dataset(output)
-            chain = _chain_to_continue(old, chain, asked)
-        except ApldaError:
-            if not job.force:
-                raise
-            old = None
-    data = with_a_row_for_each_channel(data, chain.steps)
-    options = replace(job.options, augmentation=augmentation_of(build_config(_with_defaults(chain.config))))
-    maker = digest(fingerprint(chain.steps), repr(options.augmentation))
-    rows_in_output = Counter(() if old is None else old.rows.id.tolist())
-    history = History(output, maker, rows_in_output, retry_failed=job.retry_failed)
-    options = replace(options, only=history.pending(data))
-    accepted: set[str] = set()
+def _without(names: Collection[str], dataset: Dataset) -> Dataset:
+    return dataset[np.array([name not in names for name in dataset.rows.id], bool)]
 
-    def recorded(parts: Iterator[Part]) -> Iterator[Part]:
-        for part in parts:
-            accepted.update(history.record(part.rows, Counter(part.rows.id.tolist()), summary))
-            yield part
 
+def _earlier_data(job: Job, output: Path, chain: Model | None, asked: Settings) -> tuple[Dataset | None, Model]:
+    """Give what the output holds, if this run can add to it, and the chain with which it does so."""
+    if chain is None:
+        return load_dataset(output), model_in(read_container(output, check_data=False))
+    if not output.exists() or not output.stat().st_size:
+        return None, chain
+    try:
+        earlier = load_dataset(output)
+        return earlier, _chain_to_continue(earlier, chain, asked) if len(earlier) else chain
+    except ApldaError:
+        if not job.force:
+            raise
+        return None, chain
+
+
+def update_extracted(
+    job: Job, data: Dataset, chain: Model | None, output: Path, asked: Settings, summary: Summary
+) -> Dataset:
+    """Extract what is new or changed, and give all that the output then holds.
+
+    ``asked`` are the settings that the user has named. There is no ``chain`` if the data is an empty inbox.
+    """
+    earlier, chain = _earlier_data(job, output, chain, asked)
+    ledger = Ledger(is_incremental=True) if earlier is None else open_ledger(job, output)
+    data = with_a_row_for_each_channel(data, chain.steps, channel_counts(ledger))
+    augmentation = augmentation_of(build_config(_with_defaults(chain.config)))
+    chain_fingerprint = fingerprint(chain.steps)
+    maker = digest(chain_fingerprint, repr(augmentation))
+    method = Method(maker, chain_fingerprint, audio_format_of(chain.steps).raw_rate)
+    artifact = _Artifact(output, chain, earlier, ledger)
+    update = Update(job, ledger, artifact, method, listed_entries(data), summary)
+    measured: dict[tuple[str, int], Measurements] = {}
+    update.follow_files(data.source)
+    options = replace(
+        job.options, augmentation=augmentation, only=update.due_rows(data), strict=False, measured=measured
+    )
     fresh_path = beside(output, "fresh")
     try:
-        for parts in history.commits(extracted_parts(data, chain.steps, output, job.workers, options)):
-            accepted.clear()
-            save_dataset(fresh_path, chain, recorded(parts), sync=False, allow_empty=True)
-            fresh = load_dataset(fresh_path)
-            kept = [fresh[_has_id_in(accepted, fresh)]]
-            if old is not None:
-                kept.append(old[~_has_id_in(accepted | history.superseded_ids, old)])
-            save = save_extracted if keeps_chain(output) else save_dataset
-            save(output, chain, _interleaved(kept), allow_empty=True)
-            old = load_dataset(output)
+        for parts in update.commits(extracted_parts(data, chain.steps, output, job.workers, options)):
+            inputs: list[Manifest] = []
+            save_dataset(fresh_path, chain, _noting_rows(parts, inputs), sync=False, allow_empty=True)
+            refused = {name for rows in inputs for name, reason in update.accept_each(rows, measured) if reason is None}
+            artifact.add(_without(refused, load_dataset(fresh_path)))
     finally:
         fresh_path.unlink(missing_ok=True)
-    history.report(summary)
+    update.finish()
+    assert artifact.data is not None
+    return artifact.data
+
+
+def _noting_rows(parts: Iterator[Part], inputs: list[Manifest]) -> Iterator[Part]:
+    """Pass the parts on, and add their rows to ``inputs``, since an artifact keeps no paths."""
+    for part in parts:
+        inputs.append(part.rows)
+        yield part

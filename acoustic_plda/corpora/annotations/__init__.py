@@ -18,11 +18,11 @@ def read_annotations(path: Path, label_column: str = "") -> Annotations:
     elif suffix == ".eaf":
         found = tiers.annotations_in(path, tiers.read_eaf(path), label_column)
     elif suffix == ".rttm" or lines.is_rttm(path):
-        found = Annotations(lines.read_rttm(path))
+        found = lines.read_rttm(path)
     elif tables.header_of(path):
         found = tables.read_annotation_table(path, label_column)
     else:
-        found = Annotations(lines.read_labels(path))
+        found = lines.read_labels(path)
     distinct = dict.fromkeys(found.items)  # Raven lists a selection once for each of its views
     return found._replace(items=[one._replace(label=unicodedata.normalize("NFC", one.label)) for one in distinct])
 

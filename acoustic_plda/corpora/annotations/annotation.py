@@ -1,6 +1,8 @@
 """What every reader of annotations gives."""
 
 import math
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from acoustic_plda.audio.waveform import ANY_CHANNEL
@@ -31,10 +33,16 @@ class Annotation(NamedTuple):
 
 
 class Annotations(NamedTuple):
-    """Those of one file. ``label_source`` says which column or tier gave the classes, where there was a choice."""
+    """Those of one file. ``label_source`` says which column or tier gave the classes, where there was a choice.
+
+    ``lines`` has the line of each recording, start and end, if the file has lines. A list of reviewed hits has the
+    accepted ones as its ``items``, and the others as ``rejected``; any other file has None there.
+    """
 
     items: list[Annotation]
     label_source: str = ""
+    lines: Mapping[tuple[str, float, float], int] = MappingProxyType({})
+    rejected: list[Annotation] | None = None
 
 
 def checked_times(where: str, start: float, end: float) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from acoustic_plda.corpora.annotations.annotation import Annotation, checked_times
+from acoustic_plda.corpora.annotations.annotation import Annotation, Annotations, checked_times
 from acoustic_plda.corpora.recording_names import is_audio_name
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.store.tables import SEPARATORS, split_tabs, unescape
@@ -93,11 +93,12 @@ def _has_numbered_class(line: _Line) -> bool:
     return 0 <= start <= end
 
 
-def read_labels(path: Path) -> list[Annotation]:
+def read_labels(path: Path) -> Annotations:
     """``START END [LABEL]``; DCASE's ``FILE [SCENE] START END LABEL``; or Kaldi's ``SEGMENT RECORDING START END``."""
     lines, separator = _parsed_lines(path)
     times = {number: line.times for number, line in lines.items() if line.times}
-    seconds, found = dict(zip(times, _seconds(path, times), strict=True)), []
+    seconds = dict(zip(times, _seconds(path, times), strict=True))
+    found, line_numbers = [], {}
     for number, (before, _, after) in lines.items():
         where, names_audio = f"{path}:{number}", bool(before) and is_audio_name(before[0])
         if number not in times and names_audio and not any(before[2:]):
@@ -113,14 +114,15 @@ def read_labels(path: Path) -> list[Annotation]:
         recording = before[0 if names_audio else -1] if before else ""
         label = " ".join(after if separator == " " else after[:1])
         found.append(Annotation(recording, *checked_times(where, *seconds[number]), unescape(label)))
-    return found
+        line_numbers[found[-1][:3]] = number
+    return Annotations(found, lines=line_numbers)
 
 
 def is_rttm(path: Path) -> bool:
     return bool(re.match(r"(SPEAKER|SPKR-INFO)\s+\S+\s+\d+\s", next(iter(_lines(path).values()), "").lstrip()))
 
 
-def read_rttm(path: Path) -> list[Annotation]:
+def read_rttm(path: Path) -> Annotations:
     """Its channel is 1 by habit, whatever the audio has, and so is passed over."""
     lines = _lines(path)
     records = {number: split_tabs(line) if line.count("\t") >= 7 else line.split() for number, line in lines.items()}
@@ -138,11 +140,24 @@ def read_rttm(path: Path) -> list[Annotation]:
                 f"{path}:{number}: {lines[number][:80]!r} is not RTTM; "
                 f"write one {_RTTM_FORM} to a line, with _ in place of any space in a name"
             )
+    _refuse_cut_line(path, turns)
     seconds = _seconds(path, {number: cells[3:5] for number, cells in turns.items()})
-    return [
-        Annotation(cells[1], *checked_times(f"{path}:{number}", start, start + length), cells[7])
+    found = {
+        number: Annotation(cells[1], *checked_times(f"{path}:{number}", start, start + length), cells[7])
         for (number, cells), (start, length) in zip(turns.items(), seconds, strict=True)
-    ]
+    }
+    return Annotations(list(found.values()), lines={turn[:3]: number for number, turn in found.items()})
+
+
+def _refuse_cut_line(path: Path, turns: Mapping[int, list[str]]) -> None:
+    """A line may do without its last two fields, but one that alone lacks them, and ends the file, was cut short."""
+    if len(turns) > 1 and not read_text(path).endswith("\n"):
+        *earlier, last = turns.values()
+        if len(last) < min(map(len, earlier)):
+            raise ApldaError(
+                f"{path}:{max(turns)}: the file ends within this line; "
+                "run the command that wrote it again, or remove the line"
+            )
 
 
 def read_uem(path: Path) -> list[Annotation]:

@@ -12,6 +12,7 @@ from acoustic_plda.corpora.annotations.lines import NUMBER
 from acoustic_plda.corpora.annotations.raven_sequences import starts_of_files
 from acoustic_plda.corpora.channels import parse_channels
 from acoustic_plda.corpora.list_times import read_spans
+from acoustic_plda.corpora.verdicts import VERDICT, rejections_in
 from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.store.tables import Table, read_table, table_columns
 from acoustic_plda.store.vector_tables import PATH_NAMES, numeric_columns
@@ -28,6 +29,7 @@ _SURE_NAMES = ("predicted", "label", "event_label")
 _LIKELY_NAMES = "annotation species common_name scientific_name species_code class speaker call_type event tags".split()
 _NEVER_LABELS = re.compile(
     r"^(selection|view|path|id|channel|status|model|warning|rank|occupancy|score|confidence|probability|sequence)$"
+    r"|^(verdict|is_event)$"
     r"|^(beg|begin|end|file|delta|low|high|pfc|annot)_|(^|_)(time|date|rel|relative)$"
 )
 _UNIT = re.compile(r"\(.*\)\s*$")  # with which Raven ends a measurement's title
@@ -102,7 +104,8 @@ def _few_shot_classes(table: Table) -> list[str]:
 def read_annotation_table(path: Path, label_column: str) -> Annotations:
     table = _read(path).without_totals(strict=False)
     columns, nothing = table.columns, [""] * len(table.lines)
-    recordings = columns.get("path") or (columns.get("id") if "predicted" in columns else None) or nothing
+    is_ours = "predicted" in columns or {"score", "status"} <= columns.keys()
+    recordings = columns.get("path") or (columns.get("id") if is_ours else None) or nothing
     starts, ends, _ = read_spans(table, lone_duration_counts=False, allows_points=True)
     if "selection" in columns and "file_offset" not in columns and any(recordings):
         offsets = starts_of_files(table, recordings, starts, ends)
@@ -110,7 +113,8 @@ def read_annotation_table(path: Path, label_column: str) -> Annotations:
     channels = parse_channels(columns.get("channel", nothing), counts_from_one="selection" in columns)
     few_shot = [] if label_column else _few_shot_classes(table)
     chosen = None if few_shot else _label_column(table, label_column)
-    found = []
+    rejections = rejections_in(table) if VERDICT in columns else None
+    found, rejected, lines = [], [], {}
     for row, label in enumerate(columns[chosen] if chosen else nothing):
         is_no_call = label == _NO_CALL and "confidence" in columns
         if is_no_call or (not label and np.isnan([starts[row], ends[row]]).all()):
@@ -120,9 +124,17 @@ def read_annotation_table(path: Path, label_column: str) -> Annotations:
             raise ApldaError(f"{table.where(row)}: the event lacks its start or its end; give both, in seconds")
         times = checked_times(table.where(row), float(starts[row]), float(ends[row]))
         event = Annotation(recordings[row], *times, label, ANY_CHANNEL if channels is None else int(channels[row]))
-        found += _marked(event, {table.titles[name]: columns[name][row] for name in few_shot}) if few_shot else [event]
-    is_choice = chosen and chosen not in _SURE_NAMES
-    return Annotations(found, f"the column {table.titles.get(chosen, chosen)}" if chosen and is_choice else "")
+        lines[event[:3]] = table.lines[row]
+        if rejections and rejections[row]:
+            rejected.append(event)
+        elif "is_event" in columns and not label:  # as review saves an unsure stretch, or a recording without events
+            found.append(event._replace(is_unsure=True) if event.end else Annotation.nothing_in(event.recording))
+        elif few_shot:
+            found += _marked(event, {table.titles[name]: columns[name][row] for name in few_shot})
+        else:
+            found.append(event)
+    label_source = f"the column {table.titles.get(chosen, chosen)}" if chosen and chosen not in _SURE_NAMES else ""
+    return Annotations(found, label_source, lines, None if rejections is None else rejected)
 
 
 def _marked(event: Annotation, marks: Mapping[str, str]) -> list[Annotation]:

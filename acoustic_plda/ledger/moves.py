@@ -1,0 +1,94 @@
+"""Find where the recordings of a ledger have gone, so that their rows follow them and are never doubled."""
+
+import os
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
+
+from acoustic_plda.ledger.contents import CRC_DIGITS, Contents, hashes_agree
+from acoustic_plda.ledger.listing import start_of
+from acoustic_plda.ledger.record import Entry
+
+
+class _Clue(NamedTuple):
+    """What a known recording and a file with the same bytes must also share, for them to be one recording."""
+
+    of: Callable[[Entry], Hashable]
+    needs_sound: bool = False  # since dead recorders write equal files
+    needs_original_gone: bool = False  # since a second file that is only equal may be meant as a second recording
+
+
+def _file_name(entry: Entry) -> str:
+    return os.path.basename(entry.path)
+
+
+# The surest come first, so that among several equal files each gets its own rows.
+_CLUES = (
+    _Clue(lambda entry: entry.path),
+    _Clue(lambda entry: (_file_name(entry), entry.signature.modified_ns)),
+    _Clue(lambda entry: entry.signature.modified_ns),
+    _Clue(_file_name, needs_sound=True),
+    _Clue(lambda entry: entry.start or start_of(entry.path), needs_sound=True, needs_original_gone=True),
+)
+
+
+def _bytes_key(entry: Entry) -> tuple[int, str]:
+    return entry.signature.size, entry.content_hash[:CRC_DIGITS]
+
+
+def find_moves(lost: Mapping[str, Entry], files: Mapping[str, Entry], contents: Contents) -> dict[str, str]:
+    """Give the name among the ``files`` of each ``lost`` recording that one of them is, by the recording's own name.
+
+    An entry matches only a file with its ``spans_checksum``, so that each channel or segment finds its own.
+    """
+    hashes = {(entry.path, entry.signature): entry.content_hash for entry in lost.values() if entry.content_hash}
+    sizes = {signature.size for _, signature in hashes}
+    unclaimed = {
+        name: file._replace(content_hash=hashes.get((file.path, file.signature)) or contents.hash_of(file.path))
+        for name, file in files.items()
+        if file.signature.size in sizes
+    }
+    wanted = set(map(_bytes_key, unclaimed.values()))
+    candidates = {name: entry for name, entry in lost.items() if _bytes_key(entry) in wanted}
+    moves: dict[str, str] = {}
+    for clue in _CLUES:
+        names_by_key: dict[Hashable, list[str]] = {}
+        for name, entry in reversed(candidates.items()):
+            if name not in moves and (entry.has_sound or not clue.needs_sound):
+                names_by_key.setdefault((_bytes_key(entry), entry.spans_checksum, clue.of(entry)), []).append(name)
+        for new_name, file in list(unclaimed.items()) if names_by_key else ():
+            names = names_by_key.get((_bytes_key(file), file.spans_checksum, clue.of(file)))
+            if not names or not hashes_agree(lost[names[-1]].content_hash, file.content_hash):
+                continue
+            if clue.needs_original_gone and contents.is_at(lost[names[-1]], lost[names[-1]].path):
+                continue
+            moves[names.pop()] = new_name
+            del unclaimed[new_name]
+    return moves
+
+
+def find_new_ids(lost: Mapping[str, Entry], files: Mapping[str, Entry]) -> dict[str, str]:
+    """Give the new id of each ``lost`` recording whose very path is among the ``files``, whatever that now holds."""
+    names = {(file.path, file.spans_checksum): name for name, file in files.items()}
+    new_ids = {}
+    for name, entry in lost.items() if names else ():
+        if (entry.path, entry.spans_checksum) in names:
+            new_ids[name] = names.pop((entry.path, entry.spans_checksum))
+    return new_ids
+
+
+def find_copied_away(lost: Mapping[str, Entry], present: Mapping[str, Entry]) -> list[str]:
+    """List the ``lost`` recordings that were moved in two steps: copied before one run, and deleted before a later."""
+
+    def key_of(entry: Entry) -> Hashable:
+        return _bytes_key(entry), entry.spans_checksum, _file_name(entry)
+
+    lost_hashes = {entry.content_hash[:CRC_DIGITS] for entry in lost.values()} - {""}
+    copies = {key_of(entry): entry for entry in present.values() if entry.content_hash[:CRC_DIGITS] in lost_hashes}
+    copied = []
+    for name, entry in lost.items() if copies else ():
+        copy = copies.get(key_of(entry))
+        if copy is None or not entry.has_sound or not hashes_agree(entry.content_hash, copy.content_hash):
+            continue
+        if copy.analysed_at > entry.analysed_at and not os.path.exists(entry.path):
+            copied.append(name)
+    return copied
