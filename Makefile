@@ -35,6 +35,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/back_end.py
 	$(BIN)/python benchmarks/whole_chain.py $(DATA)
 	$(BIN)/python benchmarks/growth.py $(DATA)
+	$(BIN)/python benchmarks/nights.py
 	$(BIN)/python benchmarks/figure.py fig06 $(DATA)
 	$(BIN)/python benchmarks/figure.py fig07 $(SCENES)
 	$(if $(ENCODER),$(BIN)/python benchmarks/encoders.py --overhead $(DATA) $(ENCODER))

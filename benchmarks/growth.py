@@ -56,14 +56,6 @@ def audio(folder: Path) -> Iterator[tuple[str, Run | str]]:
             yield "Score one clip", median(run(APLDA, "score", model, clips[0]) for _ in range(9))
             shutil.copy(model, folder / "quick")
     yield "Ten times the audio, against once", _ratios(wholes[1], wholes[0])
-    inbox, nights = _linked(folder / "inbox", folder / "test", -(-20_000 // len(clips))), []
-    nightly = "score", folder / "quick", inbox, "-o", folder / "nightly.csv", "--incremental"
-    earlier = aplda(*nightly)["scored"]
-    for night in range(3):
-        for number, clip in enumerate(clips[:10]):
-            shutil.copy(clip, inbox / f"new{night}-{number}.wav")
-        nights.append(run(APLDA, *nightly))
-    yield f"Score 10 new files beside {earlier:,} old ones", median(nights)
     minute = np.concatenate([soundfile.read(clip, dtype="int16")[0] for clip in clips[:40]])[: 60 * 16000]
     with soundfile.SoundFile(folder / "long.wav", "w", 16000, 1) as file:
         for _ in range(180):

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, aplda
+from helpers import ROOT, aplda, invoke
 
 DEMO = "aplda demo -o practice --quiet"
 
@@ -42,6 +42,27 @@ def test_a_guide(guide, practice):
                 continue
             printed = aplda(*words[1:]).stdout if words[0] == "aplda" else subprocess.check_output(words, text=True)
             assert first_words(printed) == first_words(shown), command
+
+
+def without_measurements(text):
+    """Drop the scores, fingerprints and times, which differ between machines."""
+    return re.sub(r"\d+\.\d{3,}|1\.0\b|[0-9a-f]{16}|\d{4}-\d\d-\d\dT[\d:+-]+", "", text)
+
+
+def test_the_week_prints_what_the_manual_shows(practice):
+    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/batch.md").read_text(), re.DOTALL)
+    steps = [step for block in blocks for step in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE)]
+    assert steps[0][0] == DEMO
+    shutil.copytree(practice, "practice")
+    for command, shown in steps[1:]:
+        program, *arguments = shlex.split(command)
+        if program == "aplda":
+            result = invoke(*arguments)
+            assert result.exit_code == shown.startswith("error:"), command
+            printed = result.stdout + result.stderr
+        else:
+            printed = subprocess.check_output([program, *arguments], text=True)
+        assert without_measurements(printed) == without_measurements(shown), command
 
 
 def test_the_cron_line_tells_of_each_unusual_stretch_once(practice):

@@ -44,7 +44,9 @@ def _as_yaml(facts: dict[str, Any]) -> o.Summary:
 
 
 @command(app, "inspect")
-def inspect_command(artifact: Annotated[Path, typer.Argument(help="A model, features or vectors.")]) -> o.Summary:
+def inspect_command(
+    artifact: Annotated[Path, typer.Argument(help="A model, features, vectors or a ledger.")],
+) -> o.Summary:
     """Check an artifact, and show its chain, classes and settings."""
     from acoustic_plda.commands.inspect import describe
 

@@ -1,12 +1,17 @@
 """aplda inspect: describe an artifact."""
 
+from collections import Counter
 from dataclasses import fields, is_dataclass
 from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
 
+from acoustic_plda.corpora.manifest import OK
 from acoustic_plda.data.steps import Json, Step
+from acoustic_plda.ledger.record import Ledger
+from acoustic_plda.ledger.storage import KIND as LEDGER
+from acoustic_plda.ledger.storage import ledger_in
 from acoustic_plda.models.classifier import Classifier
 from acoustic_plda.store.container import read_container
 from acoustic_plda.system.artifacts import DATA_KINDS, dataset_in
@@ -25,8 +30,25 @@ def _outline(value: object) -> object:
     return str(value) if isinstance(value, StrEnum) else value
 
 
+def _describe_ledger(ledger: Ledger) -> Json:
+    entries = ledger.entries.values()
+    seconds = sum(entry.measurements.seconds for entry in entries if entry.measurements)
+    return {
+        "kind": LEDGER,
+        "recordings": len(entries),
+        "failed": sum(entry.status != OK for entry in entries),
+        "hours": round(seconds / 3600, 3),
+        "recordings_by_model": dict(Counter(entry.model for entry in entries)),
+        "waiting": sorted(ledger.waiting),
+        "people": sorted(ledger.people.voice_ids) if ledger.people else [],
+    }
+
+
 def describe(path: Path) -> Json:
+    """Check an artifact or a ledger, and give its outline."""
     container = read_container(path)
+    if container.kind == LEDGER:
+        return _describe_ledger(ledger_in(path))
     model = model_in(container)
     facts: Json = {
         "kind": container.kind,

@@ -252,6 +252,33 @@ def test_an_index_of_b80b3b1_is_used_unless_its_audio_was_touched(b80b3b1):
     assert [summary(*command)["embedded"] for _ in range(2)] == [1, 0] and column("hits.csv", "start") == before
 
 
+@pytest.fixture
+def ledger1():
+    """A copy of outputs with the first format of the ledger, beside the audio and the model that they came from."""
+    shutil.copytree(FIXTURES / "ledger1", ".", dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "release-b80b3b1/talks", "talks")
+    shutil.copy(FIXTURES / "release-b80b3b1/voices.model", ".")
+
+
+def test_a_ledger_of_format_1_counts_without_its_audio(ledger1):
+    assert counted_events("nightly.csv", "--by", "hour") == [("0.025", "1", "0.0"), ("0.025", "0", "0.0")]
+    assert column("counts.csv", "period") == ["2024-05-01 05:00", "2024-05-01 06:00"]
+
+
+def test_a_ledger_of_format_1_keeps_its_people(ledger1):
+    facts = summary("inspect", ".turns.csv.aplda-ledger")
+    assert (facts["recordings"], facts["failed"], facts["people"]) == (1, 0, ["person1"])
+    samples, rate = soundfile.read("talks/a.wav")
+    write_audio("talks/b.wav", samples[100:], rate)
+    report = summary("diarize", "voices.model", "talks", "--link", "--incremental", "-o", "turns.csv")
+    assert (report["inputs"], column("turns.csv", "predicted")) == (1, ["person1", "person1"])
+
+
+def test_the_stored_edits_of_a_model_still_guard_it(ledger1):
+    vectors = write_vectors("v.npz", *clusters(3, 6, 2))
+    assert "its adaptation" in refused("train", "system", vectors, "-c", "paper", "-o", "adapted.model")
+
+
 def test_every_type_has_a_fixture():
     stored = "".join(json.dumps(read_container(path).content) for path in FIXTURES.glob("*/*.model"))
     assert [name for name in stored_types() if f'"type": "{name}"' not in stored] == []
@@ -268,6 +295,20 @@ def store_ledger_elsewhere(output, folder):
     for name, entry in ledger.entries.items():
         ledger.entries[name] = entry._replace(path=entry.path.replace(folder, "/recordings"))
     storage._write(storage.ledger_path(output), replace(ledger, folder="/recordings", mount_points={}))
+
+
+def store_ledgers(folder, scratch):
+    folder.mkdir(parents=True)
+    shutil.copytree(FIXTURES / "release-b80b3b1", scratch / "audio")
+    os.chdir(folder)
+    audio = scratch / "audio"
+    aplda("detect", FIXTURES / "format2/events.model", audio / "pond", "-o", "nightly.csv", "--incremental")
+    aplda("diarize", audio / "voices.model", audio / "talks", "--link", "-o", "turns.csv", "--incremental")
+    for output in ("nightly.csv", "turns.csv"):
+        store_ledger_elsewhere(Path(output), str(audio))
+    vectors = write_vectors(scratch / "v.npz", *clusters(3, 8, 2))
+    aplda("train", "system", vectors, "-c", "paper", "-o", scratch / "trained")
+    aplda("adapt", scratch / "trained", vectors, "-o", "adapted.model")
 
 
 def store(folder, scratch):
@@ -320,5 +361,7 @@ def store(folder, scratch):
 if __name__ == "__main__":
     from tempfile import TemporaryDirectory
 
-    with TemporaryDirectory() as scratch:
-        store(FIXTURES.absolute() / f"format{FORMAT}", Path(scratch))
+    for name, make in {f"format{FORMAT}": store, f"ledger{storage.FORMAT}": store_ledgers}.items():
+        if not (FIXTURES / name).exists():
+            with TemporaryDirectory() as scratch:
+                make(FIXTURES / name, Path(scratch))
