@@ -130,7 +130,7 @@ def _explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, ApldaError):
         return error.exit_code, str(error)
     if isinstance(error, Stopped):
-        return error.exit_code, "stopped; earlier outputs are intact, and the same command resumes"
+        return error.exit_code, "stopped; earlier outputs are intact, and work that was saved is not done again"
     if isinstance(error, ChildProcessError):
         return 1, f"{error}; earlier outputs are intact, and the same command resumes"
     if isinstance(error, ConnectionError):

@@ -82,4 +82,4 @@ def _summarise(
     if n_warned:
         summary.lines.append(f"{counted(n_warned, 'events have a warning')} in the table")
     if n_unmeasured := len(recordings) - len(measured):
-        summary.lines.append(f"{counted(n_unmeasured, 'recordings were deleted')} before their length was noted")
+        summary.lines.append(f"{counted(n_unmeasured, 'deleted recordings have')} no length in the ledger")

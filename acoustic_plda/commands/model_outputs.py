@@ -39,13 +39,13 @@ def _stored_contents(path: Path) -> ModelContents | None:
 
 
 def _lost_edits(edits: set[Edit], new_classes: set[str]) -> list[str]:
-    """Say which edits a newly trained model with these classes would undo, each with the way to keep it."""
+    """Describe the ``edits`` that a model with these classes lacks, each with the way to keep it."""
     losses = []
     if extended := sorted(names_of_kind(edits, EditKind.EXTENDED)):
         losses.append(f"the inputs that were enrolled into {some(extended)} (enrol them again)")
     retired = names_of_kind(edits, EditKind.RETIRED)
     if returning := sorted(name for name in new_classes if digest(name) in retired):
-        losses.append(f"the removal or renaming of {some(returning)} (do the same in the data)")
+        losses.append(f"the removal or renaming of {some(returning)} (do that again, or do the same in the data)")
     if Edit(EditKind.ADAPTED) in edits:
         losses.append("its adaptation (run 'aplda adapt' again)")
     return losses
@@ -58,10 +58,10 @@ def _losses(old: ModelContents, new: ModelContents) -> list[str]:
         losses.append(f"{counted(len(lost_classes), 'classes')}, {some(lost_classes)} (add the audio to the data)")
     if old.has_threshold and not new.has_threshold:
         losses.append("its threshold for unknown inputs (run 'aplda calibrate' again)")
-    if new.edits is None and old.edits:  # whoever edits a model has chosen the edits that it is to have
-        losses += _lost_edits(old.edits, new.classes)
-        if Edit(EditKind.UNRECORDED) in old.edits and not losses:
-            losses.append("what enroll or adapt has changed in it (run that again)")
+    old_edits = old.edits or set()
+    losses += _lost_edits(old_edits - (new.edits or set()), new.classes)
+    if new.edits is None and Edit(EditKind.UNRECORDED) in old_edits and not losses:
+        losses.append("what enroll or adapt has changed in it (run that again)")
     return losses
 
 
@@ -73,7 +73,8 @@ def refuse_losses(job: Job, output: Path, new: ModelContents, *, given_up: Colle
     old = None if job.force else _stored_contents(output)
     if old is None:
         return
-    if losses := _losses(old._replace(classes=old.classes.difference(given_up)), new):
+    edits = {edit for edit in old.edits or () if edit.class_name not in given_up}
+    if losses := _losses(old._replace(classes=old.classes.difference(given_up), edits=edits), new):
         raise ApldaError(
             f"replacing {output} would lose {' and '.join(losses)}; give -o another name, and let only the last of "
             f"those steps write {output}, or pass --force to replace it all the same"

@@ -70,9 +70,21 @@ def earlier_states(path: str, now: Measurements, candidates: Sequence[Entry], ra
     return [entry for entry, then in fitting if checksums.get(then.n_samples) == then.checksum]
 
 
-def path_now(entry: Entry, ledger: Ledger, folder_now: str) -> str:
-    """Give an entry's path, or where the file would be if it had been moved along with the table to ``folder_now``."""
-    if not (entry.path and ledger.folder) or ledger.folder == folder_now or os.path.exists(entry.path):
-        return entry.path
-    moved_along = os.path.normpath(os.path.join(folder_now, os.path.relpath(entry.path, ledger.folder)))
-    return moved_along if os.path.exists(moved_along) else entry.path
+def _missing_levels(path: str) -> int:
+    """Count the parts at the end of a path that do not exist."""
+    return 0 if os.path.exists(path) else 1 + _missing_levels(os.path.dirname(path))
+
+
+def follow_table(ledger: Ledger, folder_now: str) -> None:
+    """Change the paths of the audio that was moved along with the table, whose folder is now ``folder_now``.
+
+    A file that has been deleted goes with its folder.
+    """
+    if ledger.folder in ("", folder_now):
+        return
+    for name, entry in ledger.entries.items():
+        if not entry.path or os.path.exists(entry.path):
+            continue
+        moved_along = os.path.normpath(os.path.join(folder_now, os.path.relpath(entry.path, ledger.folder)))
+        if _missing_levels(moved_along) < _missing_levels(entry.path):
+            ledger.entries[name] = entry._replace(path=moved_along)

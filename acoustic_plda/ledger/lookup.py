@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from acoustic_plda.corpora.recording_places import rttm_name_of
 from acoustic_plda.errors import ApldaError, DamagedError
-from acoustic_plda.ledger.contents import path_now
+from acoustic_plda.ledger.contents import follow_table
 from acoustic_plda.ledger.record import Entry, Ledger
 from acoustic_plda.ledger.storage import ledger_path, read_ledger
 
@@ -31,10 +31,7 @@ def analysed_for(table: Path) -> Analysed | None:
         ) from error
     if ledger is None:
         return None
-    folder_now = str(ledger_path(table).parent)
-    if folder_now != ledger.folder:
-        for name, entry in ledger.entries.items():
-            ledger.entries[name] = entry._replace(path=path_now(entry, ledger, folder_now))
+    follow_table(ledger, str(ledger_path(table).parent))
     if table.suffix.lower() != ".rttm":
         return Analysed(ledger, {name: name for name in ledger.entries})
     ids = {entry.rttm_name or rttm_name_of(name, entry.path): name for name, entry in ledger.entries.items()}

@@ -1,9 +1,10 @@
 """Find where the recordings of a ledger have gone, so that their rows follow them and are never doubled."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import NamedTuple
 
+from acoustic_plda.corpora.folders import printable
 from acoustic_plda.ledger.contents import CRC_DIGITS, Contents, hashes_agree
 from acoustic_plda.ledger.listing import start_of
 from acoustic_plda.ledger.record import Entry
@@ -21,14 +22,24 @@ def _file_name(entry: Entry) -> str:
     return os.path.basename(entry.path)
 
 
+def _start(entry: Entry) -> str:
+    return entry.start or start_of(entry.path)
+
+
 # The surest come first, so that among several equal files each gets its own rows.
 _CLUES = (
     _Clue(lambda entry: entry.path),
     _Clue(lambda entry: (_file_name(entry), entry.signature.modified_ns)),
     _Clue(lambda entry: entry.signature.modified_ns),
     _Clue(_file_name, needs_sound=True),
-    _Clue(lambda entry: entry.start or start_of(entry.path), needs_sound=True, needs_original_gone=True),
+    _Clue(_start, needs_sound=True, needs_original_gone=True),
+    _Clue(lambda _: None, needs_sound=True, needs_original_gone=True),
 )
+
+
+def may_begin_together(first: Entry, second: Entry) -> bool:
+    """Whether nothing says that two recordings began at different times."""
+    return len({_start(first), _start(second)} - {""}) < 2
 
 
 def _bytes_key(entry: Entry) -> tuple[int, str]:
@@ -59,7 +70,10 @@ def find_moves(lost: Mapping[str, Entry], files: Mapping[str, Entry], contents: 
             names = names_by_key.get((_bytes_key(file), file.spans_checksum, clue.of(file)))
             if not names or not hashes_agree(lost[names[-1]].content_hash, file.content_hash):
                 continue
-            if clue.needs_original_gone and contents.is_at(lost[names[-1]], lost[names[-1]].path):
+            original = lost[names[-1]]
+            if clue.needs_original_gone and (
+                contents.is_at(original, original.path) or not may_begin_together(original, file)
+            ):
                 continue
             moves[names.pop()] = new_name
             del unclaimed[new_name]
@@ -80,7 +94,8 @@ def find_copied_away(lost: Mapping[str, Entry], present: Mapping[str, Entry]) ->
     """List the ``lost`` recordings that were moved in two steps: copied before one run, and deleted before a later."""
 
     def key_of(entry: Entry) -> Hashable:
-        return _bytes_key(entry), entry.spans_checksum, _file_name(entry)
+        name_without_suffixes = _file_name(entry).partition(".")[0]
+        return _bytes_key(entry), entry.spans_checksum, name_without_suffixes
 
     lost_hashes = {entry.content_hash[:CRC_DIGITS] for entry in lost.values()} - {""}
     copies = {key_of(entry): entry for entry in present.values() if entry.content_hash[:CRC_DIGITS] in lost_hashes}
@@ -89,6 +104,21 @@ def find_copied_away(lost: Mapping[str, Entry], present: Mapping[str, Entry]) ->
         copy = copies.get(key_of(entry))
         if copy is None or not entry.has_sound or not hashes_agree(entry.content_hash, copy.content_hash):
             continue
-        if copy.analysed_at > entry.analysed_at and not os.path.exists(entry.path):
+        is_later = copy.analysed_at > entry.analysed_at
+        if is_later and may_begin_together(entry, copy) and not os.path.exists(entry.path):
             copied.append(name)
     return copied
+
+
+def find_displaced(lost: Mapping[str, Entry], files: Mapping[str, Entry], taken: Collection[str]) -> dict[str, str]:
+    """Give a longer id to each deleted recording whose id one of the ``files`` now has, from another folder."""
+    new_ids: dict[str, str] = {}
+    for name, entry in lost.items():
+        if name not in files or not entry.path.endswith("/" + name) or os.path.exists(entry.path):
+            continue
+        folder, other_folder = entry.path.removesuffix(name), files[name].path.removesuffix(name)
+        if not os.path.isdir(folder) or os.path.realpath(folder) == os.path.realpath(other_folder):
+            continue
+        longer_id = printable(os.path.basename(os.path.normpath(folder))) + "/" + name
+        new_ids[name] = printable(entry.path) if longer_id in taken else longer_id
+    return new_ids

@@ -14,7 +14,7 @@ from acoustic_plda.ledger.record import Entry, Ledger, RunHistory
 # These say what is worth a mail. They are choices, and were not fitted to data.
 _MAX_CHANCE = 0.01  # that earlier recordings would give as many with a symptom
 _OVERDUE_FACTOR = 3.5  # times the usual wait, so that a daily delivery is missed on the fourth night
-_MIN_OVERDUE_SECONDS = 3600  # or else the next, since a few runs by hand soon after each other show nothing
+_MIN_OVERDUE_SECONDS = 3600  # a shorter wait counts only after many runs, since a few by hand show nothing
 _MIN_OVERDUE_RUNS = 7  # times the usual number of runs between arrivals
 _MIN_ARRIVALS = 3
 _ARRIVALS_KEPT = 200

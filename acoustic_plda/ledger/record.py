@@ -59,6 +59,7 @@ class LinkedPeople:
     """The people whom ``diarize --link`` has numbered, with vectors that the ``embedding`` of this fingerprint made.
 
     ``labels`` has the person of each row of the ``arrays``. ``voice_ids`` tell a label from its namesake elsewhere.
+    ``class_marks`` are those of the last model's classes, by which a class is known when it has been renamed.
     """
 
     embedding: str
@@ -66,6 +67,7 @@ class LinkedPeople:
     voice_ids: dict[str, str]
     labels: list[str]
     arrays: dict[str, Array]
+    class_marks: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -78,6 +80,7 @@ class RunHistory:
     unjudged: list[str] = field(default_factory=list)  # ids that arrived in a run that has not come to its end
     streaks: dict[str, list[int]] = field(default_factory=dict)  # by symptom: recordings with it, and all, lately
     told: list[str] = field(default_factory=list)  # the conditions that have been reported, and still hold
+    lost_rows: list[str] = field(default_factory=list)  # the ids whose rows have been reported lost
     maker: str = ""  # that of the last run
 
 
@@ -89,7 +92,8 @@ class Ledger:
     is_incremental: bool = False
     folder: str = ""  # where the table lay when this was written
     table_checksum: str = ""
-    replaced_offset: int = 0  # the size of the table of replaced rows before the latest were added
+    replaced_file: str = ""  # the name of the table of replaced rows
+    replaced_offset: int = 0  # the size of that table before the latest were added
     raw_rate: int | None = None  # at which files without a header were read
     classes: dict[str, list[str]] = field(default_factory=dict)  # that each model could find, by its fingerprint
     waiting: dict[str, list[int]] = field(default_factory=dict)  # by id, the signature of a half-written file

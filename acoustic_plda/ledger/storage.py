@@ -10,7 +10,7 @@ import os
 import zlib
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,13 +30,15 @@ _SIGNATURE = Entry._fields.index("signature")
 _MEASUREMENTS = Entry._fields.index("measurements")
 
 
+class ReplacedRows(NamedTuple):
+    """The ``lines`` that an incremental table has given up, and the ``path`` of the table that takes them."""
+
+    path: Path
+    lines: bytes
+
+
 def ledger_path(output: Path) -> Path:
     return beside(output, "ledger")
-
-
-def replaced_path(table: Path) -> Path:
-    """Name the table that takes the rows which an incremental table has given up."""
-    return table.with_name(f"{table.stem}.replaced.csv")
 
 
 def checksum_of(content: bytes) -> str:
@@ -51,7 +53,7 @@ def _write(path: Path, ledger: Ledger) -> None:
     arrays = {}
     if people := ledger.people:
         content["people"] = {"embedding": people.embedding, "next_number": people.next_number}
-        bulk |= {"voice_ids": people.voice_ids, "labels": people.labels}
+        bulk |= {"voice_ids": people.voice_ids, "labels": people.labels, "class_marks": people.class_marks}
         arrays = {_PEOPLE_PREFIX + name: array for name, array in people.arrays.items()}
     arrays["json"] = np.frombuffer(json.dumps(bulk, separators=(",", ":")).encode(), np.uint8)
     with replacing(path) as file:
@@ -85,9 +87,8 @@ def ledger_in(path: Path) -> Ledger:
         content["history"] = RunHistory(**content["history"])
         if content["people"]:
             arrays = {name.removeprefix(_PEOPLE_PREFIX): array for name, array in container.arrays.items()}
-            content["people"] = LinkedPeople(
-                voice_ids=bulk["voice_ids"], labels=bulk["labels"], arrays=arrays, **content["people"]
-            )
+            lists = {name: bulk[name] for name in ("voice_ids", "labels", "class_marks")}
+            content["people"] = LinkedPeople(arrays=arrays, **lists, **content["people"])
         entries = {name: _entry(values) for name, values in bulk["entries"].items()}
         return Ledger(entries=entries, label_files=bulk["label_files"], **content)
     except MALFORMED as error:
@@ -145,22 +146,23 @@ def remove_ledger(output: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def begin_commit(table: Path, ledger: Ledger, content: bytes, replaced_rows: bytes) -> None:
+def begin_commit(table: Path, ledger: Ledger, content: bytes, replaced: ReplacedRows | None) -> None:
     """Prepare for the table to get this ``content``. The caller writes it, and then calls ``finish_commit``."""
     ledger.folder = str(ledger_path(table).parent)
     ledger.table_checksum = checksum_of(content)
-    if replaced_rows:
-        ledger.replaced_offset = replaced_path(table).stat().st_size if replaced_path(table).exists() else 0
+    if replaced:
+        ledger.replaced_file = replaced.path.name
+        ledger.replaced_offset = replaced.path.stat().st_size if replaced.path.exists() else 0
         with replacing(beside(table, "next-replaced")) as file:
-            file.write(replaced_rows)
+            file.write(replaced.lines)
     _write(beside(table, "next-ledger"), ledger)
 
 
-def finish_commit(table: Path, replaced_offset: int) -> None:
+def finish_commit(table: Path, replaced_file: str, replaced_offset: int) -> None:
     """Add the replaced rows to their table, and put the next ledger in place."""
     staged_rows = beside(table, "next-replaced")
     if staged_rows.exists():
-        _append_once(replaced_path(table), staged_rows.read_bytes(), replaced_offset)
+        _append_once(table.with_name(replaced_file), staged_rows.read_bytes(), replaced_offset)
         staged_rows.unlink()
     beside(table, "next-ledger").replace(ledger_path(table))
     for path in earlier_files(table):
@@ -182,6 +184,7 @@ def recover(output: Path) -> None:
     """Finish the commit of a run that was killed, or undo it. The caller holds the output's lock."""
     staged = beside(output, "next-ledger")
     if _next_is_committed(output):
-        finish_commit(output, _container(staged).content["replaced_offset"])
+        content = _container(staged).content
+        finish_commit(output, content["replaced_file"], content["replaced_offset"])
     staged.unlink(missing_ok=True)
     beside(output, "next-replaced").unlink(missing_ok=True)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 from acoustic_plda.audio.meter import Measurements, measure
@@ -125,7 +126,10 @@ def _analyses(reports: Reports, analysed: Analysed | None) -> dict[str, _Analysi
 
 
 def _match(audio: Audio, analyses: Mapping[str, _Analysis], reports: Reports) -> dict[str, str]:
-    """Give the key of the analysis that each id of the audio has, if its file is still as it was then."""
+    """Give the key of the analysis that each id of the audio has, if its file is still as it was then.
+
+    An analysis has its file's path as its key. If no ledger knows that, it has the name that the reports give it.
+    """
     contents = Contents()
     files = {name: Entry(os.path.abspath(path), signature=signature(path)) for name, path in audio.paths.items()}
 
@@ -133,11 +137,14 @@ def _match(audio: Audio, analyses: Mapping[str, _Analysis], reports: Reports) ->
         known = analyses[file.path].entries[0]
         return MISSING in (known.signature, file.signature) or contents.are_same(known, file)
 
+    # Most files lie where they were analysed.
     keys = {name: file.path for name, file in files.items() if file.path in analyses and is_in_place(file)}
+    # Others have moved, and are known by their content.
     claimed = set(keys.values())
     unmatched = {name: file for name, file in files.items() if name not in keys}
     lost = {key: analysis.file for key, analysis in analyses.items() if key not in claimed}
     keys |= {name: key for key, name in find_moves(lost, unmatched, contents).items()}
+    # Without a ledger there are only names: the very same, or else as another tool spells them.
     by_name_only = {key for key, known in lost.items() if known.signature == MISSING}
     keys |= {name: name for name in unmatched.keys() - keys.keys() if name in by_name_only}
     paths = {name: file.path for name, file in unmatched.items() if name not in keys}
@@ -145,20 +152,35 @@ def _match(audio: Audio, analyses: Mapping[str, _Analysis], reports: Reports) ->
     return keys | match_recordings(paths, others, reports.source, paths=paths, others_are_ids=reports.are_ours)
 
 
-def _gone_from(audio: Audio, analyses: Mapping[str, _Analysis], keys: Mapping[str, str]) -> dict[str, str]:
-    """Give an id to each analysed file that lay in one of the audio's folders and has been deleted, with its key."""
-    folders = dict(audio.folders)
+def _former_folders(audio: Audio, keys: Mapping[str, str]) -> dict[str, str]:
+    """Give the real paths that the audio's folders have, and had when analysed, each with the start of its ids."""
+    folders: dict[str, str] = {}
     for folder, prefix in audio.folders.items():
         inside = {name.removeprefix(prefix): key for name, key in keys.items() if name.startswith(prefix)}
-        former_folders = {key.removesuffix("/" + name) for name, key in inside.items() if key.endswith("/" + name)}
-        if folder not in former_folders:  # the whole folder has been moved since
-            folders |= dict.fromkeys(former_folders, prefix)
-    gone, claimed = {}, set(keys.values())
-    for path in analyses.keys() - claimed:
-        root = next((folder for folder in folders if path.startswith(os.path.join(folder, ""))), None)
-        if root is not None and analyses[path].entries[0].path and not os.path.exists(path):
-            gone[folders[root] + printable(path.removeprefix(root).lstrip("/"))] = path
-    return {name: path for name, path in gone.items() if name not in audio.paths}
+        former = {key.removesuffix("/" + name) for name, key in inside.items() if key.endswith("/" + name)}
+        has_moved = folder not in former
+        folders |= dict.fromkeys(map(os.path.realpath, [folder, *former] if has_moved else [folder]), prefix)
+    return folders
+
+
+def _gone_from(audio: Audio, analyses: Mapping[str, _Analysis], keys: Mapping[str, str]) -> dict[str, str]:
+    """Give an id to each analysed file that lay in one of the audio's folders and has been deleted, with its key."""
+    folders = _former_folders(audio, keys)
+    real_folder = cache(os.path.realpath)
+    # A ledger that was made again has only the ids of deleted files. They count from the folder that the others do.
+    has_same_ids = bool(keys) and all(analyses[key].id == name for name, key in keys.items())
+    has_paths = any(analysis.entries[0].path for analysis in analyses.values())
+    gone = {}
+    for key in analyses.keys() - set(keys.values()):
+        path = analyses[key].entries[0].path
+        if not path and has_same_ids and has_paths:
+            gone[key] = key
+        elif path and not os.path.exists(path):
+            real_path = os.path.join(real_folder(os.path.dirname(path)), os.path.basename(path))
+            root = next((folder for folder in folders if real_path.startswith(os.path.join(folder, ""))), None)
+            if root is not None:
+                gone[folders[root] + printable(real_path.removeprefix(root).lstrip("/"))] = key
+    return {name: key for name, key in gone.items() if name not in audio.paths}
 
 
 class _Joiner:
@@ -215,7 +237,23 @@ def _locate(
         return {name: analyses[key].entries[0].path for name, key in keys.items()}, keys
     keys = _match(audio, analyses, reports)
     gone = _gone_from(audio, analyses, keys)
-    return audio.paths | gone, keys | gone
+    return audio.paths | {name: analyses[key].entries[0].path for name, key in gone.items()}, keys | gone
+
+
+def _refuse_to_lose(strays: Sequence[_Analysis], source: str) -> None:
+    """Events of audio that lies elsewhere are left out. If its very folder has vanished, it may be the one given."""
+    vanished = [
+        stray.id
+        for stray in strays
+        if (path := stray.entries[0].path)
+        and path.endswith("/" + stray.id)
+        and not os.path.isdir(path.removesuffix(stray.id))
+    ]
+    if vanished:
+        raise ApldaError(
+            f"{source} has events in {some(sorted(vanished), 3)}, whose folder is gone, so they may or may not be of "
+            "DATA; leave DATA out, to count all that was analysed"
+        )
 
 
 def effort_of(
@@ -235,13 +273,18 @@ def effort_of(
         raise UsageError(f"{reports.source} has no ledger to say which audio it is about; give the recordings too")
     analyses = _analyses(reports, analysed)
     paths, keys = _locate(audio, analyses, reports)
-    matched = {name: analyses.pop(key) for name, key in keys.items()}
-    outdated = {name: analyses.pop(os.path.abspath(path), None) for name, path in paths.items() if name not in matched}
-    strays = sorted(analysis.id for analysis in analyses.values() if analysis.has_events)
+    matched = {name: analyses[key] for name, key in keys.items()}
+    used_keys = set(keys.values())
+    unused = {key: analysis for key, analysis in analyses.items() if key not in used_keys}
+    outdated = {name: unused.get(os.path.abspath(path)) for name, path in paths.items() if name not in matched}
+    present_paths = {os.path.abspath(paths[name]) for name in outdated}
+    stray_analyses = [found for key, found in unused.items() if key not in present_paths and found.has_events]
+    strays = sorted(analysis.id for analysis in stray_analyses)
     if strays and not matched and not analysed:
         raise ApldaError(
             f"{reports.source} is about {some(strays, 3)}, which DATA lacks; give the recordings that were searched"
         )
+    _refuse_to_lose(stray_analyses, reports.source)
     joiner = _Joiner(reports, analysed, pattern)
 
     def joined(name: str) -> Recording | AudioError:
@@ -259,7 +302,8 @@ def effort_of(
     recordings = [result for name in paths if isinstance(result := results[name], Recording)]
 
     failures = {name: analysis.failure for name, analysis in matched.items() if analysis.failure}
-    told_before = list(failures) if analysed and analysed.ledger.is_incremental and not strict else []
+    was_told = analysed is not None and analysed.ledger.is_incremental
+    told_before = list(failures) if was_told and recordings and not strict else []
     for name, result in results.items():
         if isinstance(result, AudioError) and not (analysed and is_being_written(str(result), signature(paths[name]))):
             failures.setdefault(name, str(result))

@@ -48,7 +48,7 @@ class People:
         self.vectors: dict[str, AnyVectors] = {}
         self.voice_ids: dict[str, str] = {}
         self.next_number = 1
-        self._labels: list[str] = []  # of the rows of the next
+        self._labels: list[str] = []  # the person in each row of _directions
         self._directions = np.zeros((_SHORTLIST, len(self._space.psi)), np.float32)  # with room to grow
         self._rows: dict[str, int] = {}
 

@@ -13,6 +13,7 @@ from acoustic_plda.cli.app import app
 from acoustic_plda.commands import demo
 from acoustic_plda.corpora.synthetic import speak, write_voices
 from acoustic_plda.engines.workers import Workers
+from acoustic_plda.ledger.storage import ledger_in
 
 TINY = "--set ubm.mixtures=2 --set ivector.rank=3"
 # "FIRST|SECOND" is a word that differs between the two runs. Either side may be empty, or hold several words with +.
@@ -283,6 +284,7 @@ def observe(files, command, case, side):
     timed = ("cache", "results.csv", "report.html", "aplda-ledger")
     paths = [path for path in Path("run").rglob("*") if path.is_file()]
     written = {path: b"" if any(mark in str(path) for mark in timed) else path.read_bytes() for path in paths}
+    written |= {path: ledger_in(path).is_incremental for path in paths if path.name.endswith("aplda-ledger")}
     return result.exit_code, re.sub(r"[\d.]+ s\b", "", result.stdout), written
 
 

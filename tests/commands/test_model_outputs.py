@@ -46,6 +46,15 @@ def test_retraining_says_what_it_would_lose(edits, lost):
     aplda(*WEEKLY)
 
 
+@pytest.mark.parametrize("words", ["enroll more.npz", "enroll --remove c1", "enroll --rename c1=c2 --rename c2=c1"])
+def test_a_later_step_does_not_undo_an_edit_either(words):
+    aplda("train", "system", "train.npz", "-o", "trained")
+    edit(*words.split())
+    assert "would lose" in refused("calibrate", "trained", "all.npz", "-o", "model")
+    aplda("enroll", "trained", *words.split()[1:], "-o", "edited")
+    aplda("calibrate", "edited", "all.npz", "-o", "model")
+
+
 def test_retraining_goes_on_once_nothing_would_be_lost():
     edit("enroll", "new.npz")
     edit("enroll", "--remove", "c6")

@@ -118,3 +118,14 @@ def test_linking_scores_a_few_of_many_people_and_finds_each_again(monkeypatch):
     voices = random.normal(size=(100, 96))
     assert [name_of(voice) for voice in [*voices, *voices]] == [f"person{n + 1}" for n in range(100)] * 2
     assert max(sizes) == 12
+
+
+def test_renaming_an_enrolled_person_reaches_rows_whose_audio_is_gone():
+    enrol(0, "anna")
+    shutil.rmtree("people")
+    enrol(1, "bo, jr")
+    assert night() == ["anna", "bo, jr"]
+    os.remove("inbox/a.wav")
+    aplda("enroll", "model", "--rename", "anna=bo, jr", "--rename", "bo, jr=cy", "-o", "model", "--force")
+    meeting("b", 0, 1)
+    assert night() == ["bo, jr", "cy", "bo, jr", "cy"]

@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,8 @@ def test_a_reused_name_with_the_same_answer_is_still_another_recording(model):
 def test_a_table_of_the_users_own_is_not_added_to(night):
     night()
     before = Path("events.csv").read_bytes()
-    Path("events.replaced.csv").write_text("my,notes\n")
+    for name in ("events.replaced.csv", "events.csv.replaced.csv"):
+        Path(name).write_text("my,notes\n")
     record("a.wav", 3)
     assert "move it away" in night(code=1)["error"] and Path("events.csv").read_bytes() == before
 
@@ -178,3 +180,81 @@ def test_labels_that_were_corrected_by_hand_are_kept_and_told_of_once(night):
     record("a.wav", 3)
     assert [len(night("--audacity", "labels")["warnings"]) for _ in range(2)] == [1, 0]
     assert [event.label for event in read_annotations(Path("labels/a.txt")).items] == ["mine"]
+
+
+def events_by_id(output="events.csv"):
+    return dict(Counter(column(output, "id")))
+
+
+def test_a_file_that_is_named_after_its_time_once_it_is_whole(night):
+    samples, _ = soundfile.read("inbox/a.wav", dtype="int16")
+    soundfile.write("inbox/a.wav", samples[: len(samples) // 2], RATE)
+    night()
+    os.remove("inbox/a.wav")
+    soundfile.write("inbox/20240501_050000.wav", samples, RATE)
+    shutil.copyfile("inbox/b.wav", "inbox/20240501_060000.wav")
+    os.remove("inbox/b.wav")
+    night()
+    assert events_by_id() == {"20240501_050000.wav": 2, "20240501_060000.wav": 2}
+    shutil.copyfile("inbox/20240501_060000.wav", "inbox/20240501_070000.wav")
+    os.remove("inbox/20240501_060000.wav")
+    night()
+    assert len(events_by_id()) == 3  # equal bytes, but another hour
+
+
+def test_a_temporary_copy_that_is_deleted_a_night_later(night):
+    os.rename("inbox/a.wav", "inbox/a.tmp.wav")
+    night()
+    shutil.copyfile("inbox/a.tmp.wav", "inbox/a.wav")
+    night()
+    os.remove("inbox/a.tmp.wav")
+    night()
+    assert events_by_id() == {"a.wav": 2, "b.wav": 2}
+
+
+def test_tables_of_one_stem_each_keep_their_replaced_rows(night, frog_model):
+    for seed in (3, 4, 5):
+        record("a.wav", seed)
+        aplda("score", frog_model, "inbox", "-o", "events.csv", "--incremental")
+        night(output="events.jsonl")
+    assert "criterion" in table("events.replaced.csv")[0]
+    assert column("events.jsonl.replaced.csv", "id") == ["a.wav"] * 4
+
+
+def test_another_folder_does_not_replace_a_deleted_namesake(night, frog_model):
+    night()
+    os.remove("inbox/a.wav")
+    os.renames(record("c.wav", 3), "other/a.wav")
+    for folders in (["inbox", "other"], ["other"]):
+        aplda("detect", frog_model, *folders, "-o", "events.csv", "--incremental")
+    assert events_by_id() == {"a.wav": 2, "inbox/a.wav": 2, "inbox/b.wav": 2}
+    assert not Path("events.replaced.csv").exists()
+
+
+@pytest.mark.parametrize("change", ["moved", "emptied and moved", "linked", "damaged ledger"])
+def test_deleted_audio_counts_wherever_its_folder_now_is(night, change, monkeypatch):
+    night()
+    os.remove("inbox/a.wav")
+    if change == "emptied and moved":
+        os.remove("inbox/b.wav")
+    if change == "damaged ledger":
+        Path(".events.csv.aplda-ledger").write_bytes(b"")
+        night()
+    elif change == "linked":
+        os.rename("inbox", "disk")
+        os.symlink("disk", "inbox")
+    else:
+        for name in ("inbox", "events.csv", ".events.csv.aplda-ledger"):
+            os.renames(name, f"project/{name}")
+        monkeypatch.chdir("project")
+    folder = "disk" if change == "linked" else "inbox"
+    for _ in range(2):
+        assert summary("count", "events.csv", folder, "-o", "counts.csv")["events"] == 4
+        night()
+
+
+def test_events_of_a_folder_that_has_vanished_are_not_left_out(night):
+    night()
+    shutil.rmtree("inbox")
+    os.mkdir("elsewhere")
+    assert "leave DATA out" in refused("count", "events.csv", "elsewhere")

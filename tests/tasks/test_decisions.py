@@ -105,8 +105,8 @@ def test_strangers_are_unknown_at_the_chosen_rate():
     assert summary("score", "guessed", "others.npy", "-o", "s.csv")["unknown"] / 1500 == pytest.approx(0.9, abs=0.1)
     aplda("enroll", "strict", "--remove", "c0", "-o", "changed")
     assert summary("score", "changed", "test.npz", "-o", "s.csv")["warnings"] == []
-    aplda("adapt", "strict", "test.npz", "-o", "changed")
-    assert "stale" in summary("score", "changed", "test.npz", "-o", "s.csv")["warnings"][0]
+    aplda("adapt", "strict", "test.npz", "-o", "adapted")
+    assert "stale" in summary("score", "adapted", "test.npz", "-o", "s.csv")["warnings"][0]
 
 
 def test_training_data_is_recognised_by_its_content(voices, model):

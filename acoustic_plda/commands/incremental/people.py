@@ -1,7 +1,8 @@
 """Keep the people of ``diarize --link`` in the ledger, and their labels right in the table as the model changes."""
 
+import hashlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,15 @@ from acoustic_plda.ledger.migration import earlier_people
 from acoustic_plda.ledger.record import Ledger, LinkedPeople
 from acoustic_plda.levels import AnyVectors, BranchVectors, join_batches
 from acoustic_plda.spans import Span
+from acoustic_plda.system.model import Model
 from acoustic_plda.system.storage import fingerprint
 from acoustic_plda.tasks.naming import PERSON, People, Roster, matches_of
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.timeline import TimelineRow
 
 log = logging.getLogger(__name__)
+
+_MARKS_KEPT = 8  # of a class
 
 
 def _stored_form(people: People, embedding: str) -> LinkedPeople:
@@ -32,6 +36,29 @@ def _stored_form(people: People, embedding: str) -> LinkedPeople:
         arrays = {"vectors": vectors}
     labels = [label for label, windows in people.vectors.items() for _ in range(len(windows))]
     return LinkedPeople(embedding, people.next_number, dict(people.voice_ids), labels, arrays)
+
+
+def _marks_of_classes(model: Model) -> dict[str, list[str]]:
+    """Give each class a digest of each input that the model remembers of it. Renaming a class leaves those alone."""
+    marks: dict[str, list[str]] = {}
+    if model.sketches is not None and model.sketch_owners:
+        for owner, sketch in zip(model.sketch_owners, model.sketches[:, :-1], strict=True):
+            marks.setdefault(owner, []).append(hashlib.sha256(sketch.tobytes()).hexdigest()[:16])
+    return marks
+
+
+def _renamed_classes(earlier_marks: Mapping[str, list[str]], marks: Mapping[str, list[str]]) -> dict[str, str]:
+    """Give the new name of each earlier class whose inputs are now all another's."""
+    owners: dict[str, set[str]] = {}
+    for name, digests in marks.items():
+        for digest in digests:
+            owners.setdefault(digest, set()).add(name)
+    new_names = {}
+    for name, digests in earlier_marks.items():
+        heirs = set().union(*(owners.get(digest, ()) for digest in digests))
+        if name and len(heirs) == 1 and heirs.isdisjoint([name, ""]):
+            new_names[name] = heirs.pop()
+    return new_names
 
 
 def _vectors_in(stored: LinkedPeople) -> AnyVectors:
@@ -49,6 +76,7 @@ class PeopleKeeper:
         self._roster, self._people, self._scorer = roster, roster.people, scorer
         self._ledger, self._table = ledger, table
         self._embedding = fingerprint(scorer.model.steps)
+        self._class_marks = _marks_of_classes(scorer.model)
         self._renamed: set[str] = set()
 
     def restore(self, output: Path, former_makers: Iterable[str], *, is_new_model: bool) -> None:
@@ -66,7 +94,7 @@ class PeopleKeeper:
             for label, rows in group_rows(np.array(stored.labels, object)).items():
                 people.add(label, vectors[np.array(rows)])
         if is_new_model:
-            self._name_the_enrolled()
+            self._name_the_enrolled(_renamed_classes(stored.class_marks if stored else {}, self._class_marks))
         self.store()
 
     def recall_turns(self, ids: Iterable[str]) -> None:
@@ -80,13 +108,14 @@ class PeopleKeeper:
         new_names = {label: name for label, name in self._roster.new_names.items() if label not in self._renamed}
         self._rename(new_names)
         self._ledger.people = _stored_form(self._people, self._embedding)
+        self._ledger.people.class_marks = {name: marks[:_MARKS_KEPT] for name, marks in self._class_marks.items()}
 
     def _labels_by_recording(self, words: Iterable[str]) -> list[set[str]]:
         """Give the labels in each recording whose rows have one of the ``words``."""
         return [{row.predicted for row in self._table.rows_of(name)} for name in self._table.ids_that_may_hold(words)]
 
-    def _name_the_enrolled(self) -> None:
-        """Find the linked people whom the model now knows, and give them their names in all their past rows."""
+    def _name_the_enrolled(self, renamed_classes: Mapping[str, str]) -> None:
+        """Give the linked people whom the model now knows, and its renamed classes, their names in all past rows."""
         people, classes = self._people, self._scorer.model.classes
         matches = [
             (margin, label, name)
@@ -99,7 +128,9 @@ class PeopleKeeper:
                 companions.setdefault(label, set()).update(labels - {label})
         new_names: dict[str, str] = {}
         for _, label, name in sorted(matches, reverse=True):
-            names_beside = {new_names.get(other, other) for other in companions.get(label, ())}
+            names_beside = {
+                new_names.get(other) or renamed_classes.get(other, other) for other in companions.get(label, ())
+            }
             if label not in new_names and name not in names_beside:  # nobody is in one recording twice
                 new_names[label] = name
         for label in new_names:
@@ -108,6 +139,7 @@ class PeopleKeeper:
             new_names[label] = people.new_label(classes)
             people.add(new_names[label], people.vectors[label])
             people.remove(label)
+        new_names |= renamed_classes
         self._rename({label: name for label, name in new_names.items() if name != label})
 
     def _rename(self, new_names: dict[str, str]) -> None:

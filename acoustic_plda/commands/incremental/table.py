@@ -1,5 +1,6 @@
 """A table with a ledger. Every decision that leaves it goes to the table of replaced rows."""
 
+import re
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -12,8 +13,9 @@ from acoustic_plda.commands.job import Job
 from acoustic_plda.corpora.manifest import UNKNOWN
 from acoustic_plda.errors import ApldaError, counted
 from acoustic_plda.ledger.record import Entry, Ledger
-from acoustic_plda.ledger.storage import begin_commit, checksum_of, finish_commit, replaced_path, save_ledger
+from acoustic_plda.ledger.storage import ReplacedRows, begin_commit, checksum_of, finish_commit, save_ledger
 from acoustic_plda.store.table_writer import Cell, TableWriter
+from acoustic_plda.store.timeline_files import rttm_word
 
 _FINGERPRINT_DIGITS = 16
 
@@ -53,7 +55,8 @@ class LedgerTable(Generic[Row]):
         self._job, self._path, self._ledger, self._rttm_name_of = job, path, ledger, rttm_name_of
         self._format: RowFormat[Row] = row_format
         self._replaced_writer = TableWriter(".csv", [*row_format.columns, "replaced_at", "reason"])
-        self._replaced_lines: list[bytes] = []  # since the last commit, as are the next
+        # The lines that have been replaced, and those that are new, since the last commit.
+        self._replaced_lines: list[bytes] = []
         self._new_lines: list[bytes] = []
         self._has_changed = True
         self.lines: dict[str, bytes] = {}
@@ -124,12 +127,15 @@ class LedgerTable(Generic[Row]):
             self._store(name, [row._replace(id=name) for row in rows])
 
     def ids_that_may_hold(self, words: Iterable[str]) -> list[str]:
-        """List the recordings whose lines have any of these plain words somewhere, which takes no parsing."""
-        encoded = [word.encode() for word in words]
+        """List the recordings whose lines may have any of these labels, which takes no parsing."""
+        # Formats quote or escape the other characters of a label, each in its own way.
+        encoded = [max(re.split("[^A-Za-z0-9]", word), key=len).encode() for word in words]
         return [name for name, lines in self.lines.items() if any(word in lines for word in encoded)]
 
     def relabel(self, new_labels: Mapping[str, str]) -> None:
         """Change the predicted label of every row that has one of the keys, whether or not its audio is still there."""
+        if self._path and self._path.suffix.lower() == ".rttm":
+            new_labels = {rttm_word(label): name for label, name in new_labels.items()}
         for name in self.ids_that_may_hold(new_labels):
             rows: list[Row] = self.rows_of(name)
             for index, row in enumerate(rows):
@@ -145,26 +151,41 @@ class LedgerTable(Generic[Row]):
             self._replaced_lines.append(self._replaced_writer.rows(_with_cells(decided, now, reason)))
             self.n_replaced += len(decided)
 
-    def _lines_to_append(self, path: Path) -> bytes:
-        """Give what the table of replaced rows is to gain, having checked that it is as we left it."""
-        lines, header = b"".join(self._replaced_lines), self._replaced_writer.header()
-        if not lines:
-            return b""
-        if not path.exists() or not path.stat().st_size:
-            return header + lines
+    def _can_append_to(self, path: Path) -> bool:
+        """Whether a file is yet to be made, or has the columns of this table's replaced rows."""
+        if not path.exists():
+            return True
+        header = self._replaced_writer.header()
         with path.open("rb") as file:
             first_line = file.readline(2 * len(header))
+        return first_line.decode("utf-8-sig", "replace").strip() in ("", header.decode().strip())
+
+    def _replaced_path(self, table: Path) -> Path:
+        """Choose the table of replaced rows. The usual name may have gone to another table with the same stem."""
+        usual, longer = (table.with_name(f"{name}.replaced.csv") for name in (table.stem, table.name))
+        chosen = usual if self._can_append_to(usual) and not longer.exists() else longer
+        if not self._can_append_to(chosen):
+            raise ApldaError(f"{chosen} has other columns than the rows that are to be added to it; move it away")
+        return chosen
+
+    def _replaced_rows(self, table: Path) -> ReplacedRows | None:
+        """Give what the table of replaced rows is to gain, if anything."""
+        lines = b"".join(self._replaced_lines)
+        if not lines:
+            return None
+        path = self._replaced_path(table)
+        if not path.exists() or not path.stat().st_size:
+            return ReplacedRows(path, self._replaced_writer.header() + lines)
+        with path.open("rb") as file:
             file.seek(-1, 2)
             ends_its_line = file.read() == b"\n"
-        if first_line.decode("utf-8-sig", "replace").strip() != header.decode().strip():
-            raise ApldaError(f"{path} has other columns than the rows that are to be added to it; move it away")
-        return lines if ends_its_line else b"\n" + lines
+        return ReplacedRows(path, lines if ends_its_line else b"\n" + lines)
 
     def commit(self) -> None:
         """Save all, having first printed any new rows, since after a kill a row twice is better than none."""
         if self._path is None:
             return
-        replaced = self._lines_to_append(replaced_path(self._path))
+        replaced = self._replaced_rows(self._path)
         if any(self._new_lines):
             sys.stdout.buffer.writelines(self._new_lines)
             sys.stdout.buffer.flush()
@@ -175,7 +196,7 @@ class LedgerTable(Generic[Row]):
             content = self.content()
             begin_commit(self._path, self._ledger, content, replaced)
             self._format.write(content)
-            finish_commit(self._path, self._ledger.replaced_offset)
+            finish_commit(self._path, self._ledger.replaced_file, self._ledger.replaced_offset)
         else:
             save_ledger(self._path, self._ledger)
         self._replaced_lines, self._new_lines, self._has_changed = [], [], False
@@ -191,4 +212,5 @@ class LedgerTable(Generic[Row]):
         """Give a line for the summary, if this run has replaced any decisions."""
         if not (self._path and self.n_replaced):
             return []
-        return [f"{replaced_path(self._path)}: {counted(self.n_replaced, 'earlier rows were')} put here"]
+        replaced_path = self._path.with_name(self._ledger.replaced_file)
+        return [f"{replaced_path}: {counted(self.n_replaced, 'earlier rows were')} put here"]

@@ -19,12 +19,12 @@ from acoustic_plda.corpora.manifest import OK, Manifest, group_rows
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import is_being_written, signature
 from acoustic_plda.errors import URGENT, ApldaError, AudioError, DamagedError, UsageError, counted, some
-from acoustic_plda.ledger.contents import Contents, earlier_states
+from acoustic_plda.ledger.contents import Contents, earlier_states, follow_table
 from acoustic_plda.ledger.listing import start_of
-from acoustic_plda.ledger.moves import find_copied_away, find_moves, find_new_ids
+from acoustic_plda.ledger.moves import find_copied_away, find_displaced, find_moves, find_new_ids, may_begin_together
 from acoustic_plda.ledger.notices import notices_of_run
 from acoustic_plda.ledger.record import ROWS_LOST, Entry, Ledger
-from acoustic_plda.ledger.storage import read_ledger, recover
+from acoustic_plda.ledger.storage import ledger_path, read_ledger, recover
 from acoustic_plda.system.embed import strict_error
 
 log = logging.getLogger(__name__)
@@ -82,6 +82,7 @@ def open_ledger(job: Job, output: Path | None) -> Ledger:
     except DamagedError:
         log.warning(f"the ledger of {output} is damaged, so every input is done again", extra=URGENT)
         ledger = Ledger()
+    follow_table(ledger, str(ledger_path(output).parent))
     ledger.is_incremental = True
     return ledger
 
@@ -164,12 +165,16 @@ class Update:
         files = {
             name: file for name, file in listed.items() if name not in self._unchanged_bytes and file.signature.exists
         }
+        # A recording that has moved is known by its content.
         moves = find_moves(lost, files, self._contents)
         arrived_at = set(moves.values())
-        unlisted = {name: entry for name, entry in lost.items() if name not in moves and name not in listed}
-        strangers = {name: file for name, file in files.items() if name not in arrived_at and name not in known}
-        new_ids = find_new_ids(unlisted, strangers)
-        self._rename(moves | new_ids)
+        unmoved = {name: entry for name, entry in lost.items() if name not in moves}
+        # One whose content has changed, and that the data now calls otherwise, is known by its path.
+        unlisted = {name: entry for name, entry in unmoved.items() if name not in listed}
+        unknown_files = {name: file for name, file in files.items() if name not in arrived_at and name not in known}
+        new_ids = find_new_ids(unlisted, unknown_files)
+        displaced = find_displaced(unmoved, files, taken=known.keys() | listed.keys())
+        self._rename(moves | new_ids | displaced)
         self._unchanged_bytes |= arrived_at
         self._drop_leftovers({name: entry for name, entry in unlisted.items() if name not in new_ids})
 
@@ -181,8 +186,8 @@ class Update:
                 self._drop(name, OTHER_AUDIO)
         moved = {new: entries.pop(old) for old, new in new_ids.items()}
         for name, entry in moved.items():
-            path = self._listed[name].path
-            entries[name] = entry._replace(path=path, start=entry.start if path == entry.path else start_of(path))
+            path = self._listed.get(name, entry).path
+            entries[name] = entry if path == entry.path else entry._replace(path=path, start=start_of(path))
         self._ledger.history.unjudged = [new_ids.get(name, name) for name in self._ledger.history.unjudged]
         self._output.rename(new_ids)
         self._n_moved += len(new_ids)
@@ -226,22 +231,22 @@ class Update:
         if (entry.path, entry.signature, entry.channel) != (file.path, file.signature, file.channel):
             entry = entry._replace(path=file.path, signature=file.signature, channel=file.channel)
         self._ledger.entries[name] = entry
-        if self._reason_to_redo(entry, file) != DONE_AGAIN or not entry.maker:
+        if self._what_has_changed(entry, file) or not entry.maker:
             return True
         if entry.status.startswith(UNREADABLE) and not self._job.retry_failed:
             self._known_failures[name] = entry.status
             return True
         return self._job.retry_failed and entry.status != OK
 
-    def _reason_to_redo(self, entry: Entry, file: Entry) -> str:
-        """Say what has changed for a recording whose audio has not."""
+    def _what_has_changed(self, entry: Entry, file: Entry) -> str:
+        """Give the reason to redo a recording whose audio is as it was, which is empty if there is none."""
         if entry.maker not in ("", self._method.maker, self._method.former_maker):
             return OTHER_MODEL
         is_listed_alike = (entry.listing_checksum, entry.regions_checksum) == (
             file.listing_checksum,
             file.regions_checksum,
         )
-        return DONE_AGAIN if is_listed_alike or not entry.maker else OTHER_LISTING
+        return "" if is_listed_alike or not entry.maker else OTHER_LISTING
 
     def accept(self, rows: Manifest, measurements: Measurements | None) -> str | None:
         """Enter one analysed id, whose ``rows`` have their statuses, in the ledger.
@@ -271,7 +276,7 @@ class Update:
             start=start_of(file.path),
             measurements=measurements,
         )
-        reason = self._succeed(name, entry, rows.path[0])
+        reason = self._take_over_from_earlier(name, entry, rows.path[0])
         self._n_remade += reason == OTHER_MODEL
         self._ledger.entries[name] = entry
         return reason
@@ -292,11 +297,14 @@ class Update:
         was_seen_so = name in self._unchanged_bytes or self._ledger.waiting.get(name) == list(file.signature)
         return not is_steady or (is_being_written(status, file.signature) and not was_seen_so)
 
-    def _succeed(self, name: str, entry: Entry, path: str) -> str:
-        """Settle what a new result follows on from, and give the reason for the decisions that it changes."""
+    def _take_over_from_earlier(self, name: str, entry: Entry, path: str) -> str:
+        """Give this id the entry that its new result follows on from, or drop the one that it had.
+
+        Returns the reason under which the decisions that it changes are kept, which is empty for a new or grown file.
+        """
         earlier = self._ledger.entries.get(name)
         if earlier and name in self._unchanged_bytes:
-            return self._reason_to_redo(earlier, entry)
+            return self._what_has_changed(earlier, entry) or DONE_AGAIN
         self._ledger.history.unjudged.append(name)
         if earlier and not earlier.measurements:  # nothing tells whether it has grown, or is another recording
             return OTHER_AUDIO if earlier.content_hash else DONE_AGAIN
@@ -307,8 +315,7 @@ class Update:
             return ""
         if former_name != name:
             self._rename({former_name: name})
-        reason = self._reason_to_redo(self._ledger.entries[name], entry)
-        return "" if reason == DONE_AGAIN else reason
+        return self._what_has_changed(self._ledger.entries[name], entry)
 
     def _former_name(self, name: str, entry: Entry, path: str) -> str | None:
         """Find the id under which the ledger has the beginning of this audio, as it has of a file that has grown."""
@@ -317,7 +324,8 @@ class Update:
         entries = self._ledger.entries
         candidates = {name: entries[name]} if name in entries else {}
         for other in self._unlisted_by_opening.get((entry.measurements.opening_checksum, entry.spans_checksum), ()):
-            if other in entries and entries[other].start == entry.start and not os.path.exists(entries[other].path):
+            is_gone = other in entries and not os.path.exists(entries[other].path)
+            if is_gone and may_begin_together(entries[other], entry):
                 candidates[other] = entries[other]
         found = earlier_states(path, entry.measurements, list(candidates.values()), self._method.raw_rate)
         return next((other for other, candidate in candidates.items() if candidate in found), None)
@@ -368,12 +376,14 @@ class Update:
         """Tell what must be told, and commit. A kill between the two makes the next run tell it again."""
         entries = self._ledger.entries
         notices = self._notices_of_the_model() + notices_of_run(self._ledger, self._began)
-        if lost := [name for name, entry in entries.items() if entry.status == ROWS_LOST and not entry.maker]:
+        lost = [name for name, entry in entries.items() if entry.status == ROWS_LOST]
+        told_before = set(self._ledger.history.lost_rows)
+        self._ledger.history.lost_rows = lost
+        if untold := [name for name in lost if name not in told_before]:
             notices.append(
-                f"the output has lost rows of {some(lost, 3)}, whose audio is gone, so count takes that for not "
+                f"the output has lost rows of {some(untold, 3)}, whose audio is gone, so count takes that for not "
                 "analysed; to have it done again, put the audio back"
             )
-            entries.update({name: entries[name]._replace(maker=ROWS_LOST) for name in lost})
         for notice in notices:
             log.warning("%s", notice, extra=URGENT)
         waiting = self._ledger.waiting = self._waiting
