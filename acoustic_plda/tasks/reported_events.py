@@ -138,6 +138,8 @@ def _reports_in_annotations(source: Path, expected: Collection[str]) -> Reports:
 def read_reports(source: Path, expected: Collection[str]) -> Reports:
     """Read a table, or annotations in a file or a folder. ``expected`` are the recordings that they may be about."""
     is_table = source.is_file() and source.suffix.lower() not in OWN_SUFFIXES
+    if source.suffix.lower() in (".csv", ".tsv") and is_table and not source.stat().st_size:
+        raise ApldaError(f"{source} is empty, and even a table without events has a header; write it again")
     if is_table and source.stat().st_size == len(EMPTY_ARRAY) and source.read_bytes() == EMPTY_ARRAY:
         return Reports({}, str(source), are_ours=True, cover_all=True)
     if is_table and table_columns(source, _OUR_COLUMNS, {}):

@@ -172,3 +172,8 @@ def test_review_plays_only_the_audio_that_was_analysed():
     assert report["inputs"] == 2 and FIRST in report["warnings"][0]
     os.renames(f"two/pond/{SECOND}.wav", "kept/renamed.wav")
     assert summary("review", "two.csv", "kept", "-o", "page.html")["inputs"] == 2
+
+
+def test_a_table_without_a_byte_is_no_zero():
+    Path("failed.csv").touch()
+    assert "is empty" in refused("count", "failed.csv", "two")
