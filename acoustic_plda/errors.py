@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Generic, NamedTuple, TypeVar
@@ -132,3 +133,9 @@ def collected_warnings() -> Iterator[list[str]]:
         yield messages
     finally:
         logging.getLogger("acoustic_plda").removeHandler(handler)
+
+
+def first_sentence(error: BaseException) -> str:
+    """Give the start of a library's message, which may fill a page, without cutting a word."""
+    first_line = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    return textwrap.shorten(first_line.partition(". ")[0].rstrip("."), 300, placeholder=" ...")

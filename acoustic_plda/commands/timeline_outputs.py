@@ -17,15 +17,22 @@ from acoustic_plda.errors import URGENT, UsageError
 from acoustic_plda.ledger.notices import silence_warnings
 from acoustic_plda.ledger.record import Entry, Ledger
 from acoustic_plda.ledger.storage import is_incremental
-from acoustic_plda.store.timeline_files import as_markup, rttm_word, srt_subtitles, textgrid, vtt_subtitles
+from acoustic_plda.spans import Span
+from acoustic_plda.store.timeline_files import rttm_word, textgrid
+from acoustic_plda.store.transcripts.subtitles import as_cue_text, srt_subtitles, vtt_subtitles
 from acoustic_plda.tasks.timeline import FIRST_TIMELINE_COLUMNS, Timeline, TimelineRow
 
 log = logging.getLogger(__name__)
 
+
+def _cues(timeline: Timeline, suffix: str) -> list[Span]:
+    return [span._replace(name=as_cue_text(span.name, suffix)) for span in timeline.spans]
+
+
 # The formats that hold one recording.
 _OF_ONE: dict[str, Callable[[Timeline], bytes]] = {
-    ".srt": lambda timeline: srt_subtitles(timeline.spans),
-    ".vtt": lambda timeline: vtt_subtitles(span._replace(name=as_markup(span.name)) for span in timeline.spans),
+    ".srt": lambda timeline: srt_subtitles(_cues(timeline, ".srt")),
+    ".vtt": lambda timeline: vtt_subtitles(_cues(timeline, ".vtt")),
     ".textgrid": lambda timeline: textgrid(timeline.spans, timeline.seconds),
 }
 

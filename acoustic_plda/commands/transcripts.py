@@ -65,8 +65,10 @@ def write_transcripts(
         job.stop_if_strict(summary)
         if not timeline.row.ok[0]:
             continue
-        transcript, target = with_speakers(read_transcript(sources[name]), timeline.spans), targets[name]
-        if n_without := sum(segment["speaker"] is None for segment in transcript.segments):
+        target = targets[name]
+        transcript = with_speakers(read_transcript(sources[name], seconds=timeline.seconds), timeline.spans)
+        spoken = [segment for segment in transcript.segments if segment["text"].strip()]
+        if n_without := sum(segment["speaker"] is None for segment in spoken):
             far = counted(n_without, "segments lie far from any speech, and have no speaker")
             log.warning(f"{sources[name]}: {far}; check that it is the transcript of {name}")
         content = transcript_bytes(transcript, (target or sources[name]).suffix.lower())

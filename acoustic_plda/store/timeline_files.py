@@ -1,11 +1,9 @@
-"""Write named spans for other tools: Audacity's labels, Raven's selection tables, RTTM, subtitles and TextGrids."""
+"""Write named spans for other tools: Audacity's labels, Raven's selection tables, RTTM and TextGrids."""
 
-import html
 import itertools
 import math
 import os
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
 
 from acoustic_plda.spans import Span, gaps, union
 from acoustic_plda.store.tables import escape
@@ -61,31 +59,6 @@ def rttm_lines(recording: str, spans: Iterable[Span], *, channel: int) -> list[s
         f"<NA> <NA> {rttm_word(span.name)} <NA> <NA>\n"
         for span in spans
     ]
-
-
-def srt_subtitles(cues: Iterable[Span]) -> bytes:
-    """A cue's name is its text."""
-    import srt
-
-    subtitles = [srt.Subtitle(None, timedelta(seconds=cue.start), timedelta(seconds=cue.end), cue.name) for cue in cues]
-    return str(srt.compose(subtitles)).encode()
-
-
-def vtt_subtitles(cues: Iterable[Span]) -> bytes:
-    """A cue's name is its text, with WebVTT's markup."""
-    import webvtt
-
-    def clock(seconds: float) -> str:
-        minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
-
-    captions = [webvtt.Caption(clock(cue.start), clock(cue.end), cue.name.split("\n")) for cue in cues]
-    return str(webvtt.WebVTT(captions=captions).content).encode()
-
-
-def as_markup(name: str) -> str:
-    """A class's name, as text in WebVTT."""
-    return html.escape(_on_one_line(name), quote=False)
 
 
 def textgrid(spans: Sequence[Span], seconds: float) -> bytes:

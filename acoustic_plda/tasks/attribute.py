@@ -1,19 +1,19 @@
 """Who said what: give a transcript's segments and words the speakers of a timeline."""
 
-import itertools
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
 
 from acoustic_plda.spans import Span
-from acoustic_plda.store.transcripts import Json, Transcript, has_times
+from acoustic_plda.store.transcripts.segments import Json, Transcript, cut_before, has_times
 
 _MAX_DISTANCE_SECONDS = 2.0  # from a text to the nearest turn; transcribers' times are rough
 
 
 class _Turns:
     def __init__(self, turns: Sequence[Span]) -> None:
-        self._starts, self._ends = np.reshape([turn[:2] for turn in turns], (-1, 2)).T
+        self._starts, self._ends = np.array([turn[:2] for turn in turns], float).reshape(-1, 2).T
         self._names, self._speakers = np.unique([turn.name for turn in turns], return_inverse=True)
 
     def speaker_of(self, item: Json, usual: str | None = None) -> str | None:
@@ -28,30 +28,26 @@ class _Turns:
 
 
 def _split(segment: Json, turns: _Turns) -> list[Json]:
-    """One for each run of words that have the same speaker."""
-    whole = speaker = turns.speaker_of(segment)
+    """Cut a segment wherever the speaker of its words changes, and give each part its speaker."""
+    speaker = turns.speaker_of(segment)
+    if not segment.get("words"):
+        return [segment | {"speaker": speaker}]
     words = []
-    for word in segment.get("words") or ():
+    for word in segment["words"]:
         speaker = turns.speaker_of(word, speaker) if has_times(word) else speaker
         words.append(word | {"speaker": speaker})
-    runs = [list(run) for _, run in itertools.groupby(words, key=lambda word: word["speaker"])]
-    if len(runs) < 2:
-        return [segment | ({"words": words, "speaker": speaker} if words else {"speaker": whole})]
-    # Whisper's words bring their own spaces. Those of other tools do not.
-    joiner = "" if "".join(word["word"] for word in words).strip() == segment["text"].strip() else " "
-    parts = []
-    for run in runs:
-        timed = list(filter(has_times, run)) or [segment]
-        text = joiner.join(word["word"].strip() if joiner else word["word"] for word in run)
-        own = {"start": timed[0]["start"], "end": timed[-1]["end"], "text": text, "words": run}
-        parts.append(
-            {key: value for key, value in segment.items() if key != "tokens"} | own | {"speaker": run[0]["speaker"]}
-        )
-    return parts
+    changes = {index for index in range(1, len(words)) if words[index]["speaker"] != words[index - 1]["speaker"]}
+    parts = cut_before(segment | {"words": words}, changes)
+    return [part | {"speaker": statistics.mode(word["speaker"] for word in part["words"])} for part in parts]
 
 
 def with_speakers(transcript: Transcript, timeline: Sequence[Span]) -> Transcript:
+    """Give every segment and word a speaker. Segments that had numbers are numbered afresh if any was cut."""
     turns = _Turns(timeline)
     segments = [part for segment in transcript.segments for part in _split(segment, turns)]
-    numbered = [own | {"id": number} if isinstance(own.get("id"), int) else own for number, own in enumerate(segments)]
-    return transcript._replace(segments=numbered if len(segments) > len(transcript.segments) else segments)
+    if len(segments) > len(transcript.segments):
+        segments = [
+            segment | {"id": number} if isinstance(segment.get("id"), int) else segment
+            for number, segment in enumerate(segments)
+        ]
+    return transcript._replace(segments=segments)
