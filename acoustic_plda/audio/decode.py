@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import BinaryIO, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.audio import headers
 from acoustic_plda.audio.containers.source import SNDFILE, Payload, Source
+from acoustic_plda.audio.triggered import may_be_triggered, refusing_gaps
 from acoustic_plda.audio.waveform import Resampling
 from acoustic_plda.errors import AudioError
 from acoustic_plda.levels import Waveform, Waveforms
@@ -96,7 +98,8 @@ def open_audio(path: str, *, raw_rate: int | None = None) -> Iterator[Waveform]:
             track = path.track if isinstance(path, TrackOf) else None
             parts = [part._replace(track=track) for part in headers.find_parts(source, raw_rate)]
             with _open_part(source, parts[0]) if len(parts) == 1 else _open_joined(source, parts) as audio:
-                yield audio
+                is_suspect = may_be_triggered(source, path)
+                yield replace(audio, blocks=refusing_gaps(audio.blocks)) if is_suspect else audio
     except OSError as error:
         raise AudioError(f"{UNREADABLE}: {error.strerror}") from error
 

@@ -11,7 +11,7 @@ from typing import cast
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.audio.meter import SilenceFinder
-from acoustic_plda.audio.pipe import open_pipe
+from acoustic_plda.audio.pipe import ENDLESS_RECORDER, open_pipe
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.commands.outputs import writing
 from acoustic_plda.corpora.manifest import OK
@@ -72,9 +72,7 @@ def _check_consumer() -> None:
 def listen(scorer: Scorer, *, rate: int | None, latency: float) -> Summary:
     """Report events until the input ends or the run is stopped. Events that are open then are ended."""
     if sys.stdin.isatty():
-        raise UsageError(
-            "listen reads standard input; pipe audio into it, as in: arecord -f S16_LE -r 16000 | aplda listen MODEL"
-        )
+        raise UsageError(f"listen reads standard input; pipe audio into it, as in: {ENDLESS_RECORDER}")
     warn(scorer.threshold_warnings())
     audio = open_pipe(cast(io.BufferedReader, sys.stdin.buffer), rate)
     listener, backlog = Listener.of(scorer, audio.rate, latency), _Backlog(latency)

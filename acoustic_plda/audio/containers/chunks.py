@@ -6,15 +6,21 @@ from typing import Literal, NamedTuple
 
 from acoustic_plda.audio.containers.mpeg_frames import starts_run
 from acoustic_plda.audio.containers.source import Piece, Source
-from acoustic_plda.audio.containers.tags import check_leftover, skip_filler, strip_tags
+from acoustic_plda.audio.containers.tags import check_leftover, skip_filler, skip_id3v2, strip_tags
 from acoustic_plda.errors import AudioError
 
 _NAME = re.compile(rb"[ -~]{4}")
-_METADATA = re.compile(
+METADATA_NAME = re.compile(
     b"LIST|id3 |ID3 |cue |smpl|inst|acid|bext|cart|iXML|_PMX|DISP|JUNK|PAD |PEAK|fact|fmt "
     b"|COMM|COMT|MARK|INST|NAME|AUTH|ANNO|APPL|pakt|info"
 )
-_OTHER_FILE = re.compile(rb"(RIFF|RIFX|RF64)....WAVE|FORM....AIF[FC]|fLaC[\0\x80]\0\0|OggS\0\x02", re.DOTALL)
+_OTHER_FILE = re.compile(
+    rb"(RIFF|RIFX|RF64)....WAVE|FORM....AIF[FC]|fLaC[\0\x80]\0\0|OggS\0\x02|\0\0\0.ftyp|\x1aE\xdf\xa3.B\x86|#!AMR",
+    re.DOTALL,
+)
+# What to look for within audio, each with its distance from the start of its file.
+_MARKS_OF_FILES = {b"RIFF": 0, b"FORM": 0, b"fLaC": 0, b"OggS": 0, b"ftyp": 4, b"\x1aE\xdf\xa3": 0, b"ID3": 0}
+_JOINED_FORMATS = "unsupported: files of different formats are joined in one"
 _AUDIO_NAMES = (b"data", b"SSND")
 _MAX_METADATA_BYTES = 2**24
 # How far from the end the closing metadata is looked for. A stream closes with a few lines of text at most.
@@ -63,7 +69,7 @@ class Layout(NamedTuple):
         if padded == chunk.end:
             return padded
         name = source.read(chunk.end, 4)
-        if _METADATA.match(name) or name in (*_AUDIO_NAMES, self.magic) or name.startswith((b"TAG", b"ID3")):
+        if METADATA_NAME.match(name) or name in (*_AUDIO_NAMES, self.magic) or name.startswith((b"TAG", b"ID3")):
             return chunk.end
         return chunk.end if self._has_chunk(source, chunk.end) and not self._has_chunk(source, padded) else padded
 
@@ -116,16 +122,34 @@ def find_extent(source: Source, layout: Layout, start: int, audio: FileChunk, *,
             if file_end is not None:
                 return Extent(candidate, file_end)
     file_end = _next_file(source, layout, start, audio.start)
+    _refuse_other_format_within(source, audio.start, min(file_end, audio.start + _MAX_JOINED_BYTES))
     if not streamed and file_end < audio.end:
         raise AudioError(f"cut short: the header claims {audio.size} bytes, and {file_end - audio.start} are there")
     end = _start_of_trailer(source, layout, audio.start, file_end, _STREAMED_TAIL_BYTES if streamed else _TAIL_BYTES)
     return Extent(audio._replace(size=end - audio.start), file_end)
 
 
+def refuse_other_format(source: Source, position: int) -> None:
+    """Raise AudioError if a file of some format starts here, where the audio of another has ended."""
+    if _OTHER_FILE.match(source.read(position, 12)) or starts_run(source, position, source.size):
+        raise AudioError(_JOINED_FORMATS)
+
+
+def _refuse_other_format_within(source: Source, start: int, end: int) -> None:
+    """Raise AudioError if a file starts within what would otherwise be read as samples."""
+    for mark, distance in _MARKS_OF_FILES.items():
+        position = start + distance + 1  # the audio itself may be MPEG with a tag
+        while (found := source.find(mark, position, end)) is not None:
+            after_tag = skip_id3v2(source, found)
+            if after_tag > found or _OTHER_FILE.match(source.read(found - distance, 12)):
+                refuse_other_format(source, after_tag - distance)
+            position = found + 1
+
+
 def is_empty(source: Source, layout: Layout, audio: FileChunk) -> bool:
     """Whether metadata or another file comes straight after the header of the audio, so that a size of 0 is true."""
     name = source.read(audio.end, 4)
-    return name == layout.magic or bool(_METADATA.match(name))
+    return name == layout.magic or bool(METADATA_NAME.match(name))
 
 
 def _end_of_trailer(source: Source, layout: Layout, start: int, audio: FileChunk, claimed_file_end: int) -> int | None:
@@ -146,12 +170,12 @@ def _end_of_trailer(source: Source, layout: Layout, start: int, audio: FileChunk
         # MPEG frames are more of the same audio if that is MPEG too.
         is_mpeg_file = starts_run(source, position, source.size) and not starts_run(source, audio.start, source.size)
         if is_mpeg_file or _OTHER_FILE.match(source.read(position, 12)):
-            raise AudioError("unsupported: files of different formats are joined in one")
+            raise AudioError(_JOINED_FORMATS)
         chunk = layout.chunk_at(source, position)
         if chunk is None or not _NAME.match(chunk.name):
             break
         following = layout.after(source, chunk)
-        is_metadata = _METADATA.match(chunk.name) and chunk.size < _MAX_METADATA_BYTES
+        is_metadata = METADATA_NAME.match(chunk.name) and chunk.size < _MAX_METADATA_BYTES
         if is_metadata or claimed_file_end in (chunk.end, following):
             certain = True  # even if the file ends within this chunk, its audio is whole
         elif chunk.end > source.size:
@@ -185,7 +209,7 @@ def _start_of_trailer(source: Source, layout: Layout, audio_start: int, file_end
     """Where audio of unknown size stops: at the metadata that closes the file, or else at the file's end."""
     end = strip_tags(source, audio_start, file_end)
     tail_start = max(audio_start, end - tail_bytes)
-    names = list(_METADATA.finditer(source.read(tail_start, end - tail_start)))
+    names = list(METADATA_NAME.finditer(source.read(tail_start, end - tail_start)))
     for name in reversed(names):
         chunk = layout.chunk_at(source, tail_start + name.start())
         if chunk and end in (chunk.end, layout.after(source, chunk)):

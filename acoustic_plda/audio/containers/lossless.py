@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 
+from acoustic_plda.audio.containers.flac_end import check_nothing_follows
 from acoustic_plda.audio.containers.source import SNDFILE, Payload, Source
 from acoustic_plda.audio.containers.tags import check_leftover, skip_filler, skip_id3v2, strip_tags
 from acoustic_plda.errors import AudioError
@@ -26,6 +27,8 @@ def flac_parts(source: Source, start: int) -> Iterator[Payload]:
     while start < source.size:
         end = _next_flac(source, start + len(_FLAC_MAGIC))
         length = flac_length(source.read(start, _FLAC_LENGTH.stop))
+        if length:
+            check_nothing_follows(source, start, end, length)
         if not length:  # streamed, which libsndfile cannot read
             yield Payload("flac", [range(start, strip_tags(source, start, end))])
         elif end == source.size and start == skip_id3v2(source, 0):

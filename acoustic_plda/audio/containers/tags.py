@@ -68,10 +68,11 @@ def strip_tags(source: Source, start: int, end: int) -> int:
     return max(end, start)
 
 
-def check_leftover(source: Source, position: int) -> None:
+def check_leftover(source: Source, position: int, end: int | None = None) -> None:
     """Raise if so much follows the audio, other than tags and zeros, that it may be audio too."""
     position = skip_filler(source, position)
-    if position >= source.size:
+    end = source.size if end is None else end
+    if position >= end:
         return
-    if source.skip_zeros(position + _MAX_LEFTOVER_BYTES) < strip_tags(source, position, source.size):
-        raise AudioError(f"damaged: the {source.size - position} bytes from byte {position} on cannot be read as audio")
+    if source.skip_zeros(position + _MAX_LEFTOVER_BYTES) < strip_tags(source, position, end):
+        raise AudioError(f"damaged: the {end - position} bytes from byte {position} on cannot be read as audio")

@@ -4,7 +4,7 @@ import itertools
 import math
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from acoustic_plda.audio.containers import mpeg
 from acoustic_plda.audio.containers.chunks import Extent, FileChunk, Layout, find_extent, is_empty, leading_chunks
@@ -36,15 +36,30 @@ _SUBTYPES = {  # by tag and bytes to a sample
 _PLACEHOLDERS = (0x7FFF0000, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
 _LONG_PLACEHOLDER = 2**62  # and above, in a field of 64 bits
 _MAX_SNDFILE_COMPRESSED_BYTES = 2**30  # libsndfile counts ADPCM samples, two to a byte, in 31 bits
+_MAX_FORMAT_BYTES = 40
+PADDED_24_BITS = "24 bits in 4 bytes, and does not say in which; give arecord -f S16_LE, S24_3LE or S32_LE"
 
 
-class _Format(NamedTuple):
+class WavFormat(NamedTuple):
+    """What the chunk "fmt " says."""
+
     tag: int
     channels: int
     rate: int
     block_bytes: int
     sample_bits: int
     extensible: bool
+
+    @classmethod
+    def of_bare_pcm(cls, rate: int) -> "WavFormat":
+        """Describe mono 16-bit samples."""
+        return cls(_PCM, channels=1, rate=rate, block_bytes=2, sample_bits=16, extensible=False)
+
+    @property
+    def has_padded_24_bits(self) -> bool:
+        """Whether it is a header that arecord writes for S24_LE. Decoders hear those as noise, or 48 dB too low."""
+        bytes_and_bits = self.block_bytes / self.channels, self.sample_bits
+        return self.tag == _PCM and not self.extensible and bytes_and_bits in ((4, 24), (3, 32))
 
     @property
     def subtype(self) -> str | None:
@@ -61,6 +76,8 @@ def parts(source: Source, start: int) -> Iterator[Payload]:
         form = _read_format(source, layout, by_name.get(b"fmt "))
         if layout is _RF64 and b"ds64" in by_name:
             claimed = claimed._replace(size=int.from_bytes(source.read(by_name[b"ds64"].start + 8, 8), "little"))
+        if form.has_padded_24_bits:
+            raise AudioError(f"unsupported: the file has {PADDED_24_BITS}")
         streamed = _is_placeholder(source, layout, start, claimed, form.block_bytes)
         extent = find_extent(source, layout, start, claimed, streamed=streamed)
 
@@ -77,17 +94,23 @@ def parts(source: Source, start: int) -> Iterator[Payload]:
         start = extent.file_end
 
 
-def _read_format(source: Source, layout: Layout, chunk: FileChunk | None) -> _Format:
-    fields = struct.Struct(("<" if layout.byte_order == "little" else ">") + "HHI4xHH")
-    if chunk is None or chunk.size < fields.size:
+def parse_format(content: bytes, byte_order: Literal["little", "big"]) -> WavFormat:
+    """Read the content of the chunk "fmt ". Raises AudioError."""
+    fields = struct.Struct(("<" if byte_order == "little" else ">") + "HHI4xHH")
+    if len(content) < fields.size:
         raise AudioError("damaged: no format is stated before the audio")
-    tag, channels, rate, block_bytes, sample_bits = fields.unpack(source.read(chunk.start, fields.size))
+    tag, channels, rate, block_bytes, sample_bits = fields.unpack_from(content)
     if not channels or not 0 < rate < 2**31:
         raise AudioError(f"damaged: the header claims {channels} channels at {rate} Hz")
     extensible = tag == _EXTENSIBLE
     if extensible:  # the true tag is the first field of a GUID
-        tag = int.from_bytes(source.read(chunk.start + 24, 4), layout.byte_order)
-    return _Format(tag, channels, rate, block_bytes, sample_bits, extensible)
+        tag = int.from_bytes(content[24:28], byte_order)
+    return WavFormat(tag, channels, rate, block_bytes, sample_bits, extensible)
+
+
+def _read_format(source: Source, layout: Layout, chunk: FileChunk | None) -> WavFormat:
+    content = source.read(chunk.start, min(chunk.size, _MAX_FORMAT_BYTES)) if chunk else b""
+    return parse_format(content, layout.byte_order)
 
 
 def _is_padded_by_the_book(layout: Layout, chunks: list[FileChunk]) -> bool:
@@ -111,7 +134,7 @@ def _is_placeholder(source: Source, layout: Layout, start: int, audio: FileChunk
 
 
 def _parts_of_one_file(
-    source: Source, layout: Layout, start: int, form: _Format, extent: Extent, *, as_it_is: bool
+    source: Source, layout: Layout, start: int, form: WavFormat, extent: Extent, *, as_it_is: bool
 ) -> Iterator[Payload]:
     audio = extent.audio
     uncompressed = form.tag in (_PCM, _FLOAT, _ALAW, _MULAW)
