@@ -14,6 +14,7 @@ from acoustic_plda.tasks import count as counting
 from acoustic_plda.tasks import search_index
 from acoustic_plda.tasks.count import CountRow
 from acoustic_plda.tasks.effort import Audio, effort_of
+from acoustic_plda.tasks.periods import Zones, on_clocks
 from acoustic_plda.tasks.reported_events import reports_of_rows
 from acoustic_plda.tasks.search import HitRow
 from acoustic_plda.tasks.timeline import TimelineRow
@@ -25,11 +26,14 @@ def count(
     *,
     by: str = "recording",
     time_pattern: str | None = None,
+    timezone: str | None = None,
+    recorder_timezone: str | None = None,
 ) -> list[CountRow]:
     """Count the ``events`` of a file, or the rows that ``detect`` or ``diarize`` gave for the recordings of ``data``.
 
     A table that has a ledger needs no ``data``.
     """
+    zones, needs_clocks = Zones.named(timezone, recorder_timezone), counting.needs_clocks(by)
     with call() as workers:
         audio = None
         if data is not None:
@@ -43,8 +47,9 @@ def count(
         else:
             reports, analysed = reports_of_rows(events), None
         effort, warnings = effort_of(reports, analysed, audio, workers, pattern=time_pattern)
-        report(effort.inputs, warnings)
-        return counting.count(effort.recordings, by)
+        recordings, clock_warnings = on_clocks(effort.recordings, zones) if needs_clocks else (effort.recordings, [])
+        report(effort.inputs, [*warnings, *clock_warnings])
+        return counting.count(recordings, by)
 
 
 def search(

@@ -163,6 +163,13 @@ def count_command(
     time_pattern: Annotated[
         str | None, typer.Option(help="How the files' names say when they began, as in %Y%m%d_%H%M%S.")
     ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option(help="Count in this zone, such as Europe/Berlin or +10:00; by default, the recorder's."),
+    ] = None,
+    recorder_timezone: Annotated[
+        str | None, typer.Option(help="The zone of the recordings whose names and metadata state none.")
+    ] = None,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page with the activity by hour.")] = None,
     model: Annotated[
         Path | None, typer.Option(help="Give zeros to this model's classes that were never found.")
@@ -171,8 +178,21 @@ def count_command(
 ) -> o.Summary:
     """Count events by site and period, beside the minutes recorded."""
     from acoustic_plda.commands.count import count
+    from acoustic_plda.tasks.periods import Zones
 
-    return count(job, events, data or (), output, by=by, pattern=time_pattern, report=report, model=model, split=split)
+    zones = Zones.named(timezone, recorder_timezone)
+    return count(
+        job,
+        events,
+        data or (),
+        output,
+        by=by,
+        pattern=time_pattern,
+        zones=zones,
+        report=report,
+        model=model,
+        split=split,
+    )
 
 
 @command(app, "cluster")

@@ -15,6 +15,7 @@ from acoustic_plda.system.storage import load_model
 from acoustic_plda.tasks import count as task
 from acoustic_plda.tasks.count import CountRow
 from acoustic_plda.tasks.effort import Audio, Recording, effort_of
+from acoustic_plda.tasks.periods import Zones, on_clocks, zones_by_site
 
 
 def _open_audio(job: Job, events: Path, data: Sequence[str], split: str | None) -> Audio:
@@ -33,12 +34,14 @@ def count(
     *,
     by: str,
     pattern: str | None,
+    zones: Zones,
     report: Path | None,
     model: Path | None,
     split: str | None,
 ) -> Summary:
     """Count the events in the recordings of ``data``, or without that, in all those of the table's ledger."""
     summary, inputs = Summary(), [events, *data, model]
+    needs_clocks = task.needs_clocks(by.lower()) or report is not None
     is_ours = is_table_of(task.FIRST_COLUMNS, task.COLUMNS)
     with job.claim(output, inputs, is_ours), job.claim(report, [*inputs, output], is_report):
         writer = TableWriter(output.suffix if output else ".csv", task.COLUMNS)
@@ -50,14 +53,19 @@ def count(
         job.stop_if_strict(summary)
         if summary.failed and not effort.recordings:
             raise unreadable_error(summary.inputs)
-        table = task.count(effort.recordings, by.lower(), set(known.classes) - {known.background} if known else ())
-        page = activity_report(table, task.count(effort.recordings, "hour")) if report else None
+        recordings, clock_warnings = on_clocks(effort.recordings, zones) if needs_clocks else (effort.recordings, [])
+        table = task.count(recordings, by.lower(), set(known.classes) - {known.background} if known else ())
+        page = activity_report(table, task.count(recordings, "hour"), zones_by_site(recordings)) if report else None
         with writing(output) as file:
             file.writelines(writer.framed([writer.rows(table)]))
         if report and page:
             page.save(report)
-    warn(warnings)
-    _summarise(summary, table, effort.recordings, output)
+    warn([*warnings, *clock_warnings])
+    _summarise(summary, table, recordings, output)
+    if needs_clocks:
+        zone_names = sorted(set(zones_by_site(recordings).values()))
+        summary.facts["timezones"] = zone_names
+        summary.lines.append(f"times are in {' and '.join(zone_names)}")
     return summary
 
 

@@ -24,15 +24,17 @@ from acoustic_plda.ledger.moves import find_moves
 from acoustic_plda.ledger.record import Entry
 from acoustic_plda.pages.report import is_report
 from acoustic_plda.pages.review import hits_page
-from acoustic_plda.store.tables import Table, first_line_names, read_table
+from acoustic_plda.store.tables import Table, read_table, table_columns
 from acoustic_plda.tasks.reported_events import Report, ReportedEvent, check_within
 
 _MAX_HITS = 5000
 
 
 def is_table_of_hits(path: Path) -> bool:
-    names = set(first_line_names(path)) if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES else set()
-    return {"id", "start", "end", "score"} <= names and names.isdisjoint({"path", "label"})
+    """Tell a table of search or detect from a list of labelled audio."""
+    is_table = path.is_file() and path.suffix.lower() in TABLE_SUFFIXES
+    names = table_columns(path, ["id", "start", "end", "score"], {}) if is_table else None
+    return names is not None and {"path", "label"}.isdisjoint(names)
 
 
 def _files_in_ledger(analysed: Analysed, ids: Sequence[str]) -> dict[str, Entry]:

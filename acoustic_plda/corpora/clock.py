@@ -1,55 +1,176 @@
-"""When a recording began, by the recorder's own clock."""
+"""When a recording began, with its time zone if anything states one; and at which site it was made."""
 
 import os
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import NamedTuple
 
 from acoustic_plda.errors import UsageError
 
 _YEARS = range(1880, 2200)  # any other is a placeholder or a serial number
+_UNSET_YEAR = 1970  # from which a clock counts that nobody has set
 _END_BYTES = 2**16  # metadata lies before or after the audio
-_IN_METADATA = {
-    rb"Timestamp: ?(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)": "%Y-%m-%d %H:%M:%S",  # GUANO
-    rb"Recorded at (\d\d:\d\d:\d\d) (\d\d/\d\d/\d{4})": "%H:%M:%S %d/%m/%Y",  # AudioMoth's comment
-}
-_IN_NAME = re.compile(r"(?<!\d)(\d{4})-?(\d\d)-?(\d\d)[_$T -](\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)(?!\d)")
+_MAX_OFFSET = timedelta(hours=14)
+_OFFSET_STEP = timedelta(minutes=15)
+
+_DATE = r"(?P<year>\d{4})[-_.]?(?P<month>\d\d)[-_.]?(?P<day>\d\d)"
+_TIME = r"(?P<hour>\d\d)[-_.:h]?(?P<minute>\d\d)[-_.:m]?(?P<second>\d\d)"
+_OFFSET = r"[+-]\d\d?(?::?\d\d)?"
+# Other numbers follow a time too, so an offset in a name must be one that some country could have.
+_ZONE_IN_NAME = rf"Z(?![a-z])|[_ ]?(?:UTC|GMT)(?:{_OFFSET})?|(?!-0000)[+-](?:0\d|1[0-4]):?(?:00|30|45)|\+\d\d"
+_FRACTION_IN_NAME = r"(?:[_,]?(?=\d{3}(?!\d))|\.)(?P<fraction>\d{1,6})"  # milliseconds, or decimals after a point
+_TIME_IN_NAME = rf"{_TIME}(?:{_FRACTION_IN_NAME})?(?P<zone>{_ZONE_IN_NAME})?(?!\d)"
+_IN_NAME = re.compile(rf"(?<!\d){_DATE}[_$T -]?{_TIME_IN_NAME}", re.IGNORECASE)
+_ACROSS_FOLDER = re.compile(rf"^{_DATE}/{_TIME}(?P<fraction>)(?P<zone>)T?$")
+_GUANO = re.compile(rf"Timestamp: ?{_DATE}[T ]{_TIME}(?:\.(?P<fraction>\d+))?(?P<zone>Z|{_OFFSET})?")
+_AUDIOMOTH_COMMENT = re.compile(
+    rf"Recorded at {_TIME}(?:\.(?P<fraction>\d+))? (?P<day>\d\d)/(?P<month>\d\d)/(?P<year>\d{{4}})"
+    rf"(?: \((?P<zone>UTC(?:{_OFFSET})?)\))?"
+)
+_FFMPEG_MARK = re.compile(r"Lavf\d")
 _HEXADECIMAL = re.compile(r"[5-7][0-9A-F]{7}")  # seconds since 1970, as early AudioMoths named their files
+_PATTERN_CODES = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "z": r"(?:Z|[+-]\d\d:?\d\d)"}
+_PATTERN_CODES |= dict.fromkeys("ymdHMS", r"\d\d")
+
+_DATE_FOLDER = re.compile(
+    r"(?:19|20)\d\d[-_. ]?(?:0[1-9]|1[0-2])[-_. ]?[0-3]\d|[0-3]?\d[-_.][0-3]?\d[-_.](?:19|20)\d\d"
+)
 
 
-def _by_pattern(path: str, pattern: str) -> datetime | None:
-    """The pattern may match anywhere in the path. Nearest to its end wins."""
-    widths = {"Y": 4, "j": 3} | dict.fromkeys("ymdHMS", 2)
-    codes = re.findall("%(.?)", pattern)
-    if not set(codes) <= set(widths) or len(set(codes)) < len(codes) or not {"d", "j"} & set(codes):
+def _fixed_zone(text: str) -> timezone | None:
+    """Read Z, UTC or an offset such as UTC+10 or -03:30, or give None."""
+    found = re.fullmatch(r"[_ ]?(?:Z|UTC|GMT)?(?:([+-])(\d\d?)(?::?([0-5]\d))?)?", text, re.IGNORECASE)
+    if not (text and found):
+        return None
+    sign, hours, minutes = found.groups(default="0")
+    offset = timedelta(hours=int(hours), minutes=int(minutes))
+    return timezone(-offset if sign == "-" else offset) if offset <= _MAX_OFFSET else None
+
+
+def zone_named(text: str) -> tzinfo:
+    """Read a zone as a user types it: a name such as Europe/Berlin, or an offset. Raises UsageError."""
+    import zoneinfo
+
+    if fixed := _fixed_zone(text.strip()):
+        return fixed
+    names = {name.casefold(): name for name in zoneinfo.available_timezones()}
+    name = names.get(text.strip().replace(" ", "_").casefold())
+    if name is None:
         raise UsageError(
-            f"the time pattern is {pattern!r}; give a date in %Y %y %m %d %j %H %M %S, as in %d.%m.%Y-%H%M"
+            f"there is no time zone {text!r}; give UTC, an offset such as +10:00, or a name such as Europe/Berlin"
         )
-    expression = re.sub("%(.)", lambda code: rf"\d{{{widths[code[1]]}}}", re.escape(pattern))
-    for text in reversed(re.findall(rf"(?<!\d){expression}(?!\d)", path)):
+    return zoneinfo.ZoneInfo(name)
+
+
+def _first_time_in(text: str, expression: re.Pattern[str]) -> datetime | None:
+    for found in expression.finditer(text):
+        numbers = {name: int(found[name]) for name in ("year", "month", "day", "hour", "minute", "second")}
+        numbers["microsecond"] = int((found["fraction"] or "").ljust(6, "0")[:6])
         with suppress(ValueError):
-            return datetime.strptime(text, pattern)
+            time = datetime(**numbers, tzinfo=_fixed_zone(found["zone"] or ""))
+            if time.year in _YEARS:
+                return time
     return None
 
 
+def _by_pattern(path: str, pattern: str) -> datetime | None:
+    """Find the user's pattern anywhere in the path. The match that is nearest to its end wins."""
+    codes = re.findall("%(.?)", pattern)
+    if not set(codes) <= set(_PATTERN_CODES) or len(set(codes)) < len(codes) or not {"d", "j"} & set(codes):
+        raise UsageError(
+            f"the time pattern is {pattern!r}; give a date in %Y %y %m %d %j %H %M %S %f %z, as in %d.%m.%Y-%H%M"
+        )
+    expression = re.sub("%(.)", lambda code: _PATTERN_CODES[code[1]], re.escape(pattern))
+    for text in reversed(re.findall(rf"(?<!\d){expression}(?!\d)", path)):
+        with suppress(ValueError):
+            time = datetime.strptime(text, pattern)
+            return time if time.year in _YEARS else None
+    return None
+
+
+def _by_name(path: str) -> datetime | None:
+    """Read a date and a time in the file's name, or a time in its name and a date in its folder's."""
+    folder, name = os.path.split(path)
+    stem = os.path.splitext(name)[0]
+    return _first_time_in(stem, _IN_NAME) or _first_time_in(f"{os.path.basename(folder)}/{stem}", _ACROSS_FOLDER)
+
+
+class _Metadata(NamedTuple):
+    """The ``start`` that a file states, and whether FFmpeg wrote it, which copies that into every piece it cuts."""
+
+    start: datetime | None = None
+    is_from_ffmpeg: bool = False
+
+
+def _metadata_of(path: str) -> _Metadata:
+    try:
+        with open(path, "rb") as file:
+            ends = file.read(_END_BYTES)
+            file.seek(max(os.fstat(file.fileno()).st_size - _END_BYTES, 0))
+            ends += file.read()
+    except OSError:
+        return _Metadata()
+    text = ends.decode("latin-1")
+    starts = [start for form in (_GUANO, _AUDIOMOTH_COMMENT) if (start := _first_time_in(text, form))]
+    with_zone = [start for start in starts if start.tzinfo]
+    return _Metadata(next(iter(with_zone or starts), None), bool(_FFMPEG_MARK.search(text)))
+
+
+def _with_zone_of(metadata: _Metadata, named: datetime) -> datetime:
+    """Give a name's time the zone of the file's metadata, unless somebody may have renamed the file into another."""
+    if named.tzinfo or metadata.start is None:
+        return named
+    lead = named.replace(microsecond=0) - metadata.start.replace(microsecond=0, tzinfo=None)
+    is_like_an_offset = bool(lead) and not lead % _OFFSET_STEP and abs(lead) <= _MAX_OFFSET
+    is_later_piece = metadata.is_from_ffmpeg and lead > timedelta()
+    return named if is_like_an_offset and not is_later_piece else named.replace(tzinfo=metadata.start.tzinfo)
+
+
 def start_of_recording(path: str, pattern: str | None = None) -> datetime | None:
-    """By the user's ``pattern``; or else from its metadata, or its name. Time zones are left as they are."""
-    start = _by_pattern(path, pattern) if pattern else _by_metadata_or_name(path)
-    return start if start and start.year in _YEARS else None
+    """Tell when a recording began, by the user's ``pattern``, or else by its name, or else by its metadata.
 
-
-def _by_metadata_or_name(path: str) -> datetime | None:
-    with suppress(OSError), open(path, "rb") as file:
-        ends = file.read(_END_BYTES)
-        file.seek(max(os.fstat(file.fileno()).st_size - _END_BYTES, 0))
-        ends += file.read()
-        for expression, form in _IN_METADATA.items():
-            with suppress(ValueError):
-                if found := re.search(expression, ends):
-                    return datetime.strptime(b" ".join(found.groups()).decode(), form)
+    The name comes first, since a piece that was cut from a recording keeps the metadata of the whole.
+    """
+    metadata = _metadata_of(path)
+    named = _by_pattern(path, pattern) if pattern else _by_name(path)
+    if named and named.year == _UNSET_YEAR and metadata.start:
+        return metadata.start
+    if named or pattern:
+        return named and _with_zone_of(metadata, named)
     stem = os.path.splitext(os.path.basename(path))[0]
-    with suppress(ValueError):
-        if named := _IN_NAME.search(stem):
-            return datetime.strptime("".join(named.groups()), "%Y%m%d%H%M%S")
-    is_hexadecimal = _HEXADECIMAL.fullmatch(stem) and not stem.isdecimal()
-    return datetime.fromtimestamp(int(stem, 16), UTC).replace(tzinfo=None) if is_hexadecimal else None
+    if metadata.start is None and _HEXADECIMAL.fullmatch(stem) and not stem.isdecimal():
+        return datetime.fromtimestamp(int(stem, 16), UTC)
+    return metadata.start
+
+
+def may_be_one_instant(first: datetime, second: datetime) -> bool:
+    """Compare two times as instants, or if either lacks a zone, as their clocks read."""
+    if first.tzinfo and second.tzinfo:
+        return first == second
+    return first.replace(tzinfo=None) == second.replace(tzinfo=None)
+
+
+def _without_dates(folders: list[str], year: int | None) -> list[str]:
+    """Leave out the folders that are dates. A bare number may name a site, so only the recording's own year counts."""
+    kept, n_parts_left = [], 0  # a year's folder may hold one for each month, and that one for each day
+    for folder in folders:
+        if year and re.fullmatch(rf"{year}([-_.]?(0[1-9]|1[0-2]))?", folder):
+            n_parts_left = 2 if folder == str(year) else 1
+        elif n_parts_left and re.fullmatch(r"[0-3]?\d", folder):
+            n_parts_left -= 1
+        elif not _DATE_FOLDER.fullmatch(folder):
+            kept.append(folder)
+            n_parts_left = 0
+    return kept
+
+
+def site_of(name: str, path: str, start: datetime | None) -> str:
+    """Name a recording's site: the folders in its id, or else the nearest in its path, leaving out dates."""
+    year = start.year if start else None
+    folders_above = path.removesuffix(name).split("/")[:-1]
+    folders_of_id = os.path.dirname(name).strip("./").split("/")
+    above = _without_dates(folders_above, year)
+    # The id may start within a date, as 05/01/a.wav does in the folder 2024.
+    of_id = _without_dates(folders_above + folders_of_id, year)[len(above) :]
+    return "/".join(of_id) or "".join(above[-1:])

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Collection, Hashable, Mapping
+from datetime import datetime
 from typing import NamedTuple
 
+from acoustic_plda.corpora.clock import may_be_one_instant
 from acoustic_plda.corpora.folders import printable
 from acoustic_plda.ledger.contents import CRC_DIGITS, Contents, hashes_agree
 from acoustic_plda.ledger.listing import start_of
@@ -39,7 +41,8 @@ _CLUES = (
 
 def may_begin_together(first: Entry, second: Entry) -> bool:
     """Whether nothing says that two recordings began at different times."""
-    return len({_start(first), _start(second)} - {""}) < 2
+    starts = _start(first), _start(second)
+    return not all(starts) or may_be_one_instant(*map(datetime.fromisoformat, starts))
 
 
 def _bytes_key(entry: Entry) -> tuple[int, str]:

@@ -1,12 +1,12 @@
 """What somebody who has left aplda to itself must be told. Each condition is told once, as it sets in."""
 
 import math
-import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from acoustic_plda.audio.meter import Measurements
+from acoustic_plda.corpora.clock import site_of
 from acoustic_plda.corpora.manifest import OK
 from acoustic_plda.errors import counted, some
 from acoustic_plda.ledger.record import Entry, Ledger, RunHistory
@@ -66,14 +66,15 @@ def silence_warnings(measured: Mapping[str, Measurements | None]) -> list[str]:
 
 
 def _silence_notices(history: RunHistory, arrived: Mapping[str, Entry]) -> list[str]:
-    """Judge each folder by itself, so that one dead recorder does not hide the next."""
-    by_folder: dict[str, dict[str, Measurements | None]] = {}
+    """Judge each site by itself, so that one dead recorder does not hide the next."""
+    by_site: dict[str, dict[str, Measurements | None]] = {}
     for name, entry in arrived.items():
         if entry.measurements:
-            by_folder.setdefault(os.path.dirname(name), {})[name] = entry.measurements
+            start = datetime.fromisoformat(entry.start) if entry.start else None
+            by_site.setdefault(site_of(name, entry.path, start), {})[name] = entry.measurements
     news: dict[str, Measurements | None] = {}
-    for folder, measured in by_folder.items():
-        if _sets_in(history, _SILENCE + folder, holds=bool(silence_warnings(measured))):
+    for site, measured in by_site.items():
+        if _sets_in(history, _SILENCE + site, holds=bool(silence_warnings(measured))):
             news |= measured
     return silence_warnings(news)
 

@@ -30,7 +30,7 @@ class Entry(NamedTuple):
     model: str = ""
     status: str = OK  # or its first failure
     analysed_at: float = 0.0  # in seconds since 1970
-    start: str = ""  # when the recording began, in ISO 8601, if that is known
+    start: str = ""  # when the recording began, in ISO 8601 and with its zone, as far as those are known
     measurements: Measurements | None = None
     is_unknown: bool = False  # whether most of its answers were "unknown"
     n_rows: int = 0

@@ -1,7 +1,7 @@
 """The report of aplda count: activity by the hour of the day."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from acoustic_plda.tasks.count import COLUMNS, CountRow
 _MAX_SITES, _MAX_CLASSES, _MAX_ROWS = 12, 8, 500
 
 
-def _draw_site(site: str, rows: Sequence[CountRow]) -> Picture:
+def _draw_site(site: str, zone: str, rows: Sequence[CountRow]) -> Picture:
     """``rows`` are by hour. An hour of the day that was never analysed is shaded, since it is no zero."""
     totals = Counter[str]()
     for row in rows:
@@ -33,17 +33,17 @@ def _draw_site(site: str, rows: Sequence[CountRow]) -> Picture:
             for hour in np.flatnonzero(minutes <= 0).tolist():
                 axis.axvspan(hour, hour + 1, color="0.92", linewidth=0)
             axis.set(title=name[:40], ylabel="Events an hour")
-        axes[-1].set(
-            xlim=(0, 24), xticks=range(0, 25, 3), xlabel="Hour of the day; grey was not recorded, or not analysed"
-        )
+        axes[-1].set(xlim=(0, 24), xticks=range(0, 25, 3), xlabel=f"Hour of the day in {zone}; grey was not analysed")
 
     return render(site, (8, 1 + 1.6 * len(names)), draw)
 
 
-def activity_report(table: Sequence[CountRow], by_hour: Sequence[CountRow]) -> Report:
+def activity_report(table: Sequence[CountRow], by_hour: Sequence[CountRow], zones: Mapping[str, str]) -> Report:
+    """Draw each site's activity. ``zones`` names the time zone of each site."""
     sites = sorted({row.site for row in by_hour})
-    report = Report("Activity by hour", notes=["Times are those of the recorders' clocks."])
-    report.pictures = [_draw_site(site, [row for row in by_hour if row.site == site]) for site in sites[:_MAX_SITES]]
+    report = Report("Activity by hour", notes=[f"Times are in {' and '.join(sorted(set(zones.values())))}."])
+    for site in sites[:_MAX_SITES]:
+        report.pictures.append(_draw_site(site, zones[site], [row for row in by_hour if row.site == site]))
     title = "Counts" if len(table) <= _MAX_ROWS else f"The first {_MAX_ROWS} counts"
     report.tables[title] = [dict(zip(COLUMNS, row, strict=True)) for row in table[:_MAX_ROWS]]
     return report

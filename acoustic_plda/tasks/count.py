@@ -5,15 +5,15 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from acoustic_plda.data.files import signature
-from acoustic_plda.errors import ApldaError, UsageError, suggest
+from acoustic_plda.errors import UsageError, suggest
 from acoustic_plda.ledger.lookup import Analysed, analysed_for
 from acoustic_plda.spans import Span, within
 from acoustic_plda.tasks.effort import Recording
+from acoustic_plda.tasks.periods import periods_of
 from acoustic_plda.tasks.reported_events import Reports, read_reports
 
 COLUMNS = ("site", "period", "minutes_recorded", "class", "events", "seconds", "minutes_not_analysed", "events_warned")
@@ -48,27 +48,6 @@ def read_with_ledger(source: Path, expected: Collection[str]) -> tuple[Reports, 
             return reports, analysed
 
 
-def _periods(recording: Recording, by: str) -> list[Span]:
-    """List the periods that a recording reaches into, with their times counted from its start."""
-    if by == "recording":
-        return [Span(0, math.inf, recording.id)]
-    if recording.began is None:
-        raise ApldaError(
-            f"nothing says when {recording.id} was recorded; give the pattern of the times in the names, "
-            "as in --time-pattern %Y%m%d_%H%M%S, or count --by recording"
-        )
-    seconds = recording.seconds or max((event.end for event in recording.events), default=0)
-    time = recording.began.replace(minute=0, second=0, microsecond=0)
-    length, form = timedelta(hours=1), "%Y-%m-%d %H:00"
-    if by == "day":
-        time, length, form = time.replace(hour=0), timedelta(days=1), "%Y-%m-%d"
-    periods: list[Span] = []
-    while (start := (time - recording.began).total_seconds()) < seconds or not periods:
-        periods.append(Span(start, start + length.total_seconds(), time.strftime(form)))
-        time += length
-    return periods
-
-
 @dataclass
 class _Totals:
     """The sums of one site and period, in seconds. Those that were ``analysed`` are by the classes left unsought."""
@@ -98,15 +77,21 @@ class _Totals:
         return CountRow(site, period, minutes, class_name, n_events, seconds, not_analysed, self.n_warned[class_name])
 
 
-def count(recordings: Sequence[Recording], by: str, class_names: Collection[str] = ()) -> list[CountRow]:
-    """Give every class a row in every period. An event counts where it starts, and its seconds where they lie."""
+def needs_clocks(by: str) -> bool:
+    """Whether counting by this period needs to know when the recordings began. Raises UsageError if it is none."""
     if by not in PERIODS:
         raise UsageError(f"there is no counting by {by!r}; {suggest(by, PERIODS)}")
-    totals: dict[tuple[str, str], _Totals] = defaultdict(_Totals)
+    return by != "recording"
+
+
+def count(recordings: Sequence[Recording], by: str, class_names: Collection[str] = ()) -> list[CountRow]:
+    """Give every class a row in every period. An event counts where it starts, and its seconds where they lie."""
+    totals: dict[tuple[str, float, str], _Totals] = defaultdict(_Totals)
     found_names = set()
     for recording in recordings:
-        periods = _periods(recording, by)
-        period_totals = [totals[recording.site, period.name] for period in periods]
+        timed_periods = periods_of(recording, by)
+        periods = [period.span for period in timed_periods]
+        period_totals = [totals[recording.site, timestamp, span.name] for timestamp, span in timed_periods]
         for period, total in zip(periods, period_totals, strict=True):
             total.add_effort(recording, period)
         starts = [period.start for period in periods]
@@ -120,4 +105,4 @@ def count(recordings: Sequence[Recording], by: str, class_names: Collection[str]
                 overlap = min(end, periods[index].end) - max(event.start, starts[index])
                 period_totals[index].event_seconds[event.class_name] += max(overlap, 0)
     names = sorted({*class_names, *found_names}) or [""]
-    return [totals[site, period].row(site, period, name) for site, period in sorted(totals) for name in names]
+    return [total.row(site, period, name) for (site, _, period), total in sorted(totals.items()) for name in names]

@@ -10,7 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from acoustic_plda.audio.meter import Measurements, measure
-from acoustic_plda.corpora.clock import start_of_recording
+from acoustic_plda.corpora.clock import site_of, start_of_recording
 from acoustic_plda.corpora.folders import printable
 from acoustic_plda.corpora.manifest import OK, Manifest
 from acoustic_plda.corpora.recording_names import match_recordings
@@ -26,7 +26,7 @@ from acoustic_plda.tasks.reported_events import Report, ReportedEvent, Reports, 
 
 
 class Recording(NamedTuple):
-    """One file, which ``began`` at a time of its recorder's clock and lasts some ``seconds``, where those are known.
+    """One file, which ``began`` at some time, perhaps in a zone, and lasts some ``seconds``, where those are known.
 
     Its ``analysed`` stretches were searched for every class but those that its model was ``blind_to``.
     """
@@ -196,10 +196,9 @@ class _Joiner:
 
     def _recording(self, name: str, path: str, seconds: float | None, start: str = "") -> Recording:
         """Describe a file of which nothing has been analysed."""
-        site = printable(os.path.dirname(name).strip("./") or os.path.basename(os.path.dirname(path)))
-        if start and not self._pattern:
-            return Recording(name, site, datetime.fromisoformat(start), seconds, [], [])
-        return Recording(name, site, start_of_recording(path or name, self._pattern), seconds, [], [])
+        is_in_ledger = start and not self._pattern
+        began = datetime.fromisoformat(start) if is_in_ledger else start_of_recording(path or name, self._pattern)
+        return Recording(name, printable(site_of(name, path, began)), began, seconds, [], [])
 
     def analysed(self, name: str, path: str, analysis: _Analysis, measured: Measurements | None = None) -> Recording:
         """Describe a file that has been analysed. Raises AudioError if it must be measured, and cannot be."""

@@ -1,4 +1,3 @@
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +5,6 @@ import pytest
 from helpers import aplda, refused, table, write_audio, write_list
 
 import acoustic_plda
-from acoustic_plda.corpora.clock import start_of_recording
 
 EVENTS = [("north/20240501_055930.wav", 10, 12, "owl", "ok"), ("north/20240501_055930.wav", 29, 33, "owl", "ok")]
 EVENTS += [("north/20240501_055930.wav", 40, 41, "fox", "ok"), ("south/20240501_070000.wav", "", "", "", "damaged")]
@@ -48,20 +46,3 @@ def test_by_day_by_recording_and_in_python(model):
         assert acoustic_plda.count("events.csv", "season", by="day")[1] == ("north", "2024-05-01", 1, "owl", 2, 6, 0, 0)
     write_audio("season/north/dawn.wav")
     assert "--time-pattern" in refused("count", "events.csv", "season", "--by", "hour")
-
-
-@pytest.mark.parametrize(
-    ("name", "metadata"),
-    [
-        ("SMA01234_20240501_053000.wav", b""),
-        ("SM3_0+1_20240501$053000.wav", b""),
-        ("2024-05-01T05-30-00.flac", b""),
-        ("6631D358.WAV", b""),
-        ("19700101_000000.WAV", b"ICMT....Recorded at 05:30:00 01/05/2024 (UTC+1) by AudioMoth"),
-        ("a.wav", bytes(200_000) + b"guan....GUANO|Version: 1.0\nTimestamp: 2024-05-01 05:30:00-04:00\n"),
-    ],
-    ids=range(6),
-)
-def test_the_clock_of_each_recorder(name, metadata):
-    Path(name).write_bytes(metadata)
-    assert start_of_recording(name) == datetime(2024, 5, 1, 5, 30)

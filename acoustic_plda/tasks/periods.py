@@ -1,0 +1,151 @@
+"""Put recordings on one clock for each site, and cut their time into hours or days."""
+
+import itertools
+import math
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from typing import NamedTuple
+
+from acoustic_plda.corpora.clock import zone_named
+from acoustic_plda.errors import ApldaError, Outcome, counted, some
+from acoustic_plda.spans import Span
+from acoustic_plda.tasks.effort import Recording
+
+_PIECE_NUMBER = re.compile(r"(.*?)(?<!\d)(\d{2,})")
+_HOUR = timedelta(hours=1)
+
+
+class Zones(NamedTuple):
+    """The zone in which times are ``shown``, and that of the ``recorders`` that state none, where the user says."""
+
+    shown: tzinfo | None = None
+    recorders: tzinfo | None = None
+
+    @classmethod
+    def named(cls, shown: str | None, recorders: str | None) -> "Zones":
+        """Read the zones as a user types them. Raises UsageError."""
+        return cls(*(None if name is None else zone_named(name) for name in (shown, recorders)))
+
+
+def _start_of(recording: Recording) -> datetime:
+    if recording.began is None:
+        raise ApldaError(
+            f"nothing says when {recording.id} was recorded; give the pattern of the times in the names, "
+            "as in --time-pattern %Y%m%d_%H%M%S, or count --by recording"
+        )
+    return recording.began
+
+
+def _refuse_pieces_of_one_time(recordings: Sequence[Recording]) -> None:
+    """Numbered pieces of one recording all carry its start, and would be counted on top of each other."""
+    numbered = {}
+    for recording in recordings:
+        if found := _PIECE_NUMBER.fullmatch(os.path.splitext(recording.id)[0]):
+            numbered[found[1], int(found[2])] = recording
+    for (prefix, number), first in numbered.items():
+        second = numbered.get((prefix, number + 1)) if number < 2 else None
+        if second is None:
+            continue
+        lead = _start_of(second).replace(tzinfo=None) - _start_of(first).replace(tzinfo=None)
+        if abs(lead.total_seconds()) < min(0.01, (first.seconds or 0) / 2):
+            raise ApldaError(
+                f"{first.id} and {second.id} both say that they began at {_start_of(first):%Y-%m-%d %H:%M:%S}; if they "
+                "are pieces of one recording, name each after its own time, or else give each recorder its own folder"
+            )
+
+
+def _in_recorders_zone(recording: Recording, zone: tzinfo | None) -> datetime:
+    """Give a start that has no zone the recorders' zone, if there is one."""
+    start = _start_of(recording)
+    if start.tzinfo or zone is None:
+        return start
+    placed = start.replace(tzinfo=zone)
+    if placed.astimezone(UTC).astimezone(zone).replace(tzinfo=None) != start:
+        raise ApldaError(
+            f"{recording.id} began at {start:%Y-%m-%d %H:%M}, which the clocks of {zone} skipped, so its recorder "
+            "keeps no summer time; give --recorder-timezone its fixed offset, such as +01:00"
+        )
+    return placed
+
+
+def _on_one_clock(starts: dict[str, datetime], zone: tzinfo | None) -> dict[str, datetime]:
+    """Show one site's starts in a zone. By default that is the one that all of them have, or else UTC."""
+    zones = {start.tzinfo for start in starts.values() if start.tzinfo}
+    without_zone = [name for name, start in starts.items() if not start.tzinfo]
+    if without_zone and (zone or len(zones) > 1):
+        raise ApldaError(
+            f"nothing says in which time zone {some(without_zone, 3)} began; say how the recorder's clock was set, "
+            "as in --recorder-timezone UTC"
+        )
+    if without_zone:
+        return {name: start.replace(tzinfo=None) for name, start in starts.items()}
+    zone = zone or (zones.pop() if len(zones) == 1 else UTC)
+    return {name: start.astimezone(zone) for name, start in starts.items()}
+
+
+def on_clocks(recordings: Sequence[Recording], zones: Zones) -> Outcome[list[Recording]]:
+    """Give every recording its start in the zone in which its site is counted. Raises ApldaError if one has none."""
+    _refuse_pieces_of_one_time(recordings)
+    placed, doubtful = [], []
+    by_site = sorted(recordings, key=lambda recording: recording.site)
+    for _, group in itertools.groupby(by_site, key=lambda recording: recording.site):
+        of_site = list(group)
+        starts = {recording.id: _in_recorders_zone(recording, zones.recorders) for recording in of_site}
+        doubtful += [name for name, start in starts.items() if start.utcoffset() != start.replace(fold=1).utcoffset()]
+        shown = _on_one_clock(starts, zones.shown or zones.recorders)
+        placed += [recording._replace(began=shown[recording.id]) for recording in of_site]
+    warnings = []
+    if doubtful:
+        warnings.append(
+            f"{counted(len(doubtful), 'recordings began')} in the hour that comes twice when summer time ends, and "
+            f"the first is taken: {some(doubtful, 3)}; to settle it, end each name with its offset, as in +0100"
+        )
+    return Outcome(placed, warnings)
+
+
+def zones_by_site(recordings: Sequence[Recording]) -> dict[str, str]:
+    """Name the zone of each site, for recordings that are on their clocks."""
+    return {recording.site: str(_start_of(recording).tzinfo or "the recorder's own time") for recording in recordings}
+
+
+class Period(NamedTuple):
+    """An hour or a day, which begins at a POSIX ``timestamp``. The times of its ``span`` are those of one recording."""
+
+    timestamp: float
+    span: Span
+
+
+def _timestamp(moment: datetime) -> float:
+    """Count seconds evenly, which arithmetic on local times does not. A time without a zone counts as if in UTC."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _hour_at(moment: datetime) -> tuple[float, float, str]:
+    """Give the timestamps between which the hour of this moment lies, and its name."""
+    first = moment.replace(minute=0, second=0, microsecond=0)
+    return _timestamp(first), _timestamp(first) + _HOUR.total_seconds(), first.isoformat(" ", "minutes")
+
+
+def _day_at(moment: datetime) -> tuple[float, float, str]:
+    """Give the timestamps between which the day of this moment lies, and its name. It may have 23 or 25 hours."""
+    first, following = (datetime.combine(moment.date() + timedelta(days), time(), moment.tzinfo) for days in (0, 1))
+    return _timestamp(first), _timestamp(following), f"{first:%Y-%m-%d} {moment.tzinfo or ''}".rstrip()
+
+
+def periods_of(recording: Recording, by: str) -> list[Period]:
+    """List the hours or the days that a recording reaches into, or give it one period of its own."""
+    if by == "recording":
+        return [Period(0, Span(0, math.inf, recording.id))]
+    began = _start_of(recording)
+    origin = _timestamp(began)
+    seconds = recording.seconds or max((event.end for event in recording.events), default=0)
+    periods: list[Period] = []
+    position = origin
+    while position - origin < seconds or not periods:
+        moment = datetime.fromtimestamp(position, began.tzinfo or UTC).replace(tzinfo=began.tzinfo)
+        first, following, name = _hour_at(moment) if by == "hour" else _day_at(moment)
+        periods.append(Period(first, Span(position - origin, following - origin, name)))
+        position = following
+    return periods
