@@ -14,10 +14,10 @@ from acoustic_plda.audio.decode import MAX_RATE, MIN_RATE, InMemoryAudio
 from acoustic_plda.corpora.folders import printable
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.dataset import Dataset
-from acoustic_plda.data.inputs import Reading, vector_dataset
+from acoustic_plda.data.inputs import Reading, vector_dataset, with_meant_labels
 from acoustic_plda.errors import UsageError
 from acoustic_plda.store.vector_files import VectorFile
-from acoustic_plda.system.artifacts import open_data
+from acoustic_plda.system.artifacts import open_as_typed
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Input: TypeAlias = PathLike | bytes | IO[bytes] | ArrayLike
@@ -127,7 +127,7 @@ def open_inputs(
     if not _is_file(items[0]) and sample_rate is None:
         data = _vectors(items)
     elif all(map(_is_path, items)) and len(set(map(os.fspath, items))) == len(items):
-        data = open_data([os.fspath(item) for item in items], reading)
+        data = open_as_typed([os.fspath(item) for item in items], reading)
     else:
         names = [printable(os.fspath(item)) if _is_path(item) else str(place) for place, item in enumerate(items)]
         names = names if len(set(names)) == len(names) else [str(place) for place in range(len(items))]
@@ -140,7 +140,7 @@ def open_inputs(
             raise UsageError(f"there are {len(values)} {name}s for {len(data)} inputs; give one for each, in order")
         named = Manifest.of(data.rows.id, **{name: values})
         data = replace(data, rows=replace(data.rows, **{name: getattr(named, name)}))
-    return data
+    return with_meant_labels(data, reading)
 
 
 def as_named_file(source: PathLike | bytes | IO[bytes], folder: str) -> Path:

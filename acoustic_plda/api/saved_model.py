@@ -15,7 +15,6 @@ from acoustic_plda.api.inputs import Inputs, Labels, PathLike, as_named_file, ch
 from acoustic_plda.api.stream import EventStream
 from acoustic_plda.api.trials import TrialRow, trial_rows
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.label_sets import with_label_sets
 from acoustic_plda.corpora.manifest import UNKNOWN, Manifest
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import with_distinct_ids
@@ -170,7 +169,9 @@ class SavedModel:
             data, tally = self._open(inputs, sample_rate, labels, "test"), Tally(frozenset(self.classes))
             results, warnings = score(scorer, data, workers, Options(), tally)
             parts = list(results)
-            report(Manifest.join([rows for rows, _ in parts]), warnings + tally.warned.advice(above_share=0))
+            report(
+                Manifest.join([rows for rows, _ in parts]), warnings + tally.warned.advice(self._model, above_share=0)
+            )
         return [row for _, table in parts for row in table]
 
     def enroll(
@@ -358,8 +359,6 @@ class SavedModel:
             is_multi_label=self._model.is_multi_label,
         )
         data = open_inputs(inputs, reading, sample_rate=sample_rate, labels=labels)
-        if reading.is_multi_label:
-            data = replace(data, rows=with_label_sets(data.rows))
         if takes_audio and data.source == "the array":
             raise UsageError(f"{self._name} takes audio; give files, or signals with their sample_rate")
         return choose_split(data, None, split).originals()
@@ -376,7 +375,7 @@ class SavedModel:
         timelines = list(outcome.value)
         table = [row for timeline in timelines for row in timeline.table(self.fingerprint)]
         count = WarningCount().add(event.warning for timeline in timelines for event in timeline.events)
-        warnings = outcome.warnings + count.advice(above_share=0)
+        warnings = outcome.warnings + count.advice(self._model, above_share=0)
         warnings += silence_warnings({timeline.row.id[0]: timeline.measurements for timeline in timelines})
         report(Manifest.join([timeline.row for timeline in timelines]), warnings)
         return table

@@ -43,7 +43,11 @@ class EventStream:
             return self._listener.hear(chunks)
 
     def _rows(self, events: list[Event]) -> list[TimelineRow]:
-        if advice := WarningCount().add(event.warning for event in events).advice(above_share=0):
+        if (
+            advice := WarningCount()
+            .add(event.warning for event in events)
+            .advice(self._listener.scorer.model, above_share=0)
+        ):
             with call(jobs=1):
                 warn(advice)
         return [TimelineRow.of(self._name, event, OK, self._listener.scorer.fingerprint) for event in events]

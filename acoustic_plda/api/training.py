@@ -11,7 +11,6 @@ from acoustic_plda.api.calls import call, report
 from acoustic_plda.api.inputs import Inputs, Labels, PathLike, open_inputs
 from acoustic_plda.api.saved_model import SavedModel
 from acoustic_plda.config.loading import flatten
-from acoustic_plda.corpora.label_sets import with_label_sets
 from acoustic_plda.data.inputs import Reading, canonical, choose_split
 from acoustic_plda.engines.workspace import Workspace
 from acoustic_plda.errors import UsageError
@@ -80,8 +79,6 @@ def train(
     )
     with call(jobs) as workers, tempfile.TemporaryDirectory(prefix="aplda-") as folder:
         given = open_inputs(data, reading, sample_rate=sample_rate, labels=labels, sessions=sessions)
-        if multi_label and not given.is_annotated:
-            given = replace(given, rows=with_label_sets(given.rows))
         dataset = canonical(choose_split(given, None, "train"))
         plan = Plan.of(dataset, choice, workers, Options(strict=strict), background=background or "")
         model, rows = plan.train(Workspace(Path(folder), workers, stored_types()))

@@ -56,7 +56,12 @@ def evaluate_command(
         Path | None, typer.Argument(help="Another system's scores on the same inputs, to compare.")
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page.")] = None,
-    p_target: Annotated[float, typer.Option(min=1e-6, max=1 - 1e-6, help="The prior of a target, for DCF.")] = 0.01,
+    p_target: Annotated[
+        list[float] | None,
+        typer.Option(
+            min=1e-6, max=1 - 1e-6, help="The prior of a target, for DCF; 0.01 by default. It may be repeated."
+        ),
+    ] = None,
     model: Annotated[
         Path | None, typer.Option(help="The model that scored, to tell its classes from strangers.")
     ] = None,
@@ -83,19 +88,22 @@ def evaluate_command(
     from acoustic_plda.commands.evaluate import command as evaluation
     from acoustic_plda.commands.evaluate import two_systems
     from acoustic_plda.commands.evaluate.timelines import Comparison
-    from acoustic_plda.pages.report import is_report
     from acoustic_plda.system.storage import load_model
 
     class_names = load_model(model)[0].classes if model else None
     comparison = Comparison(
         reference=reference, collar=collar, with_overlap=with_overlap, audio=audio, uem=uem, labels=labels
     )
-    with job.claim(report, [table, other, model, reference, uem], is_report), collected_warnings() as caveats:
+    with job.claim_page(report, [table, other, model, reference, uem]), collected_warnings() as caveats:
         if other:
             summary, page = two_systems.compare(table, other, reference)
         else:
             summary, page = evaluation.evaluate(
-                table, p_target, class_names=class_names, draw=report is not None, comparison=comparison
+                table,
+                p_target or evaluation.USUAL_PRIORS,
+                class_names=class_names,
+                draw=report is not None,
+                comparison=comparison,
             )
         job.stop_if_strict(summary)
         if report:

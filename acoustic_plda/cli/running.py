@@ -6,6 +6,7 @@ import inspect
 import json
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,16 @@ from acoustic_plda.cli.stopping import Stopped, stoppable
 from acoustic_plda.errors import ApldaError, UsageError, discard_stdout
 
 PARTIAL = 3  # the exit code of a run that left some inputs out
+
+
+class _Command(typer.core.TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a second value for an option that takes one, where the last would silently win."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                ctx.fail(f"{option.opts[0]} is given {count} times, and takes one value; leave out all but one")
+        return super().parse_args(ctx, args)
 
 
 @dataclass(frozen=True)
@@ -95,7 +106,7 @@ def command(
         parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return app.command(name)(wrapper)
+        return app.command(name, cls=_Command)(wrapper)
 
     return register
 

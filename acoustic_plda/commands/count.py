@@ -9,7 +9,6 @@ from acoustic_plda.data.inputs import choose_split
 from acoustic_plda.errors import UsageError, counted, warn
 from acoustic_plda.ledger.storage import has_ledger
 from acoustic_plda.pages.activity import activity_report
-from acoustic_plda.pages.report import is_report
 from acoustic_plda.store.table_writer import TableWriter
 from acoustic_plda.system.storage import load_model
 from acoustic_plda.tasks import count as task
@@ -43,18 +42,21 @@ def count(
     summary, inputs = Summary(), [events, *data, model]
     needs_clocks = task.needs_clocks(by.lower()) or report is not None
     is_ours = is_table_of(task.FIRST_COLUMNS, task.COLUMNS)
-    with job.claim(output, inputs, is_ours), job.claim(report, [*inputs, output], is_report):
+    with job.claim(output, inputs, is_ours), job.claim_page(report, [*inputs, output]):
         writer = TableWriter(output.suffix if output else ".csv", task.COLUMNS)
         known = load_model(model)[0] if model else None
+        class_names = set(known.classes) - {known.background} if known else set()
         audio = _open_audio(job, events, data, split) if data else None
         reports, analysed = task.read_with_ledger(events, audio.paths if audio else ())
-        effort, warnings = effort_of(reports, analysed, audio, job.workers, pattern=pattern, strict=job.options.strict)
+        effort, warnings = effort_of(
+            reports, analysed, audio, job.workers, pattern=pattern, class_names=class_names, strict=job.options.strict
+        )
         summary.count(effort.inputs)
         job.stop_if_strict(summary)
         if summary.failed and not effort.recordings:
             raise unreadable_error(summary.inputs)
         recordings, clock_warnings = on_clocks(effort.recordings, zones) if needs_clocks else (effort.recordings, [])
-        table = task.count(recordings, by.lower(), set(known.classes) - {known.background} if known else ())
+        table = task.count(recordings, by.lower(), class_names)
         page = activity_report(table, task.count(recordings, "hour"), zones_by_site(recordings)) if report else None
         with writing(output) as file:
             file.writelines(writer.framed([writer.rows(table)]))

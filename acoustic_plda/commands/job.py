@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.inputs import Reading
 from acoustic_plda.engines.workers import Workers
 from acoustic_plda.engines.workspace import Workspace
-from acoustic_plda.errors import ApldaError, some
+from acoustic_plda.errors import ApldaError, UsageError, some
 from acoustic_plda.store.atomic import beside
 from acoustic_plda.store.container import digest, is_artifact
 from acoustic_plda.system.artifacts import open_data
@@ -109,6 +109,14 @@ class Job:
             yield
             if not (self.incremental or writes_ledger):
                 remove_ledger(output)
+
+    def claim_page(self, page: Path | None, inputs: Iterable[str | Path | None]) -> AbstractContextManager[None]:
+        """Hold an output that is to be an HTML page."""
+        from acoustic_plda.pages.report import is_report
+
+        if page and page.suffix.lower() not in ("", ".html", ".htm"):
+            raise UsageError(f"{page} would hold HTML; call it {page.with_suffix('.html')}, and print it for a PDF")
+        return self.claim(page, inputs, is_report)
 
     def continues(self, output: Path | None) -> bool:
         """Whether this run adds to an output that earlier runs have begun, so that its inbox may be empty."""

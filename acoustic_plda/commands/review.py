@@ -17,7 +17,6 @@ from acoustic_plda.data.files import with_a_row_for_each_channel
 from acoustic_plda.data.inputs import canonical, choose_split, is_table_of_audio
 from acoustic_plda.data.steps import OutsideVectors
 from acoustic_plda.errors import UsageError, counted
-from acoustic_plda.pages.report import is_report
 from acoustic_plda.pages.review import review_page, sheet_of, sheet_of_list
 from acoustic_plda.store.table_writer import TableWriter
 from acoustic_plda.tasks.review import LIKELY_WRONG, Suspect, classes_with_one_session, examine
@@ -72,7 +71,7 @@ def review(job: Job, request: Request) -> Summary:
     if table and table.resolve() == output.resolve():
         raise UsageError(f"{output} is named for both the page and the table; give each its own file")
     inputs = [*request.data, request.model, request.labels]
-    with job.claim(output, inputs, is_report), job.claim(table, inputs, is_table_of(Suspect._fields)):
+    with job.claim_page(output, inputs), job.claim(table, inputs, is_table_of(Suspect._fields)):
         scorer = Scorer.open(request.model, criteria=()) if request.model else None
         model = scorer.model if scorer else None
         whole = job.open_data(request.data, labels=request.labels, model=model, needs_labels=True, keeps_empty=True)

@@ -22,7 +22,6 @@ from acoustic_plda.ledger.contents import Contents, earlier_states
 from acoustic_plda.ledger.lookup import Analysed, analysed_for
 from acoustic_plda.ledger.moves import find_moves
 from acoustic_plda.ledger.record import Entry
-from acoustic_plda.pages.report import is_report
 from acoustic_plda.pages.review import hits_page
 from acoustic_plda.store.tables import Table, read_table, table_columns
 from acoustic_plda.tasks.reported_events import Report, ReportedEvent, check_within
@@ -101,7 +100,7 @@ def _hits_in(table: Table) -> Manifest:
 
 def review_hits(job: Job, path: Path, data: Sequence[str], output: Path) -> Summary:
     """Write a page with the hits whose audio can still be heard."""
-    with job.claim(output, [path, *data], is_report):
+    with job.claim_page(output, [path, *data]):
         table = read_table(path, ["id", "start", "end"])
         rows = _hits_in(table)
         is_hit = rows.end > rows.start

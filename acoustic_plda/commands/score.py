@@ -118,7 +118,7 @@ def _summarise(summary: Summary, tally: Tally, output: Path | None) -> None:
             f"{counted(tally.n_strangers, 'inputs are')} of no class of the model, and left out of the accuracy"
         )
     if tally.scored:
-        accuracy = {name: round(100 * tally.correct[name] / count, 2) for name, count in tally.scored.items()}
-        facts["accuracy"] = accuracy
+        accuracy = {name: 100 * tally.correct[name] / count for name, count in tally.scored.items()}
+        facts["accuracy"] = {name: round(percent, 2) for name, percent in accuracy.items()}
         summary.lines.append(f"{'criterion':<16}accuracy")
         summary.lines += [f"{name:<16}{accuracy[name]:7.1f}%  of {count}" for name, count in tally.scored.items()]

@@ -64,8 +64,19 @@ def _read(files: Sequence[Path], finder: AudioFinder, folder: Path, label_column
     return AnnotatedRows(_manifest(events, folder), tuple(sorted(sources - {""})))
 
 
+def _with_unsure_unlabelled(annotations: list[Annotation]) -> list[Annotation]:
+    """A row without a label is not learned from. One beside a sure event would only repeat that event's times."""
+    sure_times = {(event.start, event.end) for event in annotations if not event.is_unsure}
+    return [
+        event._replace(label="") if event.is_unsure else event
+        for event in annotations
+        if not (event.is_unsure and (event.start, event.end) in sure_times)
+    ]
+
+
 def _manifest(events: dict[str, list[Annotation]], folder: Path) -> Manifest:
     """A recording without events gets one row, with no label and no length. Its session is the recording."""
+    events = {path: _with_unsure_unlabelled(marks) for path, marks in events.items()}
     has_labels = any(event.label for own in events.values() for event in own)
     records = []
     for path, own in events.items():

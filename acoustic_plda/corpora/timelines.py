@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,7 +48,42 @@ def read_timelines(
         if file == source
         or (not (passed_over and file.samefile(passed_over)) and (is_annotation_file(file) or is_list(file)))
     ]
-    return _by_recording(source, {file: read_annotations(file, label_column) for file in files}, expected)
+    annotations = {file: read_annotations(file, label_column) for file in files}
+    return _by_recording(source, _without_repeats(source, annotations) if len(files) > 1 else annotations, expected)
+
+
+def _without_repeats(source: Path, files: Mapping[Path, Annotations]) -> dict[Path, Annotations]:
+    """Leave out what a file says of a recording if another says just the same, as BirdNET's combined table does."""
+    folders_by_content: dict[Hashable, list[set[str]]] = {}
+    kept = {}
+    # A file for one recording is preferred, since its own folder may say where that recording is.
+    for file in sorted(files, key=lambda file: len({item.recording for item in files[file].items}) > 1):
+        by_recording: dict[str, list[Annotation]] = {}
+        for item in files[file].items:
+            by_recording.setdefault(item.recording, []).append(item)
+        repeated, contents = set(), []
+        for recording, items in (by_recording or {"": []}).items():
+            events = frozenset(
+                (round(item.start, 3), round(item.end, 3), item.label) for item in items if item.end >= 0
+            )
+            content = recording_key(recording) or keys_of_file(file)[-1], events
+            folders = set(folders_of(os.path.join(file.parent.relative_to(source), recording)))
+            if any(_may_be_one_folder(folders, other) for other in folders_by_content.get(content, ())):
+                repeated.add(recording)
+            else:
+                contents.append((content, folders))
+        for content, folders in contents:
+            folders_by_content.setdefault(content, []).append(folders)
+        if contents:
+            kept[file] = files[file]._replace(
+                items=[item for item in files[file].items if item.recording not in repeated]
+            )
+    return {file: kept[file] for file in files if file in kept}
+
+
+def _may_be_one_folder(first: set[str], second: set[str]) -> bool:
+    """One tool may name a recording by its whole path, and another by its place among the results."""
+    return first <= second or second <= first
 
 
 def read_scored_regions(source: Path) -> dict[str, Annotated]:

@@ -18,13 +18,15 @@ from acoustic_plda.audio.decode import TrackOf, on_track
 from acoustic_plda.corpora.annotations import is_annotation_file
 from acoustic_plda.corpora.annotations.annotation import NO_COLUMN, TIER_NAMES
 from acoustic_plda.corpora.folders import printable, read_folder
+from acoustic_plda.corpora.label_sets import names_in, with_labels_as_meant
 from acoustic_plda.corpora.lists import is_list, marks_in, read_list
 from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.corpora.spellings import class_key
 from acoustic_plda.corpora.verdicts import VERDICT
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import signature
 from acoustic_plda.data.steps import OutsideVectors, as_vectors
-from acoustic_plda.errors import UsageError, suggest
+from acoustic_plda.errors import UsageError, some, suggest, warn_or_refuse
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.store import kaldi_archives, kaldi_scripts, vector_files
 from acoustic_plda.store.container import digest
@@ -127,6 +129,13 @@ class Reading:
         return None if self.labels.lower() in _FOLDER_POLICIES or self.label_column else self.labels
 
 
+def with_meant_labels(data: Dataset, reading: Reading) -> Dataset:
+    """Read the data's labels as their writer meant them. The label of an annotation is always one name."""
+    are_sets = reading.is_multi_label and not data.is_annotated
+    rows = with_labels_as_meant(data.rows, data.source, are_sets=are_sets, known=reading.class_names or ())
+    return data if rows is data.rows else replace(data, rows=rows)
+
+
 def holds_vectors(path: Path) -> bool:
     if not path.is_file() or is_annotation_file(path):
         return False
@@ -220,10 +229,33 @@ def _open_folder(path: Path, reading: Reading) -> Dataset:
         return Dataset(rows, str(path), is_annotated=True, label_sources=sources)
     if may_be_annotated and (found := first_annotation_beside(rows.path)):
         log.warning(f"the subfolders name the classes, and {found} is not read; for that, give --labels annotations")
-    names_no_class = class_names is not None and set(class_names).isdisjoint(rows.label)
+    folder_names = set(rows.label)
+    if reading.is_multi_label:
+        folder_names = {name for folder in folder_names for name in names_in(folder, class_names or ())}
+    names_no_class = class_names is not None and set(map(class_key, class_names)).isdisjoint(
+        map(class_key, folder_names)
+    )
     if policy == "none" or (policy == "auto" and names_no_class):
-        rows = Manifest.of(rows.id, path=rows.path)
-    return Dataset(rows, str(path))
+        return Dataset(Manifest.of(rows.id, path=rows.path), str(path))
+    return Dataset(_without_negative_labels(rows, path, reading), str(path))
+
+
+def _without_negative_labels(rows: Manifest, path: Path, reading: Reading) -> Manifest:
+    """A folder -owl beside owl has what is no owl, as in BirdNET. So it names no class, and its clips have none."""
+    folders = set(rows.label)
+    classes = {class_key(name) for folder in folders for name in [folder, *names_in(folder)]}
+    negatives = {name for name in folders if name[:1] == "-" and name[1:2].isalpha() and class_key(name[1:]) in classes}
+    is_negative = np.array([label in negatives for label in rows.label], bool)
+    if not negatives:
+        return rows
+    if reading.is_multi_label or not reading.needs_labels:
+        return replace(rows, label=np.where(is_negative, "", rows.label))
+    warn_or_refuse(
+        f"{path}: the clips in {some(sorted(negatives), 3)} are of no class, and are left out",
+        remedy="to learn from them, train with --multi-label",
+        strict=reading.strict,
+    )
+    return rows[~is_negative]
 
 
 def choose_split(data: Dataset, asked: str | None, default: str) -> Dataset:

@@ -3,18 +3,16 @@
 import os
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.label_sets import with_label_sets
 from acoustic_plda.corpora.manifest import NAMED_COLUMNS, Manifest, index_names
 from acoustic_plda.corpora.paths import as_on_disk
 from acoustic_plda.data.audio import Part
 from acoustic_plda.data.dataset import Dataset
-from acoustic_plda.data.inputs import Reading, holds_vectors, open_recordings, open_vectors
+from acoustic_plda.data.inputs import Reading, holds_vectors, open_recordings, open_vectors, with_meant_labels
 from acoustic_plda.errors import ApldaError, UsageError
 from acoustic_plda.features.quality import QUALITY
 from acoustic_plda.levels import Frames, Level, rows_of_batch
@@ -118,12 +116,11 @@ def load_dataset(path: Path, *, check_data: bool = True) -> Dataset:
 
 def open_data(arguments: Sequence[str], reading: Reading = _PLAINLY) -> Dataset:
     """DATA: audio, outside vectors, or one of our artifacts."""
-    data = _open(arguments, reading)
-    has_sets = reading.is_multi_label and not data.is_annotated
-    return replace(data, rows=with_label_sets(data.rows)) if has_sets else data
+    return with_meant_labels(open_as_typed(arguments, reading), reading)
 
 
-def _open(arguments: Sequence[str], reading: Reading) -> Dataset:
+def open_as_typed(arguments: Sequence[str], reading: Reading) -> Dataset:
+    """Open DATA, and leave its labels as they were typed."""
     arguments = [as_on_disk(argument) for argument in arguments]
     label_file = reading.label_file
     if len(arguments) == 2 and arguments[0].lower().endswith(".npy") and not label_file:

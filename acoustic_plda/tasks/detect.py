@@ -307,4 +307,4 @@ def detect(detector: Detector, rows: Manifest, segments: Regions, engine: Engine
             joined = Tracks(detector.min_probability).add(events)
             yield Timeline(recording.row, joined, recording.seconds, recording.measurements)
 
-    return Outcome(with_advice(timelines(), warnings), warnings)
+    return Outcome(with_advice(timelines(), detector.scorer.model, warnings), warnings)

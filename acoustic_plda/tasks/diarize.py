@@ -85,4 +85,4 @@ def diarize(
         if silent:
             warnings.append(f"no speech was found in {counted(len(silent), 'recordings')}: {some(silent, 3)}")
 
-    return Outcome(with_advice(timelines(), warnings), warnings)
+    return Outcome(with_advice(timelines(), diariser.scorer.model, warnings), warnings)

@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -14,6 +15,7 @@ from acoustic_plda.corpora.clock import site_of, start_of_recording
 from acoustic_plda.corpora.folders import printable
 from acoustic_plda.corpora.manifest import OK, Manifest
 from acoustic_plda.corpora.recording_names import match_recordings
+from acoustic_plda.corpora.spellings import describe_respellings, respellings
 from acoustic_plda.data.files import MISSING, is_being_written, signature
 from acoustic_plda.errors import ApldaError, AudioError, Outcome, UsageError, counted, some
 from acoustic_plda.ledger.contents import Contents, earlier_states
@@ -262,11 +264,13 @@ def effort_of(
     engine: Engine,
     *,
     pattern: str | None,
+    class_names: Collection[str] = (),
     strict: bool = False,
 ) -> Outcome[Effort]:
     """Join the reports to the ``audio``, or without that, to all the recordings that were ``analysed``.
 
-    A failure that an incremental run has already reported is only a warning, unless this is ``strict``.
+    A failure that an incremental run has already reported is only a warning, unless this is ``strict``. Events
+    take the spelling that they have among the ``class_names``.
     """
     if audio is None and analysed is None:
         raise UsageError(f"{reports.source} has no ledger to say which audio it is about; give the recordings too")
@@ -308,7 +312,19 @@ def effort_of(
             failures.setdefault(name, str(result))
     for name in told_before:
         del failures[name]
-    return Outcome(Effort(recordings, failures), _warnings(reports.source, strays, told_before, matched.values()))
+    warnings = _warnings(reports.source, strays, told_before, matched.values())
+    model_classes = {name for names in analysed.ledger.classes.values() for name in names} if analysed else set()
+    n_events = Counter(event.class_name for recording in recordings for event in recording.events)
+    if new_names := respellings(n_events, {*model_classes, *class_names}):
+        recordings = [_respelt(recording, new_names) for recording in recordings]
+    return Outcome(Effort(recordings, failures), warnings + describe_respellings(new_names, reports.source))
+
+
+def _respelt(recording: Recording, new_names: Mapping[str, str]) -> Recording:
+    events = [
+        event._replace(class_name=new_names.get(event.class_name, event.class_name)) for event in recording.events
+    ]
+    return recording._replace(events=events)
 
 
 def _warnings(source: str, strays: list[str], failed: list[str], analyses: Iterable[_Analysis]) -> list[str]:

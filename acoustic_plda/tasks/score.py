@@ -127,7 +127,7 @@ def score(
                 f"at least {len(leaked_ids)} of these inputs were in the model's training or enrolment, "
                 f"so the accuracy is optimistic: {some(leaked_ids, 3)}"
             )
-        warnings.extend(tally.warned.advice())
+        warnings.extend(tally.warned.advice(scorer.model))
 
     return Outcome(tables(), warnings)
 
@@ -224,7 +224,8 @@ def score_each(
     parts, warnings = embed_dataset(scorer.model, data, checked, engine, Options(), label="")
     # A file's segments are decoded together, wherever they stand in a list, so the order must be restored.
     results = {key: item for rows, items in parts for key, item in zip(rows.keys(), items, strict=True)}
-    keys_in_order, advice = data.rows.keys(), WarningCount().add(cell for _, cell in results.values()).advice(0)
+    keys_in_order = data.rows.keys()
+    advice = WarningCount().add(cell for _, cell in results.values()).advice(scorer.model, above_share=0)
     return Outcome([results[key][0] for key in keys_in_order], [*scorer.threshold_warnings(), *warnings, *advice])
 
 

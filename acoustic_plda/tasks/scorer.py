@@ -17,7 +17,7 @@ from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.errors import ApldaError, counted
 from acoustic_plda.features.quality import NARROW_HZ, is_narrow
 from acoustic_plda.levels import Frames, Level, Scorable
-from acoustic_plda.models.classifier import REMARK, Criterion, Presence
+from acoustic_plda.models.classifier import REMARK, Adapts, Criterion, Presence
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.system.embed import Embedded, Options, embed_dataset
 from acoustic_plda.system.model import Model
@@ -34,7 +34,7 @@ _REMEDIES = {
     WARNINGS[Measure.NARROW]: "train or enrol on audio from the same kind of line",
     WARNINGS[Measure.CLIPPED]: "record at a lower level",
     WARNINGS[Measure.NOISY]: "check that the clips hold the sound that is sought, or record closer to it",
-    WARNINGS[Measure.NOVEL]: "train on data from where these come from, or give some of it to 'aplda adapt'",
+    WARNINGS[Measure.NOVEL]: "train on data from where these come from",
     WARNINGS[Measure.REVERBERANT]: "record closer to the speaker, or train or enrol in that room",
     DIGITAL_SILENCE: "check the microphone",
     STALE_THRESHOLD: "run 'aplda calibrate' again",
@@ -235,13 +235,16 @@ class WarningCount:
                 self.warnings.update(warnings)
         return self
 
-    def advice(self, above_share: float = _MANY_WARNINGS) -> list[str]:
+    def advice(self, model: Model, above_share: float = _MANY_WARNINGS) -> list[str]:
         """A message, if more than this share of the rows have a warning."""
         if self.n_warned <= above_share * self.n_rows:
             return []
         commonest, count = self.warnings.most_common(1)[0]
+        remedy = _REMEDIES[commonest]
+        if commonest == WARNINGS[Measure.NOVEL] and model.get_classifier().adapts is not Adapts.NOTHING:
+            remedy += ", or give some of it to 'aplda adapt'"
         have = "has a warning, and deserves" if self.n_warned == 1 else "have a warning, and deserve"
         return [
             f"{self.n_warned} of {counted(self.n_rows, 'rows')} {have} less trust; "
-            f"the commonest is '{commonest}' ({count}): {_REMEDIES[commonest]}"
+            f"the commonest is '{commonest}' ({count}): {remedy}"
         ]

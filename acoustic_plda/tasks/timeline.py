@@ -9,6 +9,7 @@ from acoustic_plda.audio.meter import Measurements
 from acoustic_plda.corpora.manifest import OK, Manifest
 from acoustic_plda.models.classifier import REMARK
 from acoustic_plda.spans import Span, within
+from acoustic_plda.system.model import Model
 from acoustic_plda.tasks.scorer import WARNING_SEPARATOR, WarningCount, warnings_in
 
 _TOUCHING_SECONDS, _MIN_SECONDS = 1e-6, 5e-4
@@ -80,13 +81,13 @@ def usual_warnings(cells: Sequence[str]) -> str:
     return WARNING_SEPARATOR.join(warning for warning, count in counts.items() if 2 * count > len(cells))
 
 
-def with_advice(timelines: Iterable[Timeline], warnings: list[str]) -> Iterator[Timeline]:
+def with_advice(timelines: Iterable[Timeline], model: Model, warnings: list[str]) -> Iterator[Timeline]:
     """Pass them on, and at the end add to the ``warnings`` what their events' own call for."""
     count = WarningCount()
     for timeline in timelines:
         count.add(event.warning for event in timeline.events)
         yield timeline
-    warnings.extend(count.advice())
+    warnings.extend(count.advice(model))
 
 
 def _weighted_mean(first: float, second: float, share_of_first: float) -> float:

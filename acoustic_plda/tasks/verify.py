@@ -291,7 +291,7 @@ class Verifier:
             if len(tests.rows)
             else []
         )
-        advice = WarningCount().add(cells).advice()
+        advice = WarningCount().add(cells).advice(self.scorer.model)
         return Outcome(
             Verified(
                 checked(),

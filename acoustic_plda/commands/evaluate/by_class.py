@@ -69,12 +69,13 @@ def evaluate_label_sets(table: Table, summary: Summary, report: Report) -> None:
     rows = ScoreRows.of(table)
     is_scored = rows.is_scored | (rows.status == ABSENT)
     rows.count_into(summary)
-    truths = [names_in(label) for label in rows.label[rows.is_best & is_scored]]
+    classes = set(rows.predicted)
+    truths = [names_in(label, classes) for label in rows.label[rows.is_best & is_scored]]
     if not any(truths):
         raise ApldaError(f"{table.path} has no row with both a label and a prediction; score data that has labels")
     present = rows[rows.is_scored & ~np.isnan(rows.score)]
     is_right = np.array(
-        [name in names_in(label) for name, label in zip(present.predicted, present.label, strict=True)], bool
+        [name in names_in(label, classes) for name, label in zip(present.predicted, present.label, strict=True)], bool
     )
     counts = Counter(itertools.chain(*truths))
     found = {

@@ -1,6 +1,6 @@
 """aplda evaluate: measure a table of scores, trials, events or groups."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,19 +25,20 @@ from acoustic_plda.store.trials import KIND_COLUMN, TARGET_ALIASES, parse_target
 
 # In a table of scores, the label is a class.
 _ALIASES = {alias: name for alias, name in TARGET_ALIASES.items() if alias != "label"}
+USUAL_PRIORS = (0.01,)
 _MAX_SHOWN = 20
 _NO_COMPARISON = Comparison()
 
 
 def evaluate(
     path: Path,
-    prior: float = 0.01,
+    priors: Sequence[float] = USUAL_PRIORS,
     *,
     class_names: Collection[str] | None = None,
     draw: bool = True,
     comparison: Comparison = _NO_COMPARISON,
 ) -> tuple[Summary, Report]:
-    """``prior`` is the probability of a target, for the detection costs. ``class_names`` are the model's, if known."""
+    """``priors`` are probabilities of a target, for the detection costs. ``class_names`` are the model's, if known."""
     summary, report = Summary(), Report(f"Evaluation of {path.name}")
     names = (
         []
@@ -64,9 +65,9 @@ def evaluate(
         evaluate_normality(table, summary, report)
         return summary, report
     if "target" in table.columns:
-        detection = _evaluate_trials(table, prior, summary, report)
+        detection = _evaluate_trials(table, priors, summary, report)
     elif {"predicted", "label"} <= table.columns.keys():
-        detection = evaluate_scores(table, prior, class_names, summary, report)
+        detection = evaluate_scores(table, priors, class_names, summary, report)
     else:
         raise ApldaError(f"{path} has the columns {some(table.columns, 11)}; give a table from aplda score or verify")
     if detection and draw:
@@ -74,7 +75,7 @@ def evaluate(
     return summary, report
 
 
-def _evaluate_trials(table: Table, prior: float, summary: Summary, report: Report) -> Detection | None:
+def _evaluate_trials(table: Table, priors: Sequence[float], summary: Summary, report: Report) -> Detection | None:
     targets, scores = parse_targets(table.columns["target"], table.where), table.numbers("score")
     summary.inputs = len(scores)
     for row in np.flatnonzero(np.isnan(scores)).tolist():
@@ -82,8 +83,8 @@ def _evaluate_trials(table: Table, prior: float, summary: Summary, report: Repor
     targets[np.isnan(scores)] = -1
     detection = Detection(scores[targets == 1], scores[targets == 0])
     are_ratios = may_be_ratios(detection) and not any(table.columns.get(KIND_COLUMN, ()))
-    facts = detection_facts(detection, prior, are_ratios=are_ratios)
-    summary.lines = [f"{name:<12}{value:g}" for name, value in facts.items()]
+    facts = detection_facts(detection, priors, are_ratios=are_ratios)
+    summary.lines = [f"{name:<11} {value:g}" for name, value in facts.items()]
     summary.facts = facts | {"log_likelihood_ratios": are_ratios}
     n_trials = facts["targets"] + facts["nontargets"]
     report.result = f"The equal error rate is {facts['eer']:.2f}%, over {counted(n_trials, 'trials')}."

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from acoustic_plda.corpora.annotations.annotation import MAX_SECONDS
 from acoustic_plda.corpora.manifest import OK
 from acoustic_plda.corpora.recording_names import match_recordings
+from acoustic_plda.corpora.spellings import class_key
 from acoustic_plda.corpora.timelines import Annotated, read_scored_regions, read_timelines
 from acoustic_plda.errors import ApldaError, counted, some
 from acoustic_plda.ledger.lookup import Analysed
 from acoustic_plda.ledger.record import Entry
-from acoustic_plda.spans import Span, gaps, within
+from acoustic_plda.spans import Span, gaps, union, within
 from acoustic_plda.store.timeline_files import rttm_word
 from acoustic_plda.tasks.reported_events import check_within, report_of
 
@@ -71,12 +72,31 @@ def _names_in_output(output: Side, reference: Side, analysed: Analysed | None) -
     return {theirs: ours for ours, theirs in matches.items()}
 
 
+def _class_key(name: str) -> str:
+    """Give what the spellings of a class share, among them RTTM's, which has an underscore for a space."""
+    return class_key(rttm_word(name))
+
+
+def _without_unsure(events: list[Span], truth: Annotated) -> list[Span]:
+    """Leave out the events that lie mostly where the reference is unsure of their class, and match nothing sure."""
+
+    def seconds_within(event: Span, spans: list[Span]) -> float:
+        of_its_class = [span for span in spans if _class_key(span.name) in ("", _class_key(event.name))]
+        return sum(part.end - part.start for part in within([event], union(of_its_class)))
+
+    def is_unsure(event: Span) -> bool:
+        is_mostly_within = 2 * seconds_within(event, truth.unsure) > event.end - event.start
+        return is_mostly_within and not seconds_within(event, truth.spans)
+
+    return [event for event in events if not is_unsure(event)] if truth.unsure else events
+
+
 def _was_judged(event: Span, judged: list[Span]) -> bool:
     """Whether a reviewed hit is of this sound: one of its class that overlaps it, or the event itself, relabelled."""
     for hit in judged:
         has_its_times = max(abs(hit.start - event.start), abs(hit.end - event.end)) < _SAME_TIME_SECONDS
         overlaps = hit.start < event.end and event.start < hit.end
-        if has_its_times or (overlaps and rttm_word(hit.name) == rttm_word(event.name)):
+        if has_its_times or (overlaps and _class_key(hit.name) == _class_key(event.name)):
             return True
     return False
 
@@ -89,7 +109,8 @@ def _pair(name: str, found: Annotated | None, truth: Annotated, entry: Entry | N
     if found and seconds:
         check_within(report_of(found), name, seconds, is_ours=True)
         check_within(report_of(truth), name, seconds, is_ours=False)
-    left_out = list(truth.unsure)
+    spans = _without_unsure(spans, truth)
+    left_out = [span for span in truth.unsure if not span.name]
     if entry and entry.regions is not None:
         left_out += gaps([Span(start, end) for start, end in entry.regions], 0, MAX_SECONDS)
     return Pair(truth.spans, spans, left_out, name, seconds)
@@ -143,12 +164,12 @@ def _within_uem(pairs: dict[str, Pair], uem: Path) -> dict[str, Pair]:
 
 
 def _spelt_alike(pairs: dict[str, Pair]) -> dict[str, Pair]:
-    """Give each class one spelling, the reference's if it has one, since RTTM has an underscore for a space."""
-    spellings = {rttm_word(span.name): span.name for pair in pairs.values() for span in pair.output}
-    spellings |= {rttm_word(span.name): span.name for pair in pairs.values() for span in pair.reference}
+    """Give each class one spelling, the reference's if it has one."""
+    spellings = {_class_key(span.name): span.name for pair in pairs.values() for span in pair.output}
+    spellings |= {_class_key(span.name): span.name for pair in pairs.values() for span in pair.reference}
 
     def respelt(spans: list[Span]) -> list[Span]:
-        return [span._replace(name=spellings[rttm_word(span.name)]) for span in spans]
+        return [span._replace(name=spellings[_class_key(span.name)]) for span in spans]
 
     return {
         name: pair._replace(reference=respelt(pair.reference), output=respelt(pair.output))

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
@@ -29,11 +29,17 @@ def may_be_ratios(detection: Detection) -> bool:
     return bool(detection.nontargets.min() < 0)
 
 
-def detection_facts(detection: Detection, prior: float, *, are_ratios: bool) -> dict[str, Any]:
-    measures = {"eer": 100 * detection.eer, "min_dcf": detection.min_dcf(prior)}
+def detection_facts(detection: Detection, priors: Sequence[float], *, are_ratios: bool) -> dict[str, Any]:
+    """Measure the detection. The costs at the first prior have plain names, and those at any other end with it."""
+    measures = {"eer": 100 * detection.eer}
+    for prior in priors:
+        ending = "" if prior == priors[0] else f"_at_{prior:g}"
+        measures[f"min_dcf{ending}"] = detection.min_dcf(prior)
+        if are_ratios:
+            measures[f"actual_dcf{ending}"] = detection.actual_dcf(prior)
     if are_ratios:
-        measures |= {"actual_dcf": detection.actual_dcf(prior), "cllr": detection.cllr}
-    counts = {"targets": len(detection.targets), "nontargets": len(detection.nontargets), "p_target": prior}
+        measures["cllr"] = detection.cllr
+    counts = {"targets": len(detection.targets), "nontargets": len(detection.nontargets), "p_target": priors[0]}
     return {name: round(value, 4) for name, value in measures.items()} | counts
 
 
@@ -111,7 +117,7 @@ def stranger_labels(rows: ScoreRows, class_names: Collection[str] | None) -> set
     return labels - set(rows.predicted) if (rows.status == UNKNOWN).any() else set()
 
 
-def _measure(rows: ScoreRows, criterion_name: str, strangers: set[str], prior: float) -> _Measured:
+def _measure(rows: ScoreRows, criterion_name: str, strangers: set[str], priors: Sequence[float]) -> _Measured:
     """``rows`` are those of one criterion that have both a label and a prediction."""
     best = rows[rows.is_best]
     is_stranger = np.array([label in strangers for label in best.label], bool)
@@ -137,12 +143,12 @@ def _measure(rows: ScoreRows, criterion_name: str, strangers: set[str], prior: f
     if not has_all_trials or (criterion and criterion.kind not in (ScoreKind.RATIO, ScoreKind.SIMILARITY)):
         return _Measured(facts, confusion, None)
     detection = Detection(rows.score[is_target], rows.score[~is_target])
-    facts |= detection_facts(detection, prior, are_ratios=False)  # score gives the raw ones
+    facts |= detection_facts(detection, priors, are_ratios=False)  # score gives the raw ones
     return _Measured(facts, confusion, detection)
 
 
 def evaluate_scores(
-    table: Table, prior: float, class_names: Collection[str] | None, summary: Summary, report: Report
+    table: Table, priors: Sequence[float], class_names: Collection[str] | None, summary: Summary, report: Report
 ) -> Detection | None:
     """Fill the summary and the report. Returns the main criterion's trials, if the table holds them all."""
     rows = ScoreRows.of(table)
@@ -152,7 +158,7 @@ def evaluate_scores(
     strangers = stranger_labels(rows, class_names)
     usable = rows[rows.is_scored & (rows.label != "")]
     by_criterion = {name: usable[usable.criterion == name] for name in criteria}
-    results = {name: _measure(own, name, strangers, prior) for name, own in by_criterion.items() if own.is_best.any()}
+    results = {name: _measure(own, name, strangers, priors) for name, own in by_criterion.items() if own.is_best.any()}
     if not results:
         raise ApldaError(f"{table.path} has no row with both a label and a prediction; score data that has labels")
     main_name, main = next(iter(results.items()))
@@ -197,7 +203,8 @@ def _describe(results: dict[str, _Measured], notes: list[str]) -> list[str]:
     lines = []
     for name, (facts, _, _) in results.items():
         line = "{:<16}{accuracy:5.1f}%  (95%: {accuracy_low:.1f} to {accuracy_high:.1f})  of {tested}"
-        others = [f"{key} {facts[key]:.4g}" for key in _SHOWN_BESIDE_ACCURACY if facts.get(key)]
+        shown = [*_SHOWN_BESIDE_ACCURACY, *(key for key in facts if key.startswith("min_dcf_at_"))]
+        others = [f"{key} {facts[key]:.4g}" for key in shown if facts.get(key)]
         lines.append("  ".join([line.format(name, **facts), *others]))
     main_name, main = next(iter(results.items()))
     if open_set := main.facts.get("open_set"):

@@ -13,6 +13,7 @@ from acoustic_plda.commands.evaluate.by_class import Found, lines_by_class
 from acoustic_plda.commands.evaluate.pairing import Pair, Side, pair_up, read_output
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.corpora.manifest import OK
+from acoustic_plda.corpora.spellings import class_key
 from acoustic_plda.corpora.timelines import Annotated, read_timelines
 from acoustic_plda.data.files import seconds_of
 from acoustic_plda.data.inputs import Reading
@@ -190,7 +191,7 @@ def _by_class(
         keys = zip(
             table.columns["id"],
             table.numbers("start").round(6).tolist(),
-            map(rttm_word, table.columns["predicted"]),
+            (class_key(rttm_word(name)) for name in table.columns["predicted"]),
             strict=True,
         )
         chances = dict(zip(keys, table.numbers("probability").tolist(), strict=True))
@@ -206,7 +207,7 @@ def _by_class(
             true, found = ([span for span in sorted(side) if span.name == name] for side in (truth, output))
             marks[name] += found_events(true, found, collar=comparison.collar).tolist()
             probabilities[name] += [
-                chances.get((pair.name, round(span.start, 6), rttm_word(name)), math.nan) for span in found
+                chances.get((pair.name, round(span.start, 6), class_key(rttm_word(name))), math.nan) for span in found
             ]
     hours, are_exact = scored_hours
     by_class = {}

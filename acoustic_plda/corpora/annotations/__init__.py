@@ -3,7 +3,7 @@
 import unicodedata
 from pathlib import Path
 
-from acoustic_plda.corpora.annotations import lines, tables, tiers
+from acoustic_plda.corpora.annotations import elan, lines, tables, tiers
 from acoustic_plda.corpora.annotations.annotation import Annotations
 
 OWN_SUFFIXES = (".rttm", ".textgrid", ".eaf", ".lab")
@@ -16,7 +16,7 @@ def read_annotations(path: Path, label_column: str = "") -> Annotations:
     if suffix == ".textgrid":
         found = tiers.annotations_in(path, tiers.read_textgrid(path), label_column)
     elif suffix == ".eaf":
-        found = tiers.annotations_in(path, tiers.read_eaf(path), label_column)
+        found = tiers.annotations_in(path, elan.read_eaf(path), label_column)
     elif suffix == ".rttm" or lines.is_rttm(path):
         found = lines.read_rttm(path)
     elif tables.header_of(path):

@@ -17,7 +17,7 @@ NOTE_NAMES = "note notes comment comments remark remarks observer annotator".spl
 class Annotation(NamedTuple):
     """``recording`` is empty if the file does not name one. With times of NaN, it names one that has no events.
 
-    One that ``is_unsure`` may or may not hold an event, and is neither learned from nor scored.
+    One that ``is_unsure`` may or may not hold an event of its label, or without a label, of any class.
     """
 
     recording: str

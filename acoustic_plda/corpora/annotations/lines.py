@@ -1,6 +1,7 @@
 """Annotations with no header, one to a line: Audacity's labels, .lab files, DCASE's lists, RTTM and UEM."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -64,13 +65,22 @@ def _seconds(path: Path, times: Mapping[int, list[str]]) -> list[list[float]]:
     return parse_numbers(cells, lambda n: f"{path}:{numbers[n // 2]}", decimal_comma=True).reshape(-1, 2).tolist()
 
 
+def _starts_with_a_faulty_label(path: Path) -> bool:
+    """Whether Audacity's labels follow a first line that is no header of theirs, and so must be refused by its line."""
+    first, *following = itertools.islice(_lines(path).values(), 2)
+    first_cells = split_tabs(first)
+    is_header = len(first_cells) > 2 and all(cell[:1].isalpha() for cell in first_cells[:2])
+    return not is_header and any(_are_numbers(split_tabs(line)[:2]) and "\t" in line for line in following)
+
+
 def holds_labels(path: Path) -> bool:
     """Numbers alone are vectors, unless a text file's rows are each a start, a later end and a class's number."""
     first = next(iter(_lines(path).values()), "")
     if not first:
         return path.suffix.lower() in (".txt", ".ann")
     first_cell = re.split(r"[\t;|, ]", first.strip().strip('"'))[0]
-    if not NUMBER.fullmatch(first_cell) and not any(map(is_audio_name, re.split(r'[\t;|, "]', first))):
+    names_audio = any(map(is_audio_name, re.split(r'[\t;|, "]', first)))
+    if not (NUMBER.fullmatch(first_cell) or names_audio or _starts_with_a_faulty_label(path)):
         return False
     if len(first) > 2000:  # a file of long vectors need not be parsed twice
         return False

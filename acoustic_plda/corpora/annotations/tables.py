@@ -1,5 +1,6 @@
-"""Annotations in a table with a header: Raven's, BirdNET's, DCASE's, crowsetta's, and our own."""
+"""Annotations in a table with a header: Raven's, BirdNET's, Kaleidoscope's, DCASE's, crowsetta's, and our own."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,16 +21,18 @@ from acoustic_plda.store.vector_tables import PATH_NAMES, numeric_columns
 _STARTS = "onset begin_time start_time starttime begin onset_time tmin".split()
 _ALIASES = {start + unit: "start" for start in ("start", *_STARTS) for unit in ("", "_s", "_sec", "_secs", "_seconds")}
 _ALIASES |= dict.fromkeys((*PATH_NAMES, "audiofilename", "notated_path"), "path")
-# Only these tables name their recordings and are still no lists: Raven's, ours, BirdNET's, DCASE's and crowsetta's.
-_MARKS = {"selection", "predicted", "common_name", "audiofilename", "notated_path"}
+_KALEIDOSCOPE_ALIASES = {"in_file": "path", "offset": "start"}
+# Only the tables with one of these columns name their recordings and are still no lists.
+_MARKS = {"selection", "predicted", "common_name", "audiofilename", "notated_path", "in_file"}
 _MAX_COLUMNS = 4  # of any other table with a start; one with more is of vectors, if it has other numbers
 _OF_EVENTS = re.compile(r"start|end|onset|offset|dur|stop|time|confidence|probability|score|freq|channel|_hz$|^id$")
 
 _SURE_NAMES = ("predicted", "label", "event_label")
 _LIKELY_NAMES = "annotation species common_name scientific_name species_code class speaker call_type event tags".split()
+_LIKELY_NAMES += ["manual_id", "auto_id", "top1match"]  # Kaleidoscope's
 _NEVER_LABELS = re.compile(
     r"^(selection|view|path|id|channel|status|model|warning|rank|occupancy|score|confidence|probability|sequence)$"
-    r"|^(verdict|is_event)$"
+    r"|^(verdict|is_event|indir|folder)$"
     r"|^(beg|begin|end|file|delta|low|high|pfc|annot)_|(^|_)(time|date|rel|relative)$"
 )
 _UNIT = re.compile(r"\(.*\)\s*$")  # with which Raven ends a measurement's title
@@ -38,15 +41,32 @@ _FEW_SHOT_MARKS = {"POS", "NEG", "UNK"}
 _NO_CALL = "nocall"  # BirdNET's row for a recording in which it found nothing
 
 
+def _header_and_aliases(path: Path) -> tuple[list[str], Mapping[str, str]]:
+    if names := table_columns(path, ["start"], _ALIASES):
+        return names, _ALIASES
+    names = table_columns(path, ["in_file", "offset"], {}) or []
+    return [_KALEIDOSCOPE_ALIASES.get(name, name) for name in names], _KALEIDOSCOPE_ALIASES
+
+
 def header_of(path: Path) -> list[str]:
-    """The names of its columns, if it has a start among them. A line with two times is never a header."""
-    names = table_columns(path, ["start"], _ALIASES) or []
-    return names if sum(bool(re.fullmatch(r"\d[\d_e]*", name)) for name in names) < 2 else []
+    """Name a table's columns, if it has a start among them. A line that starts with a time is never a header."""
+    names, _ = _header_and_aliases(path)
+    has_two_numbers = sum(bool(re.fullmatch(r"\d[\d_e]*", name)) for name in names) >= 2
+    has_a_time = any(re.fullmatch(r"\d+_\d+", name) for name in names[:2])
+    return [] if has_two_numbers or has_a_time else names
 
 
 def _read(path: Path) -> Table:
-    is_quoted = "selection" not in header_of(path)
-    return read_table(path, ["start"], aliases=_ALIASES, quoted_tabs=is_quoted)
+    names, aliases = _header_and_aliases(path)
+    return read_table(path, ["start"], aliases=aliases, quoted_tabs="selection" not in names)
+
+
+def _paths_in(table: Table) -> list[str] | None:
+    """Give each row's audio file, if the table names it. Kaleidoscope has its folders in columns of their own."""
+    if "in_file" not in table.typed_names:
+        return table.columns.get("path")
+    parts = [table.columns[name] for name in ("indir", "folder", "path") if name in table.columns]
+    return [os.path.join(*cells) for cells in zip(*parts, strict=True)]
 
 
 def holds_annotations(path: Path) -> bool:
@@ -105,7 +125,7 @@ def read_annotation_table(path: Path, label_column: str) -> Annotations:
     table = _read(path).without_totals(strict=False)
     columns, nothing = table.columns, [""] * len(table.lines)
     is_ours = "predicted" in columns or {"score", "status"} <= columns.keys()
-    recordings = columns.get("path") or (columns.get("id") if is_ours else None) or nothing
+    recordings = _paths_in(table) or (columns.get("id") if is_ours else None) or nothing
     starts, ends, _ = read_spans(table, lone_duration_counts=False, allows_points=True)
     if "selection" in columns and "file_offset" not in columns and any(recordings):
         offsets = starts_of_files(table, recordings, starts, ends)
@@ -138,8 +158,9 @@ def read_annotation_table(path: Path, label_column: str) -> Annotations:
 
 
 def _marked(event: Annotation, marks: Mapping[str, str]) -> list[Annotation]:
-    """A row of a few-shot list, which has a mark for each class."""
-    if present := [name for name, mark in marks.items() if mark.upper() == "POS"]:
-        return [event._replace(label=name) for name in present]
-    is_unsure = "UNK" in map(str.upper, marks.values())
-    return [event._replace(is_unsure=True) if is_unsure else Annotation.nothing_in(event.recording)]
+    """Take a row of a few-shot list, which has a mark for each class."""
+    present = [event._replace(label=name) for name, mark in marks.items() if mark.upper() == "POS"]
+    unsure = [event._replace(label=name, is_unsure=True) for name, mark in marks.items() if mark.upper() == "UNK"]
+    if len(unsure) == len(marks):
+        return [event._replace(is_unsure=True)]
+    return present + unsure or [Annotation.nothing_in(event.recording)]

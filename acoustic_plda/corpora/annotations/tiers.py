@@ -1,4 +1,4 @@
-"""Annotations in tiers: Praat's TextGrid and ELAN's .eaf."""
+"""Annotations in tiers, and Praat's TextGrid."""
 
 import itertools
 import json
@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
-from xml.etree import ElementTree
 
 from acoustic_plda.corpora.annotations.annotation import (
     NO_COLUMN,
@@ -30,10 +28,15 @@ _PRAAT_TOKEN = re.compile(
 
 
 class Tier(NamedTuple):
-    """The label of each of its ``marks`` is the text, which may be empty."""
+    """The label of each of its ``marks`` is the text, which may be empty.
+
+    In ELAN, a tier that ``is_dependent`` comments on another's marks, or else it ``subdivides`` their time.
+    """
 
     name: str
     marks: list[Annotation]
+    is_dependent: bool = False
+    subdivides: bool = False
 
 
 def _praat_values(text: str) -> Iterator[str | float]:
@@ -75,47 +78,30 @@ def read_textgrid(path: Path) -> list[Tier]:
     return tiers
 
 
-def read_eaf(path: Path) -> list[Tier]:
-    """An annotation that refers to another has that one's times."""
-    try:
-        document = ElementTree.parse(path).getroot()
-        media = sorted(document.iter("MEDIA_DESCRIPTOR"), key=lambda one: "audio" not in one.get("MIME_TYPE", ""))
-        medium = media[0].attrib if media else {}
-        origin = float(medium.get("TIME_ORIGIN", 0))
-        slots = {one.attrib["TIME_SLOT_ID"]: one.get("TIME_VALUE", "nan") for one in document.iter("TIME_SLOT")}
-        by_id = {one.attrib["ANNOTATION_ID"]: one for one in document.iterfind("TIER/ANNOTATION/*")}
-        recording = unquote(medium.get("RELATIVE_MEDIA_URL") or medium.get("MEDIA_URL", "")).removeprefix("file://")
-
-        def times_of(element: ElementTree.Element) -> list[float]:
-            if "ANNOTATION_REF" in element.attrib:
-                return times_of(by_id[element.attrib["ANNOTATION_REF"]])
-            return [(origin + float(slots[element.attrib[f"TIME_SLOT_REF{end}"]])) / 1000 for end in "12"]
-
-        def mark(element: ElementTree.Element) -> Annotation:
-            start, end = times_of(element)
-            return Annotation(recording, start, end, element.findtext("ANNOTATION_VALUE", "").strip())
-
-        if document.tag != "ANNOTATION_DOCUMENT":
-            raise ValueError(f"it holds {document.tag[:40]}")
-        return [
-            Tier(one.attrib["TIER_ID"], [*map(mark, one.iterfind("ANNOTATION/*"))]) for one in document.iter("TIER")
-        ]
-    except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
-        raise ApldaError(f"{path} is not a whole ELAN file ({error}); save it from ELAN again") from None
-
-
-def annotations_in(path: Path, tiers: list[Tier], asked: str) -> Annotations:
-    """A mark's text is its class. Where several tiers each use one and the same mark, a tier's name is."""
+def _tiers_to_read(path: Path, tiers: list[Tier], asked: str) -> list[Tier]:
     if asked not in ("", NO_COLUMN, TIER_NAMES):
         chosen = [tier for tier in tiers if column_name(tier.name) == column_name(asked)]
         if not chosen:
             raise UsageError(f"{path} has no tier {asked}; {suggest(asked, [tier.name for tier in tiers])}")
-    else:
-        named = [tier for tier in tiers if column_name(tier.name) in _LABEL_TIERS and asked != TIER_NAMES]
-        chosen = named or [tier for tier in tiers if column_name(tier.name) not in NOTE_NAMES] or tiers
-    filled = [tier for tier in chosen if tier.marks]
+        return chosen
+    named = [tier for tier in tiers if column_name(tier.name) in _LABEL_TIERS]
+    if named and asked != TIER_NAMES:
+        return named
+    tiers = [tier for tier in tiers if column_name(tier.name) not in NOTE_NAMES] or tiers
+    independent = [tier for tier in tiers if not tier.is_dependent]
+    if asked:  # each event is then taken once, from the tier that has its times
+        return independent
+    if any(mark.label for tier in independent for mark in tier.marks):
+        return [tier for tier in tiers if not tier.subdivides]
+    return [tier for tier in tiers if tier.is_dependent and tier.marks] or independent
+
+
+def annotations_in(path: Path, tiers: list[Tier], asked: str) -> Annotations:
+    """A mark's text is its class. Where several tiers each use one and the same mark, a tier's name is."""
+    filled = [tier for tier in _tiers_to_read(path, tiers, asked) if tier.marks]
     texts = [{mark.label for mark in tier.marks} for tier in filled]
-    if not asked and len(filled) > 1 and max(map(len, texts)) > 1:
+    has_dependent = any(tier.is_dependent for tier in filled)
+    if not asked and len(filled) > 1 and (has_dependent or max(map(len, texts)) > 1):
         raise ApldaError(
             f"{path} has the tiers {some(tier.name for tier in filled)}, and any may hold the classes; name one, "
             f"as in --labels 'tier={filled[0].name}', or give --labels tiers if each tier is a class or a speaker"

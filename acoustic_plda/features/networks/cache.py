@@ -13,6 +13,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.features.networks.encoder import Encoder
 
 MAX_BYTES = 2**31
+_GENERATION = 2  # the first may hold vectors that an onnxruntime before 1.29 has pooled wrongly
 
 
 def cache_folder() -> Path:
@@ -42,7 +43,7 @@ class CachingEncoder(Encoder):
 
     @classmethod
     def of(cls, encoder: Encoder, folder: Path, key: str) -> "CachingEncoder":
-        return cls(**vars(encoder), folder=folder, key=key)
+        return cls(**vars(encoder), folder=folder, key=f"{key} {_GENERATION}")
 
     def summary(self, piece: Array) -> Array:
         path = self.folder / hashlib.sha256(self.key.encode() + piece.tobytes()).hexdigest()[:32]

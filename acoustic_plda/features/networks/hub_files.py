@@ -9,8 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from acoustic_plda.errors import ApldaError
-from acoustic_plda.features.networks.network import first_line
+from acoustic_plda.errors import ApldaError, first_sentence
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +46,23 @@ VOICE_SEGMENTER = HubFile(
 )
 
 
+def why_not_fetched(error: BaseException) -> str:
+    """Give the cause of a failed download with its remedy, as a clause that starts with "since"."""
+    from huggingface_hub import constants
+
+    if constants.HF_HUB_OFFLINE:
+        return "since offline mode is on; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE"
+    # The hub wraps a refusal or a lost connection in an error that says only that it has no copy.
+    cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
+    return f"since the request failed ({first_sentence(cause)}); check the name and the network"
+
+
 def _not_fetched(file: HubFile, error: Exception) -> ApldaError:
-    cause = f"{file} is not here, and could not be fetched from the Hugging Face hub ({first_line(error)[:80]})"
+    cause = f"{file} is not here, and could not be fetched from the Hugging Face hub, {why_not_fetched(error)}"
     if not file.sha256:
-        return ApldaError(f"{cause}; check the name and the network, or set HF_HOME to the cache that has it")
+        return ApldaError(f"{cause}, or set HF_HOME to the cache that has it")
     return ApldaError(
-        f"{cause}; get {VOICE_ENCODER} and {VOICE_SEGMENTER} from huggingface.co on another machine, and run: "
+        f"{cause}, or get {VOICE_ENCODER} and {VOICE_SEGMENTER} from huggingface.co on another machine, and run: "
         f"aplda import --encoder {VOICE_ENCODER.name} --segmenter {VOICE_SEGMENTER.name} -o voices.model"
     )
 

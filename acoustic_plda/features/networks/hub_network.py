@@ -15,6 +15,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError
+from acoustic_plda.features.networks.hub_files import why_not_fetched
 from acoustic_plda.features.networks.network import first_line, import_extra
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,8 @@ MOVED_VARIABLE = "APLDA_ENCODER"
 _WAV2VEC_FAMILY = ("wav2vec2", "wav2vec2-conformer", "hubert", "wavlm", "unispeech", "unispeech-sat", "data2vec-audio")
 _MIN_TRANSFORMERS = (5, 4)  # before it, a layer of Whisper gave a tuple
 _AST, _CLAP = "audio-spectrogram-transformer", "clap"
-_MAX_SECONDS = {"whisper": 30, _AST: 10, _CLAP: 10}
+_OF_FIXED_LENGTH = ("whisper", _AST, _CLAP)
+_AST_FRAMES_PER_SECOND = 100
 _MIN_SECONDS = 0.5  # a shorter signal is repeated, since an x-vector head spans about a third of a second
 _UNUSED_WEIGHTS = ("masked_spec_embed", "decoder.", "classifier.", "objective.")  # which a checkpoint may lack
 
@@ -64,8 +66,8 @@ def hub_folder(name: str, revision: str | None) -> Path:
         return Path(hub.snapshot_download(**wanted))
     except Exception as error:  # the hub's errors, and those of its HTTP client, share no narrower base
         raise ApldaError(
-            f"the encoder {name} is no file or folder, and could not be fetched from the Hugging Face hub "
-            f"({first_line(error)}); check the name and the network, or set HF_HOME to the cache that has it"
+            f"the encoder {name} is no file or folder, and could not be fetched from the Hugging Face hub, "
+            f"{why_not_fetched(error)}, or set HF_HOME to the cache that has it"
         ) from None
 
 
@@ -104,7 +106,7 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
         config = dict(json.loads((folder / "config.json").read_bytes()))
     except (ValueError, TypeError) as error:
         raise ApldaError(f"{source}: config.json is damaged ({error}); fetch or save the model again") from None
-    if config.get("model_type") not in (*_MAX_SECONDS, *_WAV2VEC_FAMILY):
+    if config.get("model_type") not in (*_OF_FIXED_LENGTH, *_WAV2VEC_FAMILY):
         raise ApldaError(
             f"{source} is a model of type {config.get('model_type')}; give one of whisper, {_AST}, clap, "
             f"{', '.join(_WAV2VEC_FAMILY)}, or export it to ONNX"
@@ -154,11 +156,13 @@ def _whisper_layers(loaded: _Loaded, samples: Array) -> list[Any]:
 
 
 def _heard_patches(loaded: _Loaded, layers: Array, seconds: float) -> Array:
-    """AST pads its input to 10 s. After two tokens of its own come the patches, by frequency and then by time."""
+    """AST pads its input. After two tokens of its own come the patches, by frequency and then by time."""
     config = loaded.module.config
     n_times = (config.max_length - config.patch_size) // config.time_stride + 1
     by_time = layers[:, 2:].reshape(len(layers), -1, n_times, layers.shape[2])
-    return by_time[:, :, : max(int(100 * seconds / config.time_stride), 1)].reshape(len(layers), -1, layers.shape[2])
+    return by_time[:, :, : max(int(_AST_FRAMES_PER_SECOND * seconds / config.time_stride), 1)].reshape(
+        len(layers), -1, layers.shape[2]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,6 +221,16 @@ class HubNetwork:
             )
 
 
+def _max_samples(loaded: _Loaded) -> int | None:
+    """Give the length past which the network's features would cut a signal short."""
+    features = loaded.features
+    if loaded.kind == _AST:
+        return int(loaded.module.config.max_length * features.sampling_rate // _AST_FRAMES_PER_SECOND)
+    if loaded.kind == _CLAP:
+        return int(features.nb_max_samples)
+    return int(features.n_samples) if loaded.kind == "whisper" else None
+
+
 def open_pretrained(source: str) -> HubNetwork:
     """``source`` is a folder, or else a name on the hub."""
     is_local = Path(source).is_dir()
@@ -232,6 +246,6 @@ def open_pretrained(source: str) -> HubNetwork:
         revision=None if is_local else folder.name,
         sha256=sha256,
         sample_rate=rate,
-        max_samples=_MAX_SECONDS[loaded.kind] * rate if loaded.kind in _MAX_SECONDS else None,
+        max_samples=_max_samples(loaded),
         n_layers=0 if loaded.has_xvector_head or loaded.kind == _CLAP else 1 + loaded.module.config.num_hidden_layers,
     )

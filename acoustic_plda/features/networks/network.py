@@ -1,11 +1,16 @@
 """What every pretrained network offers."""
 
 import importlib
+import textwrap
 from types import ModuleType
 from typing import Protocol
 
+import numpy as np
+
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError
+
+BIRDNET_SAMPLES = 144_000  # 3 s at 48 kHz, which its makers fill up with zeros
 
 
 class Network(Protocol):
@@ -49,6 +54,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from None
 
 
+def filled(samples: Array, length: int, *, with_zeros: bool) -> Array:
+    """Bring a signal to the length that a network takes, by adding zeros or by repeating it."""
+    return np.pad(samples[:length], (0, max(length - len(samples), 0))) if with_zeros else np.resize(samples, length)
+
+
 def first_line(error: Exception) -> str:
-    """Of a runtime's message, which may fill a page."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+    """Give the first line of a runtime's message, which may fill a page, without cutting a word."""
+    return textwrap.shorten((str(error).strip().splitlines() or [type(error).__name__])[0], 300, placeholder=" ...")

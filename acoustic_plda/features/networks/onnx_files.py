@@ -12,7 +12,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.audio.decode import MAX_RATE, MIN_RATE
 from acoustic_plda.errors import ApldaError, UsageError, suggest
 from acoustic_plda.features.networks.fbank import Fbank
-from acoustic_plda.features.networks.network import first_line
+from acoustic_plda.features.networks.network import BIRDNET_SAMPLES, first_line
 from acoustic_plda.features.networks.onnx_network import TENSOR_TYPES, OnnxNetwork, session_of
 
 log = logging.getLogger(__name__)
@@ -180,4 +180,5 @@ def open_onnx(path: Path, overrides: Overrides) -> OnnxNetwork:
         fbank=fbank,
         bands_first=bands_first,
         max_samples=fbank.n_samples(length, rate) if fbank and length else length,
+        pads_with_zeros=not fbank and length == BIRDNET_SAMPLES,
     )

@@ -1,7 +1,7 @@
 """A network in an ONNX file, which takes a waveform or Kaldi's filter banks."""
 
 import threading
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError, SegmentError
 from acoustic_plda.features.networks.fbank import Fbank
-from acoustic_plda.features.networks.network import first_line
+from acoustic_plda.features.networks.network import filled, first_line
 
 TENSOR_TYPES = {
     "tensor(float)": np.float32,
@@ -56,7 +56,8 @@ class OnnxNetwork:
     """``model`` holds the file's bytes. Its ``input`` takes the samples times ``scale``, or their ``fbank``.
 
     Filter banks are (1, frames, bands), or (1, bands, frames) if ``bands_first``. ``max_samples`` is set for an input
-    of fixed length, which a shorter signal fills by repeating. It gives the frames of its ``output``.
+    of fixed length, which a shorter signal fills by repeating, unless it ``pads_with_zeros``. It gives the frames
+    of its ``output``.
     """
 
     source: str
@@ -69,6 +70,7 @@ class OnnxNetwork:
     fbank: Fbank | None
     bands_first: bool
     max_samples: int | None
+    pads_with_zeros: bool = field(default=False, metadata={"added_later": True})
 
     n_layers = 0
 
@@ -84,7 +86,7 @@ class OnnxNetwork:
     def run(self, samples: Array) -> Array:
         session = session_of(self.model, self.sha256, self.source)
         n_samples = self.max_samples or max(len(samples), round(_MIN_SECONDS * self.sample_rate))
-        signal = np.resize(samples, n_samples) * np.float32(self.scale)
+        signal = filled(samples, n_samples, with_zeros=self.pads_with_zeros) * np.float32(self.scale)
         values = self.fbank.of(signal, self.sample_rate) if self.fbank else signal
         feeds = {
             node.name: self._feed(node, values).astype(TENSOR_TYPES[node.type], copy=False)

@@ -1,6 +1,7 @@
 """A network that tells who of a few people speak in some seconds of audio: pyannote's, in ONNX."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -14,7 +15,24 @@ from acoustic_plda.features.networks.onnx_network import session_of
 from acoustic_plda.spans import Span, spans_of, union, within
 
 _KIND = "pyannote-segmentation"
-_MAX_SECONDS, _MAX_SPEAKERS = 60, 8
+_METADATA_KEYS = {
+    "sample_rate": "sample_rate",
+    "n_samples": "window_size",
+    "size": "receptive_field_size",
+    "shift": "receptive_field_shift",
+    "n_speakers": "num_speakers",
+    "at_once": "powerset_max_classes",
+}
+_SIZES_OF_VERSION_3 = {
+    "sample_rate": 16_000,
+    "n_samples": 160_000,
+    "size": 991,
+    "shift": 270,
+    "n_speakers": 3,
+    "at_once": 2,
+}
+_MAX_SECONDS = 60
+_MAX_SPEAKERS = 8
 _MAX_STOP_SECONDS = 0.15  # a longer gap ends a speech segment
 
 
@@ -79,26 +97,41 @@ class Segmenter:
         return within(union(found, _MAX_STOP_SECONDS), [Span(0, len(samples) / rate)])
 
 
+def _stated_sizes(metadata: Mapping[str, str]) -> dict[str, int] | None:
+    """Read the sizes from sherpa-onnx's metadata, or give None unless it has them all."""
+    sizes = {name: int(metadata[key]) for name, key in _METADATA_KEYS.items() if metadata.get(key, "").isdecimal()}
+    is_whole = len(sizes) == len(_METADATA_KEYS) and all(sizes.values())
+    return sizes if is_whole and metadata["model_type"].startswith(_KIND) else None
+
+
+def _gives_powerset(segmenter: Segmenter, *, checks_frames: bool) -> bool:
+    """Whether the network gives log probabilities of the segmenter's classes, and perhaps just its frames."""
+    session = session_of(segmenter.model, segmenter.sha256, segmenter.source)
+    try:
+        silence = np.zeros((1, 1, segmenter.n_samples), np.float32)
+        (log_probabilities,) = session.run(None, {session.get_inputs()[0].name: silence})[0]
+        segmenter.activity(silence[0, 0], segmenter.sample_rate)
+    except Exception:  # the runtime's errors share no narrower base
+        return False
+    n_frames = 1 + (segmenter.n_samples - segmenter.size) // segmenter.shift
+    is_normalised = np.allclose(np.exp(log_probabilities).sum(axis=1), 1, atol=0.02)
+    return not checks_frames or (len(log_probabilities) == n_frames and is_normalised)
+
+
 def open_segmenter(path: Path) -> Segmenter:
+    """Open a file that states its sizes, or one without metadata that behaves as segmentation-3.0 does."""
     model, sha256 = read_onnx(path)
     metadata = session_of(model, sha256, str(path)).get_modelmeta().custom_metadata_map
-    keys = {
-        "sample_rate": "sample_rate",
-        "n_samples": "window_size",
-        "size": "receptive_field_size",
-        "shift": "receptive_field_shift",
-        "n_speakers": "num_speakers",
-        "at_once": "powerset_max_classes",
-    }
-    sizes = {name: int(metadata[key]) for name, key in keys.items() if metadata.get(key, "").isdecimal()}
-    refusal = ApldaError(f"{path} is no segmenter; give pyannote's segmentation-3.0, as sherpa-onnx exports it to ONNX")
-    if not metadata.get("model_type", "").startswith(_KIND) or len(sizes) < len(keys) or not all(sizes.values()):
+    states_its_kind = "model_type" in metadata
+    sizes = _stated_sizes(metadata) if states_its_kind else _SIZES_OF_VERSION_3
+    refusal = ApldaError(
+        f"{path} is no segmenter; give pyannote's segmentation-3.0, as sherpa-onnx or onnx-community exports it to ONNX"
+    )
+    if sizes is None:
         raise refusal
     segmenter = Segmenter(source=path.name, sha256=sha256, model=model, **sizes)
     if segmenter.seconds > _MAX_SECONDS or not segmenter.at_once <= segmenter.n_speakers <= _MAX_SPEAKERS:
         raise refusal
-    try:
-        segmenter.activity(np.zeros(segmenter.n_samples, np.float32), segmenter.sample_rate)
-    except Exception:  # the runtime's errors share no narrower base
-        raise refusal from None
+    if not _gives_powerset(segmenter, checks_frames=not states_its_kind):
+        raise refusal
     return segmenter

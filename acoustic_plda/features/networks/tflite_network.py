@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import ApldaError, UsageError
-from acoustic_plda.features.networks.network import first_line, import_extra
+from acoustic_plda.features.networks.network import BIRDNET_SAMPLES, filled, first_line, import_extra
 
-_RATE_BY_LENGTH = {15_600: 16_000, 144_000: 48_000}  # YAMNet's and BirdNET's, since the format has no place for it
+_RATE_BY_LENGTH = {15_600: 16_000, BIRDNET_SAMPLES: 48_000}  # YAMNet's and BirdNET's; the format has no place for it
 _per_thread = threading.local()  # an interpreter keeps its tensors, and so cannot be shared
 
 
@@ -39,7 +39,10 @@ def _interpreter(model: Array, sha256: str, source: str) -> Any:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TfliteNetwork:
-    """``model`` holds the file's bytes. The embedding is (tensor number ``output`` - ``zero``) x ``step``."""
+    """``model`` holds the file's bytes. The embedding is (tensor number ``output`` - ``zero``) x ``step``.
+
+    A signal that is too short is repeated, unless it ``pads_with_zeros``.
+    """
 
     source: str
     sha256: str
@@ -49,6 +52,7 @@ class TfliteNetwork:
     output: int
     zero: int
     step: float
+    pads_with_zeros: bool = field(default=False, metadata={"added_later": True})
 
     n_layers = 0
 
@@ -59,7 +63,8 @@ class TfliteNetwork:
     def run(self, samples: Array) -> Array:
         interpreter = _interpreter(self.model, self.sha256, self.source)
         (node,) = interpreter.get_input_details()
-        interpreter.set_tensor(node["index"], np.resize(samples.astype(np.float32), node["shape"]))
+        signal = filled(samples.astype(np.float32), self.max_samples, with_zeros=self.pads_with_zeros)
+        interpreter.set_tensor(node["index"], signal.reshape(node["shape"]))
         interpreter.invoke()
         values = interpreter.get_tensor(self.output).astype(np.float32)
         return ((values - self.zero) * self.step).reshape(1, -1, values.shape[-1])
@@ -90,4 +95,5 @@ def open_tflite(path: Path, *, sample_rate: int | None, output: str | None) -> T
         output=int(chosen[-1]),
         zero=int(zero),
         step=float(step or 1),
+        pads_with_zeros=max(shape) == BIRDNET_SAMPLES,
     )

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import soundfile
 from helpers import aplda, refused, sets, write_audio
-from networks import tflite_model
+from networks import tflite_model, waveform_model
 
 from acoustic_plda.corpora.synthetic import speak
 from acoustic_plda.features.networks.hub_network import open_pretrained
+from acoustic_plda.features.networks.onnx_files import Overrides, open_onnx
+from acoustic_plda.features.networks.tflite_network import TfliteNetwork, open_tflite
 
 EXTRACT = "extract", "embeddings", "clip.wav", "-o", "v.npy", "--force", "--encoder"
 
@@ -56,3 +58,27 @@ def test_ast_and_clap_hear_their_makers_features():
             else:
                 expected = module.get_audio_features(**given).pooler_output[0]
                 np.testing.assert_allclose(found[0, 0] / np.linalg.norm(found), expected, atol=1e-5)
+
+
+def test_ast_hears_as_much_as_its_own_length():
+    transformers, _ = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    small = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8, "num_hidden_layers": 1}
+    transformers.ASTModel(transformers.ASTConfig(max_length=128, **small)).save_pretrained("ast")
+    transformers.ASTFeatureExtractor(max_length=128).save_pretrained("ast")
+    assert open_pretrained("ast").max_samples == 1.28 * 16000
+    vectors = []
+    for seed in range(2):
+        write_audio("clip.wav", np.append(speak(0, 0, 0, 2.0), speak(seed, 0, 1, 1.0)))
+        aplda(*EXTRACT, "ast")
+        vectors.append(np.load("v.npy"))
+    assert not np.allclose(*vectors)
+
+
+def test_birdnet_gets_zeros_and_a_stored_model_its_repeats():
+    clip = np.array([0.1, 0.2], np.float32)
+    birdnet = open_tflite(Path(tflite_model(n_samples=144_000)), sample_rate=None, output=None)
+    np.testing.assert_allclose(birdnet.run(clip).ravel(), [0.1, 0.2, 0])
+    stored_fields = {name: value for name, value in vars(birdnet).items() if name != "pads_with_zeros"}
+    np.testing.assert_allclose(TfliteNetwork(**stored_fields).run(clip).ravel(), [0.1, 0.2, 0.1])
+    exported = open_onnx(Path(waveform_model(shape=(1, 144_000), sample_rate=48_000)), Overrides())
+    assert exported.run(clip).ravel()[2] == 0  # the least sample
