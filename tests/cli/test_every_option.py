@@ -167,7 +167,7 @@ CASES = {
         "few.npz -o out |--labels+few.txt",
         "split.npz -o out |--split+test",
         "nan.npz -o out |--strict",
-        "few.npz -o labels.txt |--force",
+        "few.npz -o mine.html |--force",
     ],
     "demo": ["-o out|other", "|--seed+1", "-o audio |--force"],
     "run": [
@@ -187,7 +187,7 @@ CASES = {
         "found.rttm --reference talk.txt|found.rttm",
         "found.rttm --reference talk.txt |--collar+0",
         "talk.rttm --reference found.rttm |--with-overlap",
-        "scores.csv --report labels.txt |--force",
+        "scores.csv --report mine.html |--force",
     ],
     "import": [
         "plda -o out|other",
@@ -235,6 +235,7 @@ def files(tmp_path_factory):
         write_vectors("few.npz", vectors[:40] + 1, labels[:40])
         write_vectors("nan.npz", np.where(np.arange(100)[:, None] == 3, np.nan, vectors), labels)
         np.save("strangers.npy", np.random.default_rng(1).normal(size=(40, 6)))
+        Path("mine.html").write_text("<p>A page of the user's own</p>")
         Path("labels.txt").write_text("".join(f"c{label}\n" for label in np.roll(labels, 5)))
         Path("few.txt").write_text("c0\nc1\n" * 20)
         Path("num_utts.ark").write_text("c0 3\nc1 4\n")
