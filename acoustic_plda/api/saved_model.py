@@ -353,6 +353,7 @@ class SavedModel:
             raise UsageError(f"{self._name} takes vectors; leave out sample_rate")
         reading = Reading(
             class_names=self.classes if split == "test" else None,
+            known_spellings=self.classes,
             dimension_names=self._model.dimension_names,
             needs_labels=split == "train",
             keeps_empty=labels == "none" if isinstance(labels, str) else False,

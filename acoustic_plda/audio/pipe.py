@@ -1,11 +1,12 @@
 """Audio from a pipe: WAV, whose sizes mean little there, or bare PCM."""
 
 import io
+import itertools
 import re
 from collections.abc import Iterator
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.audio.containers.chunks import METADATA_NAME
+from acoustic_plda.audio.containers.chunks import METADATA_NAME, OTHER_FILE
 from acoustic_plda.audio.containers.wav import PADDED_24_BITS, WavFormat, parse_format
 from acoustic_plda.audio.decode import MAX_RATE, MIN_RATE
 from acoustic_plda.errors import ApldaError, AudioError, UsageError
@@ -19,6 +20,7 @@ _MAX_HEADER_BYTES = 2**20
 _MAX_CHANNELS = 64
 _WAV_MAGIC = re.compile(rb"(RIFF|RF64)....WAVE", re.DOTALL)
 _MAGIC_BYTES = 12
+_CHUNK_NAME_BYTES = 4
 _OTHER_FORMATS = (b"OggS", b"fLaC", b"ID3", b"FORM")
 
 
@@ -78,7 +80,7 @@ def _read_header(stream: _Stream) -> tuple[WavFormat, int]:
 
 def _bytes_before_header(stream: _Stream, block_bytes: int) -> Iterator[bytes]:
     """Give the bytes as they arrive, up to the end or to the header of a recorder that has started again."""
-    while not (header := _WAV_MAGIC.search(stream.held)):
+    while not (header := OTHER_FILE.search(stream.held)):
         if len(stream.held) >= _MAGIC_BYTES:  # the last few may be the start of a header
             yield stream.take(len(stream.held) - _MAGIC_BYTES + 1)
         if not stream.receive(block_bytes):
@@ -93,10 +95,11 @@ def _without_trailer(pieces: Iterator[bytes], stated_size: int) -> Iterator[byte
         yield piece[:remaining]
         rest += piece[remaining:]
         remaining = max(remaining - len(piece), 0)
-        if len(rest) > 4:
+        if len(rest) > _CHUNK_NAME_BYTES:
             break
-    is_trailer = METADATA_NAME.match(rest, stated_size % 2)
-    for piece in (piece for group in ([rest], pieces) for piece in group):
+    padding = stated_size % 2  # a chunk of odd size is followed by one more byte
+    is_trailer = METADATA_NAME.match(rest, padding)
+    for piece in itertools.chain([rest], pieces):
         if not is_trailer:
             yield piece
 
@@ -122,6 +125,8 @@ def _blocks(stream: _Stream, first: WavFormat, stated_size: int | None) -> Itera
         yield from _decoded(pieces if stated_size is None else _without_trailer(pieces, stated_size), form)
         if not stream.held:
             return
+        if not _WAV_MAGIC.match(stream.peek(_MAGIC_BYTES)):
+            raise ApldaError("standard input goes on in another format than WAV; pass each file through ffmpeg first")
         form, stated_size = _read_header(stream)
         if (form.rate, form.channels) != (first.rate, first.channels):
             raise ApldaError(

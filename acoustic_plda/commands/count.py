@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from acoustic_plda.commands.job import Job, Summary, unreadable_error
+from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import is_table_of, writing
 from acoustic_plda.data.inputs import choose_split
-from acoustic_plda.errors import UsageError, counted, warn
+from acoustic_plda.errors import ApldaError, UsageError, counted, warn
 from acoustic_plda.ledger.storage import has_ledger
 from acoustic_plda.pages.activity import activity_report
 from acoustic_plda.store.table_writer import TableWriter
@@ -54,7 +54,8 @@ def count(
         summary.count(effort.inputs)
         job.stop_if_strict(summary)
         if summary.failed and not effort.recordings:
-            raise unreadable_error(summary.inputs)
+            name, status = next(iter(effort.failures.items()))
+            raise ApldaError(f"no recording can be counted; {name} is {status}")
         recordings, clock_warnings = on_clocks(effort.recordings, zones) if needs_clocks else (effort.recordings, [])
         table = task.count(recordings, by.lower(), class_names)
         page = activity_report(table, task.count(recordings, "hour"), zones_by_site(recordings)) if report else None

@@ -163,6 +163,7 @@ class Job:
             needs_labels=needs_labels,
             keeps_empty=keeps_empty,
             track=self.audio_track,
+            known_spellings=model.classes if model else (),
             is_multi_label=is_multi_label or bool(model and model.is_multi_label),
             allows_empty_folders=allows_empty_folders,
         )

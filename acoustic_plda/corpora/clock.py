@@ -9,7 +9,7 @@ from typing import NamedTuple
 from acoustic_plda.errors import UsageError
 
 _YEARS = range(1880, 2200)  # any other is a placeholder or a serial number
-_UNSET_YEAR = 1970  # from which a clock counts that nobody has set
+_UNSET_CLOCK_LAG = timedelta(days=366)  # a name so much earlier than its metadata is of a clock that nobody had set
 _END_BYTES = 2**16  # metadata lies before or after the audio
 _MAX_OFFSET = timedelta(hours=14)
 _OFFSET_STEP = timedelta(minutes=15)
@@ -17,9 +17,15 @@ _OFFSET_STEP = timedelta(minutes=15)
 _DATE = r"(?P<year>\d{4})[-_.]?(?P<month>\d\d)[-_.]?(?P<day>\d\d)"
 _TIME = r"(?P<hour>\d\d)[-_.:h]?(?P<minute>\d\d)[-_.:m]?(?P<second>\d\d)"
 _OFFSET = r"[+-]\d\d?(?::?\d\d)?"
-# Other numbers follow a time too, so an offset in a name must be one that some country could have.
-_ZONE_IN_NAME = rf"Z(?![a-z])|[_ ]?(?:UTC|GMT)(?:{_OFFSET})?|(?!-0000)[+-](?:0\d|1[0-4]):?(?:00|30|45)|\+\d\d"
-_FRACTION_IN_NAME = r"(?:[_,]?(?=\d{3}(?!\d))|\.)(?P<fraction>\d{1,6})"  # milliseconds, or decimals after a point
+_ZONE_IN_NAME = "|".join(
+    [
+        r"Z(?![a-z])",  # 053000Z, and not 053000Zoo
+        rf"[_ ]?(?:UTC|GMT)(?:{_OFFSET})?",  # 053000_UTC+10
+        r"[_ ]?\+(?:0\d|1[0-4])(?:[-:]?(?:00|30|45))?",  # 053000+09-30
+        r"(?!-0000)-(?:0\d|1[0-2]):?(?:00|30)",  # 053000-0330, and not a counter such as 053000-0001
+    ]
+)
+_FRACTION_IN_NAME = r"(?:[_,]?(?=\d{3}(?!\d))|\.)(?P<fraction>\d{1,6})"  # 053000_250, 053000250 or 053000.25
 _TIME_IN_NAME = rf"{_TIME}(?:{_FRACTION_IN_NAME})?(?P<zone>{_ZONE_IN_NAME})?(?!\d)"
 _IN_NAME = re.compile(rf"(?<!\d){_DATE}[_$T -]?{_TIME_IN_NAME}", re.IGNORECASE)
 _ACROSS_FOLDER = re.compile(rf"^{_DATE}/{_TIME}(?P<fraction>)(?P<zone>)T?$")
@@ -40,7 +46,7 @@ _DATE_FOLDER = re.compile(
 
 def _fixed_zone(text: str) -> timezone | None:
     """Read Z, UTC or an offset such as UTC+10 or -03:30, or give None."""
-    found = re.fullmatch(r"[_ ]?(?:Z|UTC|GMT)?(?:([+-])(\d\d?)(?::?([0-5]\d))?)?", text, re.IGNORECASE)
+    found = re.fullmatch(r"[_ ]?(?:Z|UTC|GMT)?(?:([+-])(\d\d?)(?:[-:]?([0-5]\d))?)?", text, re.IGNORECASE)
     if not (text and found):
         return None
     sign, hours, minutes = found.groups(default="0")
@@ -89,7 +95,7 @@ def _by_pattern(path: str, pattern: str) -> datetime | None:
     return None
 
 
-def _by_name(path: str) -> datetime | None:
+def time_in_name(path: str) -> datetime | None:
     """Read a date and a time in the file's name, or a time in its name and a date in its folder's."""
     folder, name = os.path.split(path)
     stem = os.path.splitext(name)[0]
@@ -117,31 +123,51 @@ def _metadata_of(path: str) -> _Metadata:
     return _Metadata(next(iter(with_zone or starts), None), bool(_FFMPEG_MARK.search(text)))
 
 
-def _with_zone_of(metadata: _Metadata, named: datetime) -> datetime:
-    """Give a name's time the zone of the file's metadata, unless somebody may have renamed the file into another."""
-    if named.tzinfo or metadata.start is None:
-        return named
-    lead = named.replace(microsecond=0) - metadata.start.replace(microsecond=0, tzinfo=None)
-    is_like_an_offset = bool(lead) and not lead % _OFFSET_STEP and abs(lead) <= _MAX_OFFSET
+class Start(NamedTuple):
+    """The ``time`` at which a recording began, if anything says.
+
+    If its name gave that and no zone, ``in_metadata`` is the instant that the file itself states. The two differ where
+    it is a later piece of a recording, or was renamed into another zone.
+    """
+
+    time: datetime | None = None
+    in_metadata: datetime | None = None
+
+
+def _with_zone_of(metadata: _Metadata, named: datetime) -> Start:
+    """Give a name's time a zone, by what this file alone shows."""
+    stated = metadata.start
+    if named.tzinfo or stated is None or stated.tzinfo is None:
+        return Start(named)
+    lead = named.replace(microsecond=0) - stated.replace(microsecond=0, tzinfo=None)
+    offset_if_renamed = (stated.utcoffset() or timedelta()) + lead
+    may_be_renamed = not lead % _OFFSET_STEP and abs(offset_if_renamed) <= _MAX_OFFSET
     is_later_piece = metadata.is_from_ffmpeg and lead > timedelta()
-    return named if is_like_an_offset and not is_later_piece else named.replace(tzinfo=metadata.start.tzinfo)
+    zone = timezone(offset_if_renamed) if may_be_renamed and not is_later_piece else stated.tzinfo
+    return Start(named.replace(tzinfo=zone), stated)
 
 
-def start_of_recording(path: str, pattern: str | None = None) -> datetime | None:
+def _by_hexadecimal_name(path: str) -> datetime | None:
+    stem = os.path.splitext(os.path.basename(path))[0]
+    is_hexadecimal = _HEXADECIMAL.fullmatch(stem) and not stem.isdecimal()
+    return datetime.fromtimestamp(int(stem, 16), UTC) if is_hexadecimal else None
+
+
+def start_of_recording(path: str, pattern: str | None = None) -> Start:
     """Tell when a recording began, by the user's ``pattern``, or else by its name, or else by its metadata.
 
     The name comes first, since a piece that was cut from a recording keeps the metadata of the whole.
     """
     metadata = _metadata_of(path)
-    named = _by_pattern(path, pattern) if pattern else _by_name(path)
-    if named and named.year == _UNSET_YEAR and metadata.start:
-        return metadata.start
-    if named or pattern:
-        return named and _with_zone_of(metadata, named)
-    stem = os.path.splitext(os.path.basename(path))[0]
-    if metadata.start is None and _HEXADECIMAL.fullmatch(stem) and not stem.isdecimal():
-        return datetime.fromtimestamp(int(stem, 16), UTC)
-    return metadata.start
+    if pattern:
+        named = _by_pattern(path, pattern)
+        return _with_zone_of(metadata, named) if named else Start()
+    named = time_in_name(path)
+    if named is None:
+        return Start(metadata.start or _by_hexadecimal_name(path))
+    if metadata.start and metadata.start.replace(tzinfo=None) - named.replace(tzinfo=None) > _UNSET_CLOCK_LAG:
+        return Start(metadata.start)
+    return _with_zone_of(metadata, named)
 
 
 def may_be_one_instant(first: datetime, second: datetime) -> bool:

@@ -16,9 +16,17 @@ from acoustic_plda.errors import ApldaError, warn
 log = logging.getLogger(__name__)
 
 _TYPED_SEPARATOR = re.compile("[;,|]")
-# A collection as Python, NumPy, JSON or R prints it. Without quotation marks, only square brackets make one.
 _QUOTED = r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\""""
-_COLLECTION = re.compile(rf"(?:[\[({{]|c\()\s*(?:(?:{_QUOTED})[,\s]*)+[\])}}]|\[[^\[\]]*,[^\[\]]*\]|\[\d*\]|set\(\)")
+_COLLECTION = re.compile(
+    "|".join(
+        [
+            r"(?:[\[({]|c\()\s*(?:(?:" + _QUOTED + r")[,\s]*)+[\])}]",  # ['dog', 'siren'], ('dog',) or R's c("dog")
+            r"\[[^\[\]]*,[^\[\]]*\]",  # [dog, siren]
+            r"\[[\d ]*\]",  # NumPy's [1 2], and []
+            r"set\(\)|\[nan\]",  # nothing
+        ]
+    )
+)
 _PRESENT, _ABSENT = {"1", "1.0", "1,0", "true"}, {"0", "0.0", "0,0", "false", ""}
 
 
@@ -44,7 +52,9 @@ def _names_in_collection(cell: str) -> list[str] | None:
     if not _COLLECTION.fullmatch(cell):
         return None
     quoted = [_unescaped(single or double) for single, double in re.findall(_QUOTED, cell)]
-    return quoted or cell.removeprefix("set").strip("[]()").split(",")
+    if quoted or cell in ("set()", "[nan]"):
+        return quoted
+    return cell[1:-1].split("," if "," in cell else " ")
 
 
 def names_in(cell: str, whole_names: Collection[str] = ()) -> list[str]:
@@ -66,6 +76,9 @@ def with_labels_as_meant(rows: Manifest, source: str, *, are_sets: bool, known: 
     """Read labels as they were typed, and give each class one spelling, which is a model's if it is ``known``."""
     n_rows_by_cell = Counter(rows.label.tolist())
     names = {cell: names_in(cell, known) if are_sets else _one_name_in(cell) for cell in n_rows_by_cell}
+    if any(map(_COLLECTION.fullmatch, n_rows_by_cell)):  # beside [dog, siren], [dog] is a list too, and no tag
+        bracketed = [cell for cell in names if cell[:1] + cell[-1:] == "[]" and not _COLLECTION.fullmatch(cell)]
+        names |= {cell: [cell[1:-1]] for cell in bracketed}
     counts = Counter[str]()
     for cell, n_rows in n_rows_by_cell.items():
         counts.update(dict.fromkeys(names[cell], n_rows))

@@ -1,5 +1,6 @@
 """Tell when two spellings name one class, as Dog and dog do."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -10,10 +11,17 @@ from acoustic_plda.errors import some
 _MIN_WORD_LETTERS = 3
 
 
+def is_in_words(name: str) -> bool:
+    """Tell a name that a person has typed, such as Tree frog, from a symbol, or from an identifier such as aB3x."""
+    words = re.findall(r"[^\W_]+", name)
+    has_usual_case = all(word in (word.lower(), word.upper(), word.capitalize()) for word in words)
+    return has_usual_case and sum(map(str.isalpha, name)) >= _MIN_WORD_LETTERS
+
+
 def class_key(name: str) -> str:
     """Give what all spellings of a class's name share."""
     name = unicodedata.normalize("NFC", name)
-    return name.casefold() if sum(map(str.isalpha, name)) >= _MIN_WORD_LETTERS else name
+    return name.casefold() if is_in_words(name) else name
 
 
 def respellings(counts: Mapping[str, int], known: Collection[str] = ()) -> dict[str, str]:

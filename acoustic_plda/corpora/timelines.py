@@ -2,9 +2,11 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from acoustic_plda.corpora.annotated import annotation_files_in
 from acoustic_plda.corpora.annotations import SUFFIXES, is_annotation_file, read_annotations
@@ -52,32 +54,46 @@ def read_timelines(
     return _by_recording(source, _without_repeats(source, annotations) if len(files) > 1 else annotations, expected)
 
 
+class _Statement(NamedTuple):
+    """The ``events`` that a file gives the recording with this ``key``, whose name leads through these ``folders``."""
+
+    key: str
+    events: frozenset[tuple[float, float, str]]
+    folders: set[str]
+
+
+def _statements_in(source: Path, file: Path, annotations: Annotations) -> dict[str, _Statement]:
+    """Sum up what a file says, by the name that it gives each recording. An empty file names none."""
+    events: dict[str, set[tuple[float, float, str]]] = {} if annotations.items else {"": set()}
+    for item in annotations.items:
+        of_recording = events.setdefault(item.recording, set())
+        if not math.isnan(item.start):
+            of_recording.add((round(item.start, 3), round(item.end, 3), item.label))
+    folder = file.parent.relative_to(source)
+    return {
+        name: _Statement(
+            recording_key(name) or keys_of_file(file)[-1], frozenset(found), set(folders_of(os.path.join(folder, name)))
+        )
+        for name, found in events.items()
+    }
+
+
 def _without_repeats(source: Path, files: Mapping[Path, Annotations]) -> dict[Path, Annotations]:
     """Leave out what a file says of a recording if another says just the same, as BirdNET's combined table does."""
-    folders_by_content: dict[Hashable, list[set[str]]] = {}
+    statements = {file: _statements_in(source, file, annotations) for file, annotations in files.items()}
+    earlier: dict[Hashable, list[set[str]]] = defaultdict(list)  # the folders of each key with its events
     kept = {}
-    # A file for one recording is preferred, since its own folder may say where that recording is.
-    for file in sorted(files, key=lambda file: len({item.recording for item in files[file].items}) > 1):
-        by_recording: dict[str, list[Annotation]] = {}
-        for item in files[file].items:
-            by_recording.setdefault(item.recording, []).append(item)
-        repeated, contents = set(), []
-        for recording, items in (by_recording or {"": []}).items():
-            events = frozenset(
-                (round(item.start, 3), round(item.end, 3), item.label) for item in items if item.end >= 0
-            )
-            content = recording_key(recording) or keys_of_file(file)[-1], events
-            folders = set(folders_of(os.path.join(file.parent.relative_to(source), recording)))
-            if any(_may_be_one_folder(folders, other) for other in folders_by_content.get(content, ())):
-                repeated.add(recording)
-            else:
-                contents.append((content, folders))
-        for content, folders in contents:
-            folders_by_content.setdefault(content, []).append(folders)
-        if contents:
-            kept[file] = files[file]._replace(
-                items=[item for item in files[file].items if item.recording not in repeated]
-            )
+    # The files for one recording come first, since their own folders may say where that recording is.
+    for file in sorted(files, key=lambda file: len(statements[file])):
+        new = {
+            name: said
+            for name, said in statements[file].items()
+            if not any(_may_be_one_folder(said.folders, other) for other in earlier[said.key, said.events])
+        }
+        for said in new.values():
+            earlier[said.key, said.events].append(said.folders)
+        if new:
+            kept[file] = files[file]._replace(items=[item for item in files[file].items if item.recording in new])
     return {file: kept[file] for file in files if file in kept}
 
 

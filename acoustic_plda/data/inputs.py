@@ -21,7 +21,7 @@ from acoustic_plda.corpora.folders import printable, read_folder
 from acoustic_plda.corpora.label_sets import names_in, with_labels_as_meant
 from acoustic_plda.corpora.lists import is_list, marks_in, read_list
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.corpora.spellings import class_key
+from acoustic_plda.corpora.spellings import class_key, is_in_words
 from acoustic_plda.corpora.verdicts import VERDICT
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import signature
@@ -97,7 +97,10 @@ class Reading:
     """How to read DATA.
 
     ``labels`` says whether the names of folders are labels: ``folders``, ``none`` or ``auto``, which takes them unless
-    none is among a model's ``class_names``. For vectors, ``labels`` may name a file. ``dimension_names`` are the
+    none is among a model's ``class_names``. A label that differs from one of the ``known_spellings`` only in its letter
+    case is spelt so.
+
+    For vectors, ``labels`` may name a file. ``dimension_names`` are the
     columns of a table that a model was trained on. With ``strict``, no column or row of a table may be left out.
 
     Annotations beside a folder's audio are read if ``labels`` is ``annotations``. For a command that ``needs_labels``,
@@ -109,6 +112,7 @@ class Reading:
 
     labels: str = "auto"
     class_names: Collection[str] | None = None
+    known_spellings: Collection[str] = ()
     dimension_names: Sequence[str] = ()
     strict: bool = False
     needs_labels: bool = False
@@ -132,7 +136,7 @@ class Reading:
 def with_meant_labels(data: Dataset, reading: Reading) -> Dataset:
     """Read the data's labels as their writer meant them. The label of an annotation is always one name."""
     are_sets = reading.is_multi_label and not data.is_annotated
-    rows = with_labels_as_meant(data.rows, data.source, are_sets=are_sets, known=reading.class_names or ())
+    rows = with_labels_as_meant(data.rows, data.source, are_sets=are_sets, known=reading.known_spellings)
     return data if rows is data.rows else replace(data, rows=rows)
 
 
@@ -241,21 +245,28 @@ def _open_folder(path: Path, reading: Reading) -> Dataset:
 
 
 def _without_negative_labels(rows: Manifest, path: Path, reading: Reading) -> Manifest:
-    """A folder -owl beside owl has what is no owl, as in BirdNET. So it names no class, and its clips have none."""
-    folders = set(rows.label)
-    classes = {class_key(name) for folder in folders for name in [folder, *names_in(folder)]}
-    negatives = {name for name in folders if name[:1] == "-" and name[1:2].isalpha() and class_key(name[1:]) in classes}
-    is_negative = np.array([label in negatives for label in rows.label], bool)
-    if not negatives:
+    """As in BirdNET, a folder -owl has what is no owl. So that names no class, and its clips may have none."""
+
+    def is_negative(name: str) -> bool:
+        return name[:1] == "-" and name[1:2].isalpha() and is_in_words(name)
+
+    positives = {
+        folder: ",".join(name for name in names if not is_negative(name))
+        for folder in set(rows.label)
+        if any(map(is_negative, names := names_in(folder)))
+    }
+    if not positives:
         return rows
-    if reading.is_multi_label or not reading.needs_labels:
-        return replace(rows, label=np.where(is_negative, "", rows.label))
+    labelled = replace(rows, label=np.array([positives.get(folder, folder) for folder in rows.label], object))
+    negatives = [folder for folder, label in positives.items() if not label]
+    if reading.is_multi_label or not reading.needs_labels or not negatives:
+        return labelled
     warn_or_refuse(
         f"{path}: the clips in {some(sorted(negatives), 3)} are of no class, and are left out",
         remedy="to learn from them, train with --multi-label",
         strict=reading.strict,
     )
-    return rows[~is_negative]
+    return labelled[np.array([folder not in negatives for folder in rows.label], bool)]
 
 
 def choose_split(data: Dataset, asked: str | None, default: str) -> Dataset:

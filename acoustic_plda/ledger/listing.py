@@ -9,7 +9,7 @@ import numpy as np
 
 from acoustic_plda.audio.decode import TrackOf
 from acoustic_plda.audio.waveform import ANY_CHANNEL
-from acoustic_plda.corpora.clock import start_of_recording
+from acoustic_plda.corpora.clock import Start, start_of_recording
 from acoustic_plda.corpora.manifest import group_rows
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import signature
@@ -62,10 +62,11 @@ def with_regions(
     return updated
 
 
-def start_of(path: str) -> str:
-    """Give the time at which a recording began as an entry holds it, which is empty if nothing says."""
-    start = start_of_recording(path) if path else None
-    return start.isoformat() if start else ""
+def with_start(entry: Entry) -> Entry:
+    """Look up when an entry's file began, as far as its name and its metadata say."""
+    start = start_of_recording(entry.path) if entry.path else Start()
+    time, in_metadata = (moment.isoformat() if moment else "" for moment in start)
+    return entry._replace(start=time, start_in_metadata=in_metadata)
 
 
 def channel_counts(ledger: Ledger) -> Callable[[str], int | None]:

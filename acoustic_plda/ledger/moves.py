@@ -8,7 +8,7 @@ from typing import NamedTuple
 from acoustic_plda.corpora.clock import may_be_one_instant
 from acoustic_plda.corpora.folders import printable
 from acoustic_plda.ledger.contents import CRC_DIGITS, Contents, hashes_agree
-from acoustic_plda.ledger.listing import start_of
+from acoustic_plda.ledger.listing import with_start
 from acoustic_plda.ledger.record import Entry
 
 
@@ -25,7 +25,7 @@ def _file_name(entry: Entry) -> str:
 
 
 def _start(entry: Entry) -> str:
-    return entry.start or start_of(entry.path)
+    return entry.start or with_start(entry).start
 
 
 # The surest come first, so that among several equal files each gets its own rows.

@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     n_bytes: int = 0  # of its rows in the table
     rttm_name: str = ""
     bands: str | None = None  # the lowest and the highest frequency of each event, for Raven
+    start_in_metadata: str = ""  # the instant that the file itself states, if its name gave the start and no zone
 
     @property
     def has_sound(self) -> bool:

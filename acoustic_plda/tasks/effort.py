@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from acoustic_plda.audio.meter import Measurements, measure
-from acoustic_plda.corpora.clock import site_of, start_of_recording
+from acoustic_plda.corpora.clock import Start, site_of, start_of_recording
 from acoustic_plda.corpora.folders import printable
 from acoustic_plda.corpora.manifest import OK, Manifest
 from acoustic_plda.corpora.recording_names import match_recordings
@@ -40,6 +40,7 @@ class Recording(NamedTuple):
     analysed: list[Span]
     events: list[ReportedEvent]
     blind_to: frozenset[str] = frozenset()
+    began_by_metadata: datetime | None = None  # as ``Start.in_metadata``
 
 
 class Audio(NamedTuple):
@@ -196,11 +197,16 @@ class _Joiner:
         all_classes = frozenset().union(*classes.values())
         self._blind_to = {model: all_classes.difference(names) for model, names in classes.items()}
 
-    def _recording(self, name: str, path: str, seconds: float | None, start: str = "") -> Recording:
-        """Describe a file of which nothing has been analysed."""
-        is_in_ledger = start and not self._pattern
-        began = datetime.fromisoformat(start) if is_in_ledger else start_of_recording(path or name, self._pattern)
-        return Recording(name, printable(site_of(name, path, began)), began, seconds, [], [])
+    def _recording(self, name: str, path: str, seconds: float | None, known: Entry | None = None) -> Recording:
+        """Describe a file of which nothing has been analysed. Its start is as the ledger has it, if it is ``known``."""
+        if known and known.start and not self._pattern:
+            start = Start(
+                *(datetime.fromisoformat(text) if text else None for text in (known.start, known.start_in_metadata))
+            )
+        else:
+            start = start_of_recording(path or name, self._pattern)
+        site = printable(site_of(name, path, start.time))
+        return Recording(name, site, start.time, seconds, [], [], began_by_metadata=start.in_metadata)
 
     def analysed(self, name: str, path: str, analysis: _Analysis, measured: Measurements | None = None) -> Recording:
         """Describe a file that has been analysed. Raises AudioError if it must be measured, and cannot be."""
@@ -210,8 +216,8 @@ class _Joiner:
             measured = measure(path, raw_rate=self._raw_rate) if path else None
         for report in analysis.reports:
             check_within(report, name, measured.seconds if measured else math.inf, is_ours=self._reports.are_ours)
-        start = known.start if known.path == os.path.abspath(path) else ""
-        return self._recording(name, path, measured and measured.seconds, start)._replace(
+        is_in_place = known.path == os.path.abspath(path)
+        return self._recording(name, path, measured and measured.seconds, known if is_in_place else None)._replace(
             analysed=analysis.analysed_spans(measured),
             events=[event for report in analysis.reports for event in report.events],
             blind_to=self._blind_to.get(known.model, frozenset()),

@@ -4,16 +4,18 @@ import itertools
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from acoustic_plda.corpora.clock import zone_named
+from acoustic_plda.corpora.clock import may_be_one_instant, time_in_name, zone_named
 from acoustic_plda.errors import ApldaError, Outcome, counted, some
 from acoustic_plda.spans import Span
 from acoustic_plda.tasks.effort import Recording
 
-_PIECE_NUMBER = re.compile(r"(.*?)(?<!\d)(\d{2,})")
+_NUMBERED = re.compile(r"(.*?)(?<!\d)(\d+)")
+_MIN_COUNTER_DIGITS = 3
 _HOUR = timedelta(hours=1)
 
 
@@ -42,23 +44,30 @@ def _refuse_pieces_of_one_time(recordings: Sequence[Recording]) -> None:
     """Numbered pieces of one recording all carry its start, and would be counted on top of each other."""
     numbered = {}
     for recording in recordings:
-        if found := _PIECE_NUMBER.fullmatch(os.path.splitext(recording.id)[0]):
+        found = _NUMBERED.fullmatch(os.path.splitext(recording.id)[0])
+        # After a time, a shorter number is a channel's or a microphone's.
+        if found and (len(found[2]) >= _MIN_COUNTER_DIGITS or not time_in_name(recording.id)):
             numbered[found[1], int(found[2])] = recording
     for (prefix, number), first in numbered.items():
-        second = numbered.get((prefix, number + 1)) if number < 2 else None
-        if second is None:
+        second = numbered.get((prefix, number + 1))
+        if second is None or number > 1:  # a cutter counts from 0 or from 1, and a serial number does not
             continue
-        lead = _start_of(second).replace(tzinfo=None) - _start_of(first).replace(tzinfo=None)
-        if abs(lead.total_seconds()) < min(0.01, (first.seconds or 0) / 2):
+        # The counter may have been read as milliseconds.
+        first_start, second_start = (_start_of(piece).replace(microsecond=0) for piece in (first, second))
+        if may_be_one_instant(first_start, second_start):
             raise ApldaError(
-                f"{first.id} and {second.id} both say that they began at {_start_of(first):%Y-%m-%d %H:%M:%S}; if they "
+                f"{first.id} and {second.id} both say that they began at {first_start:%Y-%m-%d %H:%M:%S}; if they "
                 "are pieces of one recording, name each after its own time, or else give each recorder its own folder"
             )
 
 
-def _in_recorders_zone(recording: Recording, zone: tzinfo | None) -> datetime:
-    """Give a start that has no zone the recorders' zone, if there is one."""
-    start = _start_of(recording)
+def _with_zone(recording: Recording, zone: tzinfo | None, n_with_its_metadata: int) -> datetime:
+    """Settle the zone of a recording's start, by the recorders' ``zone`` and by how many files share its metadata."""
+    start, stated = _start_of(recording), recording.began_by_metadata
+    if stated and n_with_its_metadata > 1:  # they are pieces of one recording
+        return start.replace(tzinfo=stated.tzinfo)
+    if stated and zone and start.replace(tzinfo=zone, microsecond=0) == stated.replace(microsecond=0):  # it was renamed
+        return start.replace(tzinfo=zone)
     if start.tzinfo or zone is None:
         return start
     placed = start.replace(tzinfo=zone)
@@ -92,7 +101,11 @@ def on_clocks(recordings: Sequence[Recording], zones: Zones) -> Outcome[list[Rec
     by_site = sorted(recordings, key=lambda recording: recording.site)
     for _, group in itertools.groupby(by_site, key=lambda recording: recording.site):
         of_site = list(group)
-        starts = {recording.id: _in_recorders_zone(recording, zones.recorders) for recording in of_site}
+        n_files = Counter(recording.began_by_metadata for recording in of_site)
+        starts = {
+            recording.id: _with_zone(recording, zones.recorders, n_files[recording.began_by_metadata])
+            for recording in of_site
+        }
         doubtful += [name for name, start in starts.items() if start.utcoffset() != start.replace(fold=1).utcoffset()]
         shown = _on_one_clock(starts, zones.shown or zones.recorders)
         placed += [recording._replace(began=shown[recording.id]) for recording in of_site]

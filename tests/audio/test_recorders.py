@@ -113,10 +113,20 @@ def test_another_format_after_flac_is_not_left_out_unsaid(kind, n_samples):
 def test_flac_with_something_else_after_it():
     assert decoded(encoded("FLAC") + bytes(50_000) + ID3) == decoded(encoded("FLAC") + b"a note") == SAMPLES.tolist()
     with pytest.raises(AudioError, match="cannot be read as audio"):
-        decoded(encoded("FLAC") + encoded("AU"))
+        decoded(encoded("FLAC") + PCM)
 
 
-@pytest.mark.parametrize("kind", ["FLAC", "AIFF", "OGG", "MP3"])
+@pytest.mark.parametrize("kind", ["FLAC", "AIFF", "OGG", "MP3", "AU", "CAF", "W64"])
 def test_another_format_after_a_streamed_wav_is_not_read_as_samples(kind):
     with pytest.raises(AudioError, match="different formats"):
         decoded(header() + PCM + (ID3 if kind == "MP3" else b"") + encoded(kind))
+
+
+def test_another_format_after_streamed_flac_or_in_a_pipe():
+    streamed = bytearray(encoded("FLAC"))
+    streamed[22:26] = bytes(4)  # its number of samples
+    assert decoded(bytes(streamed)) == SAMPLES.tolist()
+    with pytest.raises(AudioError, match="different formats"):
+        decoded(bytes(streamed) + encoded("WAV"))
+    with pytest.raises(ApldaError, match="another format"):
+        heard(header() + PCM + encoded("FLAC"))

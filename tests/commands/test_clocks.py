@@ -42,8 +42,10 @@ BY_FFMPEG = comment() + "\0ISFT....Lavf61.7.100"
         ("a.wav", "Timestamp:2024-05-01T05:30:00\n" + comment(zone="UTC+2"), "05:30:00+02:00"),
         ("20240501_053020.wav", comment(), "05:30:20+00:00"),  # a later piece
         ("20240501_063000.wav", BY_FFMPEG, "06:30:00+00:00"),
-        ("20240501_153000.wav", comment(), "15:30:00"),  # renamed into a zone that it does not state
-        ("20240501_013000.wav", BY_FFMPEG, "01:30:00"),
+        ("20240501_153000.wav", comment(), "15:30:00+10:00"),  # renamed into a zone that it does not state
+        ("20240501_013000.wav", BY_FFMPEG, "01:30:00-04:00"),
+        ("20000101_000000.wav", comment(), "05:30:00+00:00"),
+        ("2024-05-01T05-30-00+09-30.wav", "", "05:30:00+09:30"),
         ("20240501_153000+1000.wav", comment(), "15:30:00+10:00"),
     ],
     ids=lambda value: value[-30:].replace("\0", ""),
@@ -51,12 +53,12 @@ BY_FFMPEG = comment() + "\0ISFT....Lavf61.7.100"
 def test_the_clock_of_each_recorder(name, metadata, expected):
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text(metadata)
-    assert start_of_recording(name).isoformat() == f"2024-05-01T{expected}"
+    assert start_of_recording(name).time.isoformat() == f"2024-05-01T{expected}"
 
 
 def test_a_pattern_with_a_fraction_and_a_zone():
     start = start_of_recording("x/01.05.24-0530005+0200.wav", "%d.%m.%y-%H%M%S%f%z")
-    assert start.isoformat() == "2024-05-01T05:30:00.500000+02:00"
+    assert start.time.isoformat() == "2024-05-01T05:30:00.500000+02:00"
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_a_pattern_with_a_fraction_and_a_zone():
     ],
 )
 def test_a_date_is_no_site(above, name, site):
-    assert site_of(name, f"{above}/{name}", start_of_recording("20240501_053000.wav")) == site
+    assert site_of(name, f"{above}/{name}", start_of_recording("20240501_053000.wav").time) == site
 
 
 def record(name, minutes=1.0, metadata="", event_at=1):
@@ -132,10 +134,10 @@ def test_a_name_without_a_zone_is_not_given_one_by_guessing():
     assert "skipped" in refused(*command, "--recorder-timezone", "Europe/London")
 
 
-@pytest.mark.parametrize("stem", ["out", "20240501_053000_"])
+@pytest.mark.parametrize("stem", ["out{}", "20240501_053000_{:03}"])
 def test_pieces_that_all_carry_the_start_of_the_whole_are_refused(stem):
     for number in range(2):
-        record(f"{stem}{number:03}.wav", metadata=BY_FFMPEG)
+        record(stem.format(number) + ".wav", metadata=BY_FFMPEG)
     assert "pieces of one recording" in refused("count", "events.csv", "season", "--by", "hour")
     assert len(counts()) == 2
 
@@ -148,3 +150,19 @@ def test_the_ledger_keeps_the_zone_when_the_audio_is_gone(frog_model):
     os.remove(path)
     rows = acoustic_plda.count("events.csv", by="hour", timezone="UTC")
     assert {row[:2] for row in rows} == {("pond", "2024-04-30 19:00+00:00")}
+
+
+def test_two_microphones_are_no_pieces():
+    record("20240501_053000_01.wav"), record("20240501_053000_02.wav")
+    assert counts("--by", "hour") == [("2024-05-01 05:00", 2, 2)]
+
+
+def test_files_that_share_their_metadata_are_pieces_whatever_cut_them():
+    for time in ("0530", "0545", "0630"):
+        record(f"20240501_{time}00.wav", metadata=comment(zone="UTC+10"))
+    assert counts("--by", "hour") == [("2024-05-01 05:00+10:00", 2, 2), ("2024-05-01 06:00+10:00", 1, 1)]
+
+
+def test_the_recorders_zone_shows_that_a_converted_file_was_renamed():
+    record("20240501_153000.wav", metadata=BY_FFMPEG)
+    assert counts("--by", "hour", "--recorder-timezone", "+10:00") == [("2024-05-01 15:00+10:00", 1, 1)]

@@ -72,12 +72,12 @@ def test_unk_holds_for_its_own_class_alone():
     Path("truth.csv").write_text(
         "Audiofilename,Starttime,Endtime,owl,fox\na.wav,1,2,POS,UNK\na.wav,3,4,UNK,NEG\na.wav,5,6,NEG,POS\n"
     )
-    found = [(1, 2, "owl"), (0.9, 2.1, "fox"), (3, 4, "owl"), (3, 4, "fox"), (5, 6, "Fox")]
+    found = [(1, 2, "owl"), (0.9, 2.1, "fox"), (3, 4, "owl"), (3, 3.5, "fox"), (3.5, 4, "fox"), (5, 6, "Fox")]
     write_list("found.csv", "id,start,end,predicted,score,status", [("a.wav", *event, 1, "ok") for event in found])
     classes = summary("evaluate", "found.csv", "--reference", "truth.csv")["classes"]
     assert {name: (facts["precision"], facts["recall"]) for name, facts in classes.items()} == {
         "owl": (1, 1),
-        "fox": (0.5, 1),
+        "fox": (pytest.approx(1 / 3, abs=1e-3), 1),
     }
     write_audio("a.wav", np.random.default_rng(0).normal(0, 0.1, 7 * RATE))
     assert open_data(["truth.csv"]).rows.label.tolist() == ["owl", "", "fox"]
@@ -148,6 +148,8 @@ def test_a_first_label_that_cannot_be_read_is_refused_by_its_line(birds, first):
         ('c("dog", "siren")', ["dog", "siren"]),
         ("[dog, siren]", ["dog", "siren"]),
         ("[3]", ["3"]),
+        ("[ 1 12]", ["1", "12"]),
+        ("[nan]", []),
         ("[]", []),
         ("set()", []),
         ("[laughter]", ["[laughter]"]),
@@ -159,10 +161,10 @@ def test_a_label_set_as_programs_print_it(cell, names):
 
 
 def test_spellings_of_one_word_are_one_class_and_symbols_are_not():
-    cells = ["['Dog', 'a']", "dog;A", "dog", "SIREN"]
+    cells = ["['Dog', 'a']", "dog;A", "[dog]", "SIREN", "aB3x;ab3x"]
     write_list("clips.csv", "path,label", [(write_audio(f"{n}.wav"), cell) for n, cell in enumerate(cells)])
-    rows = open_data(["clips.csv"], Reading(is_multi_label=True, class_names=["Siren"])).rows
-    assert list(map(labels_in, rows.label)) == [["a", "dog"], ["A", "dog"], ["dog"], ["Siren"]]
+    rows = open_data(["clips.csv"], Reading(is_multi_label=True, known_spellings=["Siren"])).rows
+    assert list(map(labels_in, rows.label)) == [["a", "dog"], ["A", "dog"], ["dog"], ["Siren"], ["aB3x", "ab3x"]]
 
 
 def test_one_label_each_as_a_list_or_in_two_spellings():
@@ -183,13 +185,35 @@ def test_count_has_one_class_for_two_spellings(birds):
 
 
 def test_birdnets_folder_of_what_is_not_a_class():
-    for folder in ("owl", "-owl", "fox,owl", "-1", "1"):
+    for folder in ("owl", "-owl", "fox,owl", "-1", "1", "-crow", "owl,-fox"):
         write_audio(f"clips/{folder}/a.wav")
 
     def labels(**options):
         rows = open_data(["clips"], Reading(needs_labels=True, **options)).rows
         return {name.split("/")[0]: labels_in(label) for name, label in zip(rows.id, rows.label, strict=True)}
 
-    others = {"owl": ["owl"], "-1": ["-1"], "1": ["1"]}
-    assert labels(is_multi_label=True) == others | {"-owl": [], "fox,owl": ["fox", "owl"]}
+    others = {"owl": ["owl"], "-1": ["-1"], "1": ["1"], "owl,-fox": ["owl"]}
+    assert labels(is_multi_label=True) == others | {"-owl": [], "-crow": [], "fox,owl": ["fox", "owl"]}
     assert labels() == others | {"fox,owl": ["fox,owl"]}
+
+
+def test_enrolment_takes_the_models_spelling():
+    vectors, class_ids = clusters(classes=2)
+    np.savez("train.npz", vectors=vectors, labels=np.where(class_ids, "dog", "cat"))
+    np.savez("more.npz", vectors=vectors[-3:] + 0.1, labels=["Dog"] * 3)
+    aplda("train", "system", "train.npz", "-o", "model")
+    aplda("enroll", "model", "more.npz", "-o", "more")
+    assert list(acoustic_plda.load("more").classes) == ["cat", "dog"]
+    write_list("scores.csv", "predicted,label,score", [("dog", "Dog", 1), ("cat", "cat", 1)])
+    assert summary("evaluate", "scores.csv")["accuracy"] == 100
+
+
+def test_a_manual_id_corrects_kaleidoscopes_own(birds):
+    rows = [("north", "a.wav", 0, 1, "PIPPIP", ""), ("north", "a.wav", 2, 1, "PIPPIP", "PIPPYG")]
+    write_list("id.csv", "FOLDER,IN FILE,OFFSET,DURATION,AUTO ID*,MANUAL ID", rows)
+    assert events_in(Path("id.csv")) == [(0, 1, "PIPPIP"), (2, 3, "PIPPYG")]
+
+
+def test_an_only_label_that_cannot_be_read(birds):
+    Path("audio/north/a.txt").write_text("l.0\t2.0\tdog\n")
+    assert "north/a.txt:1" in refused("count", "audio", "audio")

@@ -197,3 +197,17 @@ def test_markup_is_converted_or_dropped():
     assert shown_texts(attributed(STYLED, ".vtt", ".json"), ".json") == ["Buy it now", "", "No & <3"]
     subtitles = '1\n00:00:01,000 --> 00:00:02,000\n{\\an8}<I>A</I> <font color="red">b</font> <c>\n'
     assert "<v Ann><i>A</i> b &lt;c&gt;\n" in attributed(subtitles, ".srt", ".vtt")
+
+
+@pytest.mark.parametrize("text", ["안녕 하세요 여러분", "It costs $1.50 in the U.S.A", "สวัสดีครับ"])
+def test_words_alone_keep_their_text_in_one_cue(text):
+    pieces = re.findall(r"สวัสดี|[^ .]+", text)
+    document = {"text": text, "chunks": chunks((piece, 1 + n / 4, 1.25 + n / 4) for n, piece in enumerate(pieces))}
+    assert [content for _, _, content in cues(document)] == [f"Ann: {text}"]
+
+
+def test_text_that_a_library_would_drop_or_refuse():
+    assert cues("1\n00:00:01,000 --> 00:00:02,000\nA\n3 --> 4 today\n", ".srt")[0][2] == "Ann: A 3 --> 4 today"
+    assert cues({"text": "", "words": []}) == []
+    with pytest.raises(ApldaError, match="'lost' is in no cue"):
+        cues("WEBVTT\n\n00:01.000 --> 00:02.000\nkept\n\nlost\n", ".vtt")

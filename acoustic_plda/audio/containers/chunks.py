@@ -14,12 +14,22 @@ METADATA_NAME = re.compile(
     b"LIST|id3 |ID3 |cue |smpl|inst|acid|bext|cart|iXML|_PMX|DISP|JUNK|PAD |PEAK|fact|fmt "
     b"|COMM|COMT|MARK|INST|NAME|AUTH|ANNO|APPL|pakt|info"
 )
-_OTHER_FILE = re.compile(
-    rb"(RIFF|RIFX|RF64)....WAVE|FORM....AIF[FC]|fLaC[\0\x80]\0\0|OggS\0\x02|\0\0\0.ftyp|\x1aE\xdf\xa3.B\x86|#!AMR",
-    re.DOTALL,
-)
-# What to look for within audio, each with its distance from the start of its file.
-_MARKS_OF_FILES = {b"RIFF": 0, b"FORM": 0, b"fLaC": 0, b"OggS": 0, b"ftyp": 4, b"\x1aE\xdf\xa3": 0, b"ID3": 0}
+# How a file of each format starts, by a mark to look for within audio. MP4 has its mark after four bytes.
+_FILE_STARTS = {
+    b"RIF": rb"RIF[FX]....WAVE",
+    b"RF64": rb"RF64....WAVE",
+    b"riff": rb"riff\x2e\x91\xcf\x11",
+    b"FORM": rb"FORM....AIF[FC]",
+    b"fLaC": rb"fLaC[\0\x80]\0\0",
+    b"OggS": rb"OggS\0\x02",
+    b"caff": rb"caff\0\x01\0\0",
+    b".snd": rb"\.snd\0\0\0",
+    b"wvpk": rb"wvpk...\0.\x04",
+    b"#!AMR": rb"#!AMR[-\n]",
+    b"\x1aE\xdf\xa3": rb"\x1aE\xdf\xa3.B\x86",
+    b"ftyp": rb"\0\0\0.ftyp",
+}
+OTHER_FILE = re.compile(b"|".join(_FILE_STARTS.values()), re.DOTALL)
 _JOINED_FORMATS = "unsupported: files of different formats are joined in one"
 _AUDIO_NAMES = (b"data", b"SSND")
 _MAX_METADATA_BYTES = 2**24
@@ -122,7 +132,7 @@ def find_extent(source: Source, layout: Layout, start: int, audio: FileChunk, *,
             if file_end is not None:
                 return Extent(candidate, file_end)
     file_end = _next_file(source, layout, start, audio.start)
-    _refuse_other_format_within(source, audio.start, min(file_end, audio.start + _MAX_JOINED_BYTES))
+    refuse_other_format_within(source, audio.start, min(file_end, audio.start + _MAX_JOINED_BYTES))
     if not streamed and file_end < audio.end:
         raise AudioError(f"cut short: the header claims {audio.size} bytes, and {file_end - audio.start} are there")
     end = _start_of_trailer(source, layout, audio.start, file_end, _STREAMED_TAIL_BYTES if streamed else _TAIL_BYTES)
@@ -131,17 +141,18 @@ def find_extent(source: Source, layout: Layout, start: int, audio: FileChunk, *,
 
 def refuse_other_format(source: Source, position: int) -> None:
     """Raise AudioError if a file of some format starts here, where the audio of another has ended."""
-    if _OTHER_FILE.match(source.read(position, 12)) or starts_run(source, position, source.size):
+    if OTHER_FILE.match(source.read(position, 12)) or starts_run(source, position, source.size):
         raise AudioError(_JOINED_FORMATS)
 
 
-def _refuse_other_format_within(source: Source, start: int, end: int) -> None:
+def refuse_other_format_within(source: Source, start: int, end: int) -> None:
     """Raise AudioError if a file starts within what would otherwise be read as samples."""
-    for mark, distance in _MARKS_OF_FILES.items():
+    for mark in [*_FILE_STARTS, b"ID3"]:
+        distance = 4 if mark == b"ftyp" else 0
         position = start + distance + 1  # the audio itself may be MPEG with a tag
         while (found := source.find(mark, position, end)) is not None:
             after_tag = skip_id3v2(source, found)
-            if after_tag > found or _OTHER_FILE.match(source.read(found - distance, 12)):
+            if after_tag > found or OTHER_FILE.match(source.read(found - distance, 12)):
                 refuse_other_format(source, after_tag - distance)
             position = found + 1
 
@@ -169,7 +180,7 @@ def _end_of_trailer(source: Source, layout: Layout, start: int, audio: FileChunk
             return min(position, source.size)
         # MPEG frames are more of the same audio if that is MPEG too.
         is_mpeg_file = starts_run(source, position, source.size) and not starts_run(source, audio.start, source.size)
-        if is_mpeg_file or _OTHER_FILE.match(source.read(position, 12)):
+        if is_mpeg_file or OTHER_FILE.match(source.read(position, 12)):
             raise AudioError(_JOINED_FORMATS)
         chunk = layout.chunk_at(source, position)
         if chunk is None or not _NAME.match(chunk.name):

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 
+from acoustic_plda.audio.containers.chunks import refuse_other_format_within
 from acoustic_plda.audio.containers.flac_end import check_nothing_follows
 from acoustic_plda.audio.containers.source import SNDFILE, Payload, Source
 from acoustic_plda.audio.containers.tags import check_leftover, skip_filler, skip_id3v2, strip_tags
@@ -30,6 +31,7 @@ def flac_parts(source: Source, start: int) -> Iterator[Payload]:
         if length:
             check_nothing_follows(source, start, end, length)
         if not length:  # streamed, which libsndfile cannot read
+            refuse_other_format_within(source, start, end)
             yield Payload("flac", [range(start, strip_tags(source, start, end))])
         elif end == source.size and start == skip_id3v2(source, 0):
             yield Payload(SNDFILE, source.whole)

@@ -11,6 +11,7 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.corpora.manifest import ABSENT, OK, SILENT_WINDOW, UNKNOWN
+from acoustic_plda.corpora.spellings import respellings
 from acoustic_plda.errors import ApldaError, some
 from acoustic_plda.metrics.classification import Confusion, OpenSet, calibration_error
 from acoustic_plda.metrics.detection import Detection
@@ -67,6 +68,9 @@ class ScoreRows:
         def numbers(name: str, default: float) -> Array:
             return table.numbers(name) if name in table.columns else np.full(n_rows, default)
 
+        typed_labels = texts("label")
+        new_names = respellings(Counter(typed_labels.tolist()), known=set(texts("predicted")))
+        labels = np.array([new_names.get(label, label) for label in typed_labels], object)
         return cls(
             id=texts("id"),
             criterion=texts("criterion"),
@@ -74,7 +78,7 @@ class ScoreRows:
             predicted=texts("predicted"),
             score=table.numbers("score"),
             probability=numbers("probability", np.nan),
-            label=texts("label"),
+            label=labels,
             status=np.array([word.lower() for word in texts("status", OK)], object),
         )
 

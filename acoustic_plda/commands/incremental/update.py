@@ -20,7 +20,7 @@ from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import is_being_written, signature
 from acoustic_plda.errors import URGENT, ApldaError, AudioError, DamagedError, UsageError, counted, some
 from acoustic_plda.ledger.contents import Contents, earlier_states, follow_table
-from acoustic_plda.ledger.listing import start_of
+from acoustic_plda.ledger.listing import with_start
 from acoustic_plda.ledger.moves import find_copied_away, find_displaced, find_moves, find_new_ids, may_begin_together
 from acoustic_plda.ledger.notices import notices_of_run
 from acoustic_plda.ledger.record import ROWS_LOST, Entry, Ledger
@@ -187,7 +187,7 @@ class Update:
         moved = {new: entries.pop(old) for old, new in new_ids.items()}
         for name, entry in moved.items():
             path = self._listed.get(name, entry).path
-            entries[name] = entry if path == entry.path else entry._replace(path=path, start=start_of(path))
+            entries[name] = entry if path == entry.path else with_start(entry._replace(path=path))
         self._ledger.history.unjudged = [new_ids.get(name, name) for name in self._ledger.history.unjudged]
         self._output.rename(new_ids)
         self._n_moved += len(new_ids)
@@ -267,13 +267,12 @@ class Update:
             self._summary.count(rows)
         if status.startswith(UNREADABLE) and earlier and earlier.status in (OK, ROWS_LOST):
             return None  # a result is worth more than an error that may go away; the next run tries again
-        entry = file._replace(
+        entry = with_start(file)._replace(
             content_hash=self._contents.hash_of(file.path) if is_steady else "",
             maker=self._method.maker,
             model=self._method.model,
             status=status,
             analysed_at=self._began,
-            start=start_of(file.path),
             measurements=measurements,
         )
         reason = self._take_over_from_earlier(name, entry, rows.path[0])
@@ -367,7 +366,7 @@ class Update:
             entry = entries[name]
             with suppress(AudioError):
                 entry = entry._replace(measurements=measure(entry.path, entry.channel, self._method.raw_rate))
-            return name, entry._replace(start=start_of(entry.path))
+            return name, with_start(entry)
 
         for group in self.commits(iter(self._job.workers.local.map(measured, names, "measuring"))):
             entries.update(group)

@@ -70,7 +70,11 @@ def _starts_with_a_faulty_label(path: Path) -> bool:
     first, *following = itertools.islice(_lines(path).values(), 2)
     first_cells = split_tabs(first)
     is_header = len(first_cells) > 2 and all(cell[:1].isalpha() for cell in first_cells[:2])
-    return not is_header and any(_are_numbers(split_tabs(line)[:2]) and "\t" in line for line in following)
+    if not following:
+        return (
+            len(first_cells) == 3 and any(map(NUMBER.fullmatch, first_cells[:2])) and not _are_numbers(first_cells[2:])
+        )
+    return not is_header and "\t" in following[0] and _are_numbers(split_tabs(following[0])[:2])
 
 
 def holds_labels(path: Path) -> bool:
@@ -86,7 +90,9 @@ def holds_labels(path: Path) -> bool:
         return False
     lines, separator = _parsed_lines(path)
     event = next((line for line in lines.values() if line.times), None)
-    if event is None or not event.after:
+    if event is None:
+        return _starts_with_a_faulty_label(path)
+    if not event.after:
         return False
     if event.before:
         return is_audio_name(event.before[0]) and not _are_numbers(event.after)

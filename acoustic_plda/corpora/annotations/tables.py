@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,8 @@ _OF_EVENTS = re.compile(r"start|end|onset|offset|dur|stop|time|confidence|probab
 
 _SURE_NAMES = ("predicted", "label", "event_label")
 _LIKELY_NAMES = "annotation species common_name scientific_name species_code class speaker call_type event tags".split()
-_LIKELY_NAMES += ["manual_id", "auto_id", "top1match"]  # Kaleidoscope's
+_KALEIDOSCOPE_GUESSES = ["auto_id", "top1match"]
+_LIKELY_NAMES += ["manual_id", *_KALEIDOSCOPE_GUESSES]
 _NEVER_LABELS = re.compile(
     r"^(selection|view|path|id|channel|status|model|warning|rank|occupancy|score|confidence|probability|sequence)$"
     r"|^(verdict|is_event|indir|folder)$"
@@ -58,7 +60,17 @@ def header_of(path: Path) -> list[str]:
 
 def _read(path: Path) -> Table:
     names, aliases = _header_and_aliases(path)
-    return read_table(path, ["start"], aliases=aliases, quoted_tabs="selection" not in names)
+    table = read_table(path, ["start"], aliases=aliases, quoted_tabs="selection" not in names)
+    return _with_corrections(table) if "manual_id" in table.columns else table
+
+
+def _with_corrections(table: Table) -> Table:
+    """Kaleidoscope has a person's label only in the rows that somebody has checked. The others keep the program's."""
+    guesses = next((table.columns[name] for name in _KALEIDOSCOPE_GUESSES if name in table.columns), None)
+    if guesses is None or "label" in table.columns:
+        return table
+    labels = [manual or guess for manual, guess in zip(table.columns["manual_id"], guesses, strict=True)]
+    return replace(table, columns=table.columns | {"label": labels})
 
 
 def _paths_in(table: Table) -> list[str] | None:

@@ -19,7 +19,10 @@ from acoustic_plda.store.transcripts.segments import (
 # Where there are only words, these make segments of the size of a subtitle. They are choices, and were not fitted.
 _MIN_PAUSE_SECONDS = 1.5
 _MAX_SEGMENT_SECONDS = 10.0
-_SENTENCE_ENDS = tuple(".?!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}\N{FULLWIDTH EXCLAMATION MARK}")
+# After a stop and before a space, which 1.50 and U.S. lack; or after a Chinese or Japanese one, which takes none.
+_SENTENCE_END = re.compile(
+    r"(?<=[.?!])\s|(?<=[\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}\N{FULLWIDTH EXCLAMATION MARK}])"
+)
 _SPECIAL_TOKEN = re.compile(r"\[_\w+\]|<\|.*\|>")  # such as [_BEG_], which is in no text
 
 
@@ -32,7 +35,7 @@ def _segments_of_words(text: str, words: list[Json]) -> list[Json]:
     for index, (word, position) in enumerate(zip(words, cut_positions(text, words), strict=True)):
         if not has_times(word):
             continue
-        follows_sentence = bool(position) and text.endswith(_SENTENCE_ENDS, 0, position)
+        follows_sentence = position is not None and _SENTENCE_END.match(text, position)
         follows_pause = word["start"] - previous_end >= _MIN_PAUSE_SECONDS
         if index and (follows_sentence or follows_pause or word["end"] - segment_start > _MAX_SEGMENT_SECONDS):
             firsts.add(index)
@@ -63,7 +66,7 @@ def _times_of_offsets(item: Json) -> Json:
 
 def _starts_a_word(token: str) -> bool:
     """A word starts with a space, except in Chinese and Japanese."""
-    return token[0].isspace() or (token[0].isalpha() and unicodedata.east_asian_width(token[0]) == "W")
+    return token[0].isspace() or unicodedata.name(token[0], "").startswith(("CJK", "HIRAGANA", "KATAKANA"))
 
 
 def _segment_of_whisper_cpp(item: Json) -> Json:
@@ -83,22 +86,26 @@ def _segment_of_whisper_cpp(item: Json) -> Json:
 
 def _segments_of_chunks(chunks: list[Json], seconds: float) -> list[Json]:
     """Take Hugging Face's chunks. One that the audio cut off has no end."""
-    segments = []
+    segments: list[Json] = []
     for chunk, following in itertools.zip_longest(chunks, chunks[1:]):
         start, end = chunk["timestamp"]
+        if start is None:
+            start = segments[-1]["end"] if segments else 0
         if end is None:
-            end = following["timestamp"][0] if following else max(seconds, start)
+            end = (following["timestamp"][0] or start) if following else max(seconds, start)
         segments.append({"start": start, "end": end, "text": chunk["text"]})
     return segments
 
 
-def _joined_if_words(segments: list[Json]) -> list[Json]:
+def _joined_if_words(segments: list[Json], whole_text: str = "") -> list[Json]:
     """Make sentences of segments that are single words, as whisper.cpp and Hugging Face give when asked for words."""
     spoken = [segment for segment in segments if segment["text"].strip()]
     are_words = all(len(segment["text"].split()) == 1 for segment in spoken)
     if len(spoken) < 2 or not are_words:
         return segments
     words = [{"word": segment["text"], "start": segment["start"], "end": segment["end"]} for segment in spoken]
+    if whole_text:
+        return _segments_of_words(whole_text, words)
     # The chunks of a CTC model, such as wav2vec 2.0, lack the space with which Whisper's begin.
     has_own_spaces = any(word["word"] != word["word"].strip() or _starts_a_word(word["word"]) for word in words)
     return _segments_of_words(("" if has_own_spaces else " ").join(map(text_of_word, words)), words)
@@ -111,12 +118,12 @@ def _segments_in(document: Json, seconds: float) -> list[Json]:
         return _segments_of_words(document.get("text") or " ".join(map(text_of_word, words)), words)
     if has_words and not any(segment.get("words") for segment in segments):
         return _with_words(segments, words)
-    if "segments" in document:
+    if "segments" in document or document.get("text") == "":
         return segments
     if "transcription" in document:
         return _joined_if_words(list(map(_segment_of_whisper_cpp, document["transcription"])))
     if "chunks" in document:
-        return _joined_if_words(_segments_of_chunks(document["chunks"], seconds))
+        return _joined_if_words(_segments_of_chunks(document["chunks"], seconds), document.get("text", ""))
     raise ValueError("it has no segments, words or chunks with times")
 
 

@@ -11,7 +11,7 @@ from acoustic_plda.store.transcripts.segments import Json, Transcript
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[.,:](\d+))?"
 _TIMING_LINE = re.compile(rf"^[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}", re.MULTILINE)
-_MEANT_AS_TIMING = re.compile(r"^[ \t]*\d[\d:.,]*[ \t]*-->", re.MULTILINE)
+_MEANT_AS_TIMING = re.compile(r"^[ \t]*\d+[:.,][\d:.,]*[ \t]*-->", re.MULTILINE)
 # What some reader of SRT would take for the start of the next cue, if a line began with it.
 _LIKE_A_TIMING = r"(?=\d[\d:.,]*[ \t]*-[ -] *>|\d+[^\w\s]\d+[^\w\s]\d)"
 _VOICE_TAG = re.compile(r"<v[ .][^>]*>|</v>")
@@ -66,6 +66,9 @@ def read_vtt(text: str) -> Transcript:
         for cue in document.captions
     ]
     _check_all_read(text, segments)
+    for block in re.split(r"\n\n+", text.strip())[1:]:
+        if block.strip() and "-->" not in block and not block.startswith(("NOTE", "STYLE", "REGION")):
+            raise ValueError(f"{block[:40]!r} is in no cue, so take out the empty line before it")
     return Transcript(segments, VTT, document)
 
 
