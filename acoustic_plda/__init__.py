@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from acoustic_plda.tasks.cluster import GroupRow
     from acoustic_plda.tasks.count import CountRow
     from acoustic_plda.tasks.score import ScoreRow
-    from acoustic_plda.tasks.search import HitRow
+    from acoustic_plda.tasks.search.ranking import HitRow
     from acoustic_plda.tasks.timeline import TimelineRow
 
 __version__ = "0.3.0"
@@ -57,7 +57,7 @@ _MODULE_OF = {
     "count": "api.monitoring",
     "CountRow": "tasks.count",
     "search": "api.monitoring",
-    "HitRow": "tasks.search",
+    "HitRow": "tasks.search.ranking",
     "train_normal": "api.training",
     "train": "api.training",
     "TrialRow": "api.trials",

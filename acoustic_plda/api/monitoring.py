@@ -11,12 +11,12 @@ from acoustic_plda.data.inputs import Reading
 from acoustic_plda.errors import UsageError
 from acoustic_plda.ledger.storage import has_ledger
 from acoustic_plda.tasks import count as counting
-from acoustic_plda.tasks import search_index
 from acoustic_plda.tasks.count import CountRow
 from acoustic_plda.tasks.effort import Audio, effort_of
 from acoustic_plda.tasks.periods import Zones, on_clocks
 from acoustic_plda.tasks.reported_events import reports_of_rows
-from acoustic_plda.tasks.search import HitRow
+from acoustic_plda.tasks.search import archive as searching
+from acoustic_plda.tasks.search.ranking import HitRow
 from acoustic_plda.tasks.timeline import TimelineRow
 
 
@@ -72,7 +72,7 @@ def search(
             [] if own is None else [open_inputs(own, Reading(needs_labels=True), sample_rate=sample_rate, labels=None)]
             for own in (like, unlike)
         )
-        searched, warnings = search_index.search(
+        searched, warnings = searching.search(
             archive,
             liked,
             others,

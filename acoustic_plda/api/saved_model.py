@@ -1,7 +1,6 @@
 """A model in Python, with a method for each command that uses one."""
 
 import io
-import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -40,7 +39,7 @@ from acoustic_plda.tasks.listen import Listener
 from acoustic_plda.tasks.naming import Roster
 from acoustic_plda.tasks.recordings import whole_recordings
 from acoustic_plda.tasks.score import ScoreRow, Tally, score, score_each
-from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, WarningCount, present_in
+from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, WarningCount
 from acoustic_plda.tasks.speakers import SpeakerCount
 from acoustic_plda.tasks.timeline import Timeline, TimelineRow
 from acoustic_plda.tasks.verify import Verifier
@@ -125,10 +124,9 @@ class SavedModel:
 
         def answers(part: Embedded) -> Iterable[Any]:
             scores = scorer.decide(part).scores
-            if self._model.is_multi_label:
-                return [";".join(itertools.compress(self.classes, own)) for own in present_in(self._model, scores)]
             are_unknown = scorer.are_unknown(part, scores, slice(None), scorer.criteria[0])
-            return np.where(are_unknown, UNKNOWN, np.array(self.classes)[scores.argmax(axis=1)])
+            names = [";".join(self.classes[n] for n in sorted(one.present_ids)) for one in self._model.decide(scores)]
+            return np.where(are_unknown, UNKNOWN, names)
 
         return np.array(self._each(scorer, inputs, sample_rate, answers))
 

@@ -16,7 +16,6 @@ from acoustic_plda.engines.workspace import Workspace
 from acoustic_plda.errors import UsageError
 from acoustic_plda.system.embed import Options
 from acoustic_plda.system.storage import stored_types
-from acoustic_plda.training import normal
 from acoustic_plda.training.choice import Choice
 from acoustic_plda.training.encoders import untrained_model
 from acoustic_plda.training.plan import Plan
@@ -99,13 +98,9 @@ def train_normal(
     """What ``aplda train normal`` does. The arguments are as in ``train``."""
     with call() as workers, tempfile.TemporaryDirectory(prefix="aplda-") as folder:
         given = open_inputs(data, Reading(), sample_rate=sample_rate, labels=labels, sessions=sessions)
-        choice, workspace = (
-            _choice(None, settings, None, encoder, None),
-            Workspace(Path(folder), workers, stored_types()),
-        )
-        model, rows = normal.train_normal(
-            canonical(choose_split(given, None, "train")), choice, workspace, Options(), far
-        )
+        dataset, choice = canonical(choose_split(given, None, "train")), _choice(None, settings, None, encoder, None)
+        plan = Plan.of_normal(dataset, choice, workers, Options(), far)
+        model, rows = plan.train(Workspace(Path(folder), workers, stored_types()))
         report(rows)
         return SavedModel._of(model)
 

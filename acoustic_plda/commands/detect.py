@@ -31,7 +31,8 @@ class Request:
 
 def _method_of(detector: Detector, request: Request, segments: Regions) -> Method:
     model, fingerprint = detector.scorer.model, detector.scorer.fingerprint
-    settings = detector.background, detector.window, detector.hop, detector.min_probability
+    decoder = detector.decoder
+    settings = decoder.background, decoder.window, decoder.hop, detector.min_probability
     return Method(
         maker=digest(fingerprint, settings),
         model=fingerprint,

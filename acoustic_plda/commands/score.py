@@ -11,10 +11,10 @@ from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import with_a_row_for_each_channel
 from acoustic_plda.data.inputs import choose_split
 from acoustic_plda.errors import UsageError, counted, warn
+from acoustic_plda.models.normality import UNUSUAL
 from acoustic_plda.spans import Span, joined_windows
 from acoustic_plda.store.table_writer import TableWriter
 from acoustic_plda.store.timeline_files import audacity_labels
-from acoustic_plda.system.model import Task
 from acoustic_plda.tasks import score as task
 from acoustic_plda.tasks.score import FIRST_COLUMNS, ScoreRow, Tally
 from acoustic_plda.tasks.scorer import Scorer
@@ -36,10 +36,9 @@ def score(
         raise UsageError(f"{output} is named for both the table and the labels; give each its own file")
     scorer.require_classes()
     summary = Summary(facts={"output": output and str(output), "model": scorer.fingerprint})
-    tally = Tally(
-        frozenset(scorer.model.classes),
-        counts_accuracy=not scorer.model.is_multi_label and scorer.model.task is not Task.ANOMALIES,
-    )
+    classifier = scorer.model.get_classifier()
+    has_one_right_answer = classifier.predicts_labels and not classifier.is_multi_label
+    tally = Tally(frozenset(scorer.model.classes), counts_accuracy=has_one_right_answer)
     inputs = [*data, scorer.name, labels]
     with (
         job.claim(output, inputs, is_table_of(FIRST_COLUMNS, ScoreRow._fields)),
@@ -49,7 +48,7 @@ def score(
             data,
             labels=labels,
             model=scorer.model,
-            class_names=None if scorer.model.task is Task.ANOMALIES else scorer.model.classes,
+            class_names=scorer.model.classes if classifier.predicts_labels else None,
             allows_empty_folders=job.continues(output),
         )
         dataset = choose_split(dataset, split, "test")
@@ -110,7 +109,8 @@ def _summarise(summary: Summary, tally: Tally, output: Path | None) -> None:
     facts = summary.facts
     facts |= {"scored": summary.inputs - summary.failed, "unknown": tally.n_unknown}
     facts |= {"warned": tally.warned.n_warned, "warned_of": dict(tally.warned.warnings.most_common())}
-    facts |= {"unusual": tally.n_unusual} if tally.n_unusual else {}
+    if not tally.counts_accuracy and tally.predicted[UNUSUAL]:
+        facts[UNUSUAL] = tally.predicted[UNUSUAL]
     others = [f"{facts[name]} {name}" for name in ("unusual", "unknown", "warned", "unchanged") if facts.get(name)]
     summary.lines.insert(0, ", ".join([f"{output or 'stdout'}: {counted(facts['scored'], 'inputs')} scored", *others]))
     if tally.n_strangers:

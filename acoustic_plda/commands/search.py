@@ -19,9 +19,9 @@ from acoustic_plda.ledger.listing import listed_entries, with_regions
 from acoustic_plda.ledger.record import Ledger
 from acoustic_plda.ledger.storage import save_ledger
 from acoustic_plda.store.table_writer import TableWriter
-from acoustic_plda.tasks import search_index as task
 from acoustic_plda.tasks.scorer import Scorer
-from acoustic_plda.tasks.search import HitRow
+from acoustic_plda.tasks.search import archive as task
+from acoustic_plda.tasks.search.ranking import HitRow
 from acoustic_plda.tasks.timeline import Event
 
 HIT = "hit"  # the label in other tools' files

@@ -36,11 +36,11 @@ def _train_model(request: Request, classifier: str | None) -> Summary:
 
 
 def train_one_class(request: Request, false_alarms: float) -> Summary:
-    from acoustic_plda.training.normal import train_normal
-
     job = request.job
-    with request.opened("train") as data, job.workspace(request.output, data) as workspace:
-        summary = _save(request, *train_normal(data, request.choice, workspace, job.options, false_alarms))
+    with request.opened("train") as data:
+        plan = Plan.of_normal(data, request.choice, job.workers, job.options, false_alarms)
+        with job.workspace(request.output, plan.data) as workspace:
+            summary = _save(request, *plan.train(workspace))
     summary.lines = [
         f"{request.output}: trained on {counted(summary.inputs - summary.failed, 'inputs')} of normal sound"
     ]

@@ -325,6 +325,11 @@ class Config(Section):
         "plda",
         "The model that decides: plda, local-plda, mixture-plda, dense-plda, svm, gmm. A gmm always works on frames.",
     )
+    head: str = key(
+        "auto",
+        "A head that sets its own thresholds, in place of the classifier: `independent`, `one-class` or `events`. "
+        "`auto` goes by the command, `--multi-label` and `events.tag`.",
+    )
     criterion: str | None = key(None, "The criterion that `score` uses unless told; null is the model's first.")
     pieces: PieceSettings = section(PieceSettings)
     mfcc: MfccSettings = section(MfccSettings)

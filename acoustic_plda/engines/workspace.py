@@ -65,7 +65,14 @@ class Workspace:
         log.info("%s: trained in %.1f s", stage, self.seconds[entry])
         return value
 
-    def extracted(self, stage: str, key: object, make: Callable[[Path], Rows], load: Callable[[Path], Rows]) -> Rows:
+    def extracted(
+        self,
+        stage: str,
+        key: object,
+        make: Callable[[Path], Rows],
+        load: Callable[[Path], Rows],
+        count: Callable[[Rows], int] = len,
+    ) -> Rows:
         """The rows that ``make`` saves in a file, or else ``load`` of the file that an earlier run has left."""
         entry, path = self._locate(stage, key)
         timing = path.with_suffix(".seconds")
@@ -77,7 +84,7 @@ class Workspace:
         rows = make(path)
         self.seconds[entry] = time.perf_counter() - started
         timing.write_text(str(self.seconds[entry]))
-        log.info("%s: %d rows extracted in %.1f s", stage, len(rows), self.seconds[entry])
+        log.info("%s: %d rows extracted in %.1f s", stage, count(rows), self.seconds[entry])
         return rows
 
 

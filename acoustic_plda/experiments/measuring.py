@@ -31,7 +31,7 @@ from acoustic_plda.tasks.score import score_matrix
 from acoustic_plda.training.front_end import shared_steps
 from acoustic_plda.training.settings import embeds_from
 from acoustic_plda.training.stages import Stages
-from acoustic_plda.training.system import classifier_input, cross_validate, fit_classifier, train_system
+from acoustic_plda.training.system import classifier_input, fit_classifier, train_system, validate_classifier
 
 
 class _Notes(logging.Filter):
@@ -172,7 +172,7 @@ def _peak_memory(stages: Stages, train: Dataset, model: Model, test: Dataset) ->
     usable = data[data.rows.ok]
     tracemalloc.start()
     try:
-        fit_classifier(usable, stages.config, cross_validate(stages, train, usable, SERIAL), SERIAL)
+        fit_classifier(usable, stages.config, validate_classifier(stages, train, usable, SERIAL), SERIAL)
         _score(model, test, model.get_classifier().criterion(model.criterion), SERIAL)
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:

@@ -36,6 +36,12 @@ class Matches(NamedTuple):
         return 2 * self.matched / max(self.in_reference + self.in_output, 1)
 
 
+def f1_of_counts(counts: Array) -> Array:
+    """Give the F1 of each row of (N, 3) counts, which are in the order of ``Matches``."""
+    matched, in_reference, in_output = counts.T
+    return 2 * matched / np.maximum(in_reference + in_output, 1)
+
+
 def _covered(spans: Sequence[tuple[float, float]], times: Array) -> Array:
     """A mask of the ``times`` that lie in some span."""
     starts, ends = np.sort(np.reshape(spans, (-1, 2)), axis=0).T

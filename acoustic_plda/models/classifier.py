@@ -18,7 +18,6 @@ Input = TypeVar("Input", bound=Scorable)
 
 
 if TYPE_CHECKING:
-    from acoustic_plda.models.event_tagger import EventTagger
     from acoustic_plda.models.plda.classifier import PldaClassifier
 
 # Adapts one PLDA. It takes the PLDA, some vectors as that takes them, and their rows in the batch.
@@ -56,15 +55,26 @@ class ScoreKind(Enum):
 REMARK = "differs most at "  # starts a cell that explains an answer, and casts no doubt on it
 
 
-class Presence(NamedTuple):
-    """For scores of LOG_ODDS: each class's threshold, and whether its probability ``is_calibrated``.
+class Decoding(Enum):
+    """How scores along a recording become events."""
 
-    Unless it ``is_multi_label``, only one class is present at a time.
-    """
+    SOUND_HMM = auto()  # windows, of which a hidden Markov model picks one class at a time
+    VOICE_HMM = auto()  # the same along the speech, with each turn then scored whole
+    THRESHOLDS = auto()  # windows, in which each class is present or not
+    ANOMALIES = auto()  # the same, where silence is an event too
+    HYSTERESIS = auto()  # short steps, with each class's threshold and least durations
 
-    thresholds: Array
-    is_calibrated: Array
-    is_multi_label: bool
+
+class Answer(NamedTuple):
+    """Some classes, the best first, with the ``scores`` to show for them. The first ``n_present`` are the answer."""
+
+    class_ids: list[int]
+    scores: list[float]
+    n_present: int
+
+    @property
+    def present_ids(self) -> list[int]:
+        return self.class_ids[: self.n_present]
 
 
 @dataclass(frozen=True)
@@ -88,6 +98,11 @@ class Classifier(ABC, Generic[Input]):
 
     adapts = Adapts.NOTHING
     normalises_length = False  # inside the model, as Kaldi does
+    decoding = Decoding.SOUND_HMM
+    is_multi_label = False  # whether an input may have several of its classes, or none
+    predicts_labels = True  # whether its classes are what inputs are labelled with
+    has_own_thresholds = False  # by which it can say that an input is of none of its classes
+    has_own_probabilities = False  # which ``log_probabilities`` then gives, with no calibration
 
     @property
     @abstractmethod
@@ -107,19 +122,22 @@ class Classifier(ABC, Generic[Input]):
         """None if the classifier can enrol new classes, and therefore score pairs. Otherwise, the reason."""
         return None
 
-    @property
-    def presence(self) -> Presence | None:
-        """None unless it decides on each class by itself."""
-        return None
-
-    @property
-    def event_tagger(self) -> "EventTagger | None":
-        """Itself, if it scores each step of a recording, and so needs no windows."""
-        return None
-
     @abstractmethod
     def score(self, batch: Input, criterion: Criterion, /) -> Array:
         """(inputs, classes); higher is likelier."""
+
+    def decide(self, scores: Array, *, top: int = 1, background: int | None = None) -> list[Answer]:
+        """Answer for each row of (inputs, classes) scores, listing ``top`` classes. Equal ones keep their order.
+
+        A classifier of independent classes never lists the class ``background``.
+        """
+        best = scores.argmax(axis=1)[:, None] if top == 1 else np.argsort(-scores, axis=1, kind="stable")[:, :top]
+        best_scores = np.take_along_axis(scores, best, axis=1)
+        return [Answer(ids, shown, len(ids)) for ids, shown in zip(best.tolist(), best_scores.tolist(), strict=True)]
+
+    def log_probabilities(self, scores: Array) -> Array:
+        """Turn (inputs, classes) scores into log probabilities, with NaN for a class that has none."""
+        return np.full(scores.shape, np.nan)
 
     def score_trials(self, batch: Input, rows: Array, class_ids: Array, criterion: Criterion, /) -> Array:
         """(trials,): the score of the input ``rows[i]`` against the class ``class_ids[i]``."""

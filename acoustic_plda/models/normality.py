@@ -1,30 +1,37 @@
-"""One class: how far an input lies from the nearest normal ones."""
+"""One class: an input is unusual if it lies far from the nearest normal ones."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, slices
+from acoustic_plda.arrays import Array
 from acoustic_plda.levels import AnyVectors, BranchVectors, Vectors
-from acoustic_plda.models.classifier import REMARK, Classifier, Criterion, ScoreKind
+from acoustic_plda.models.classifier import REMARK, Answer, Classifier, Criterion, Decoding, ScoreKind
 from acoustic_plda.models.linalg import whitener
+from acoustic_plda.models.neighbours import nearest_neighbours
 from acoustic_plda.models.statistics import sum_by_class
 
-NORMAL, UNUSUAL = "normal", "unusual"
+NORMAL = "normal"
+UNUSUAL = "unusual"
 UNUSUALNESS = Criterion("Unusualness", ScoreKind.DISTANCE)
-# Chosen on the training folds of ESC-10 and of real scenes, with each class normal in turn.
-_NEIGHBOURS, _SHRINKAGE, _STANDARDISING = 3, 0.2, 0.25
-_ROWS_AT_ONCE = 1024
+
+# These three were chosen on the training folds of ESC-10 and of real scenes, with each class normal in turn.
+_N_NEIGHBOURS = 3
+_SHRINKAGE = 0.2
+_STANDARDISING_POWER = 0.25  # of each value's deviation, where all values have one unit
+
+_LOWEST_OCTAVE_HZ = 250  # all bands under it count as one octave
 
 
 def by_branch(batch: AnyVectors) -> list[Vectors]:
+    """List the vectors of each branch, of which there may be just one."""
     return list(batch.by_branch.values()) if isinstance(batch, BranchVectors) else [batch]
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """The normal ``vectors``, after x @ ``whitening``. Their log distances have this ``median`` and ``spread``."""
+    """The normal ``vectors``, after x @ ``whitening``. Held-out log distances have this ``median`` and ``spread``."""
 
     whitening: Array
     vectors: Array
@@ -33,43 +40,43 @@ class Neighbours:
 
     @classmethod
     def fit(cls, vectors: Vectors, kinds: Array, *, has_one_unit: bool) -> Self:
-        """The whitening is of the spread within each of the ``kinds`` (N,) of normal.
+        """Whiten the spread within each of the ``kinds``, (N,), of normal, and keep the vectors.
 
         Where all values have one unit, those that hardly vary are not blown up to the size of the others.
         """
         by_kind = sum_by_class(kinds, vectors)
-        residuals = vectors - (by_kind.sums / by_kind.counts[:, None])[np.searchsorted(by_kind.class_ids, kinds)]
+        kind_means = by_kind.sums / by_kind.counts[:, None]
+        residuals = vectors - kind_means[np.searchsorted(by_kind.class_ids, kinds)]
         deviations = residuals.std(axis=0)
-        scale = (deviations + 0.01 * deviations.mean() + 1e-12) ** -(_STANDARDISING if has_one_unit else 1)
-        covariance = (residuals * scale).T @ (residuals * scale) / len(vectors)
-        even = (np.diag(covariance).mean() + 1e-12) * np.eye(len(scale))
-        whitening = scale[:, None] * whitener((1 - _SHRINKAGE) * covariance + _SHRINKAGE * even)
+        power = _STANDARDISING_POWER if has_one_unit else 1
+        scale = (deviations + 0.01 * deviations.mean() + 1e-12) ** -power
+        scaled = residuals * scale
+        covariance = scaled.T @ scaled / len(vectors)
+        isotropic = (np.diag(covariance).mean() + 1e-12) * np.eye(len(scale))
+        whitening = scale[:, None] * whitener((1 - _SHRINKAGE) * covariance + _SHRINKAGE * isotropic)
         return cls(whitening.astype(np.float32), vectors @ whitening)
 
-    def nearest(self, vectors: Vectors) -> tuple[Array, Array]:
-        """(N,): the log distance from the nearest few, in spreads over the median; and the index of the nearest."""
-        count, squares, distances, indices = (
-            min(_NEIGHBOURS, len(self.vectors)),
-            np.vecdot(self.vectors, self.vectors),
-            [],
-            [],
-        )
-        for run in slices(len(vectors), _ROWS_AT_ONCE):
-            own = vectors[run].astype(float) @ self.whitening
-            apart = np.vecdot(own, own)[:, None] + squares - 2 * own @ self.vectors.T
-            distances.append(np.partition(apart, count - 1, axis=1)[:, :count].mean(axis=1))
-            indices.append(apart.argmin(axis=1))
-        return (0.5 * np.log(np.maximum(np.concatenate(distances), 1e-12)) - self.median) / self.spread, np.concatenate(
-            indices
-        )
+    def anomaly_scores(self, vectors: Vectors) -> Array:
+        """Score each vector by its distance from the nearest normal ones.
+
+        Returns (N,) robust z-scores, on which a typical held-out normal input has 0.
+        """
+        whitened = vectors.astype(float) @ self.whitening
+        squared_distances, _ = nearest_neighbours(whitened, self.vectors, k=_N_NEIGHBOURS)  # (N, k)
+        log_distances = 0.5 * np.log(np.maximum(squared_distances.mean(axis=1), 1e-12))
+        return (log_distances - self.median) / self.spread
+
+    def nearest(self, vectors: Vectors) -> Array:
+        """Give the index of the normal vector that is nearest to each of these."""
+        return nearest_neighbours(vectors.astype(float) @ self.whitening, self.vectors)[1]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Normality(Classifier[AnyVectors]):
-    """An input is unusual if the mean of its ``branches``' distances is over the ``threshold``.
+    """An input is unusual if the mean of its ``branches``' anomaly scores is over the ``threshold``.
 
-    The first values of the first branch are mean cepstra, if it has those of the normal inputs as ``cepstra``. They are
-    of mel bands at these ``hz``.
+    If the first branch starts with mean cepstra, ``cepstra`` has those of the normal inputs, and ``hz`` the centres of
+    their mel bands.
     """
 
     branches: tuple[Neighbours, ...]
@@ -81,15 +88,23 @@ class Normality(Classifier[AnyVectors]):
     criteria = (UNUSUALNESS,)
     n_classes = 2
     why_not_enrol = "a model of normal sound has no classes to add to"
+    decoding = Decoding.ANOMALIES
+    has_own_thresholds = True
+    predicts_labels = False
 
     def unusualness(self, batch: AnyVectors) -> Array:
-        return np.mean(
-            [own.nearest(vectors)[0] for own, vectors in zip(self.branches, by_branch(batch), strict=True)], axis=0
-        )
+        """Give each input's mean anomaly score, (N,)."""
+        pairs = zip(self.branches, by_branch(batch), strict=True)
+        return np.mean([neighbours.anomaly_scores(vectors) for neighbours, vectors in pairs], axis=0)
 
     def score(self, batch: AnyVectors, criterion: Criterion) -> Array:
-        """The score of normal is the threshold itself, so the better of the two is the answer."""
+        """Give normal the threshold itself as its score, so that the better of the two classes is the answer."""
         return np.column_stack([np.full(len(batch), self.threshold), self.unusualness(batch)])
+
+    def decide(self, scores: Array, *, top: int = 1, background: int | None = None) -> list[Answer]:
+        """Answer normal or unusual. Whichever it is, the score that is shown says how unusual the input is."""
+        answers = scores.argmax(axis=1).tolist()
+        return [Answer([answer], [score], n_present=1) for answer, score in zip(answers, scores[:, 1], strict=True)]
 
     def select(self, class_ids: Array) -> Self:
         if class_ids.tolist() != [0, 1]:
@@ -97,25 +112,31 @@ class Normality(Classifier[AnyVectors]):
         return self
 
     def remarks(self, batch: AnyVectors) -> list[str]:
-        """For each unusual input, the octaves in which it differs most from the nearest normal one."""
+        """Name the octaves in which each unusual input differs most from the nearest normal one."""
         if self.cepstra is None or self.hz is None:
             return [""] * len(batch)
-        vectors, size = by_branch(batch)[0], self.cepstra.shape[1]
-        differences = vectors[:, :size] - self.cepstra[self.branches[0].nearest(vectors)[1]]
-        octaves = np.floor(np.log2(np.maximum(self.hz, 125) / 250)).astype(int)
+        vectors = by_branch(batch)[0]
+        nearest_cepstra = self.cepstra[self.branches[0].nearest(vectors)]
+        differences = vectors[:, : self.cepstra.shape[1]] - nearest_cepstra
+        are_unusual = self.unusualness(batch) > self.threshold
         return [
-            _remark(own, octaves, self.hz[-1]) if is_unusual else ""
-            for own, is_unusual in zip(differences, self.unusualness(batch) > self.threshold, strict=True)
+            _describe_difference(difference, self.hz) if is_unusual else ""
+            for difference, is_unusual in zip(differences, are_unusual, strict=True)
         ]
 
 
-def _remark(cepstra: Array, octaves: Array, top_hz: float) -> str:
-    """``octaves`` numbers each band's, from -1 for all under 250 Hz."""
+def _describe_difference(cepstra: Array, hz: Array) -> str:
+    """Name the one or two octaves that a difference of cepstra changes most, for mel bands at these ``hz``."""
     from scipy.fft import idct
 
-    decibels = 10 / np.log(10) * idct(cepstra, n=len(octaves), norm="ortho")
-    by_octave = {int(octave): float(decibels[octaves == octave].mean()) for octave in np.unique(octaves)}
-    most = sorted(by_octave, key=lambda octave: -abs(by_octave[octave]))[:2]
-    most = most if round(by_octave[most[-1]]) else most[:1]
-    bands = [f"{250 * 2**n * (n >= 0):.0f} to {min(500 * 2**n, top_hz):.0f} Hz ({by_octave[n]:+.0f} dB)" for n in most]
-    return REMARK + " and ".join(bands)
+    decibels = 10 / np.log(10) * idct(cepstra, n=len(hz), norm="ortho")
+    octave_of_band = np.floor(np.log2(np.maximum(hz / _LOWEST_OCTAVE_HZ, 0.5))).astype(int)  # from -1
+    change = {int(octave): float(decibels[octave_of_band == octave].mean()) for octave in np.unique(octave_of_band)}
+    first, *others = sorted(change, key=lambda octave: -abs(change[octave]))
+    named = [first, *(octave for octave in others[:1] if round(change[octave]))]
+    descriptions = []
+    for octave in named:
+        low = _LOWEST_OCTAVE_HZ * 2**octave if octave >= 0 else 0
+        high = min(_LOWEST_OCTAVE_HZ * 2 ** (octave + 1), hz[-1])
+        descriptions.append(f"{low:.0f} to {high:.0f} Hz ({change[octave]:+.0f} dB)")
+    return REMARK + " and ".join(descriptions)

@@ -22,6 +22,7 @@ def encode(value: Any, types: Types, arrays: dict[str, Array]) -> Any:
     """JSON for ``value``. Its arrays are added to ``arrays``, under the names that the JSON gives them.
 
     A field marked ``added_later`` is left out at its default, so that fingerprints from earlier releases still match.
+    One that has been renamed keeps the name that it is ``stored_as``.
     """
     if isinstance(value, np.ndarray):
         name = f"a{len(arrays)}"
@@ -30,7 +31,7 @@ def encode(value: Any, types: Types, arrays: dict[str, Array]) -> Any:
     if is_dataclass(value):
         type_name = next(name for name, known in types.items() if type(value) is known)
         encoded = {
-            field.name: encode(getattr(value, field.name), types, arrays)
+            field.metadata.get("stored_as", field.name): encode(getattr(value, field.name), types, arrays)
             for field in fields(value)
             if not (field.metadata.get("added_later") and getattr(value, field.name) == field.default)
         }
@@ -52,7 +53,9 @@ def decode(value: Any, types: Types, arrays: Mapping[str, Array]) -> Any:
         return arrays[value["array"]]
     if "json" in value:
         return value["json"]
-    return types[value["type"]](**{name: decode(item, types, arrays) for name, item in value["fields"].items()})
+    kind = types[value["type"]]
+    names = {field.metadata.get("stored_as"): field.name for field in fields(kind)}
+    return kind(**{names.get(name, name): decode(item, types, arrays) for name, item in value["fields"].items()})
 
 
 def fingerprint(value: Any, types: Types) -> str:

@@ -90,6 +90,13 @@ def branches_of(steps: Chain) -> dict[str, Chain]:
     return {embedding[-1].name: steps} if embedding else {}
 
 
+def columns_by_branch(steps: Chain, width: int) -> dict[str, slice]:
+    """Say where each branch's values lie in the vectors of this ``width`` that a chain gives."""
+    if fused := fused_branches(steps):
+        return fused.columns
+    return {next(iter(branches_of(steps)), ""): slice(0, width)}
+
+
 def flat(batch: AnyVectors) -> Vectors:
     """One vector for each input, as ``transform`` gives it and sketches are made of it.
 

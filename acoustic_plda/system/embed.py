@@ -26,7 +26,7 @@ from acoustic_plda.system.model import Model
 from acoustic_plda.system.profile import Measure
 
 if TYPE_CHECKING:
-    from acoustic_plda.features.context import Context
+    from acoustic_plda.features.multi_scale import MultiScaleFeatures
 
 Output = TypeVar("Output")
 
@@ -211,14 +211,22 @@ def stop_at_failure(rows: Manifest) -> None:
         raise strict_error(failed.id[0], failed.status[0])
 
 
-def embed_steps(model: Model, frames: ChunkFrames) -> tuple[Array, Array]:
-    """For a chain that ends in a Context: a chunk's (steps, values), and the (steps + 1,) times between the steps."""
-    whole = frames.chunk.whole
-    batch = embed(model, frames, Manifest.of([""], start=whole.start, end=whole.end)).batch
-    if not len(batch):
-        return np.empty((0, 0), np.float32), np.array([whole.start])
-    (vectors,), front_end = cast(Frames, batch), frames.front_end
-    first = frames.times[0] - front_end.shift / front_end.sample_rate / 2
-    bounds = first + np.arange(len(vectors) + 1) * cast("Context", model.steps[-1]).step_seconds
-    bounds[0], bounds[-1] = whole.start, whole.end
-    return vectors[:], bounds
+class Steps(NamedTuple):
+    """A chunk's (steps, values) ``vectors``, their (steps + 1,) ``bounds`` in time, and it ``whole`` as a segment."""
+
+    vectors: Array
+    bounds: Array
+    whole: Embedded
+
+
+def embed_steps(model: Model, frames: ChunkFrames) -> Steps:
+    """Embed every step of a chunk, for a chain that ends in multi-scale features."""
+    chunk = frames.chunk.whole
+    whole = embed(model, frames, Manifest.of([""], start=chunk.start, end=chunk.end))
+    if not len(whole.batch):
+        return Steps(np.empty((0, 0), np.float32), np.array([chunk.start]), whole)
+    (vectors,) = cast(Frames, whole.batch)
+    first = frames.times[0] - frames.front_end.shift / frames.front_end.sample_rate / 2
+    bounds = first + np.arange(len(vectors) + 1) * cast("MultiScaleFeatures", model.steps[-1]).step_seconds
+    bounds[0], bounds[-1] = chunk.start, chunk.end
+    return Steps(vectors[:], bounds, whole)

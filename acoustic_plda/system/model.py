@@ -15,7 +15,7 @@ from acoustic_plda.errors import UsageError, suggest
 from acoustic_plda.features.speech_detection import SpeechDetector, VoicingDetector
 from acoustic_plda.levels import Scorable
 from acoustic_plda.models.calibration import Calibration
-from acoustic_plda.models.classifier import Classifier, Criterion
+from acoustic_plda.models.classifier import Answer, Classifier, Criterion, Decoding
 from acoustic_plda.system.branches import DEVICE, TELEPHONE, Branches, branches_of, fused_branches
 from acoustic_plda.system.fusion import Fusion
 from acoustic_plda.system.profile import Profile
@@ -111,7 +111,7 @@ class Model:
         from acoustic_plda.features.networks.encoder import Encoder
 
         steps = self.steps_through(Encoder)
-        encoder = steps[-1] if steps else getattr(self.steps[-1], "encoder", None)  # a Context has its own
+        encoder = steps[-1] if steps else getattr(self.steps[-1], "encoder", None)  # a MultiScaleFeatures has its own
         return cast(Encoder, encoder).network.front_end if encoder else None
 
     @property
@@ -121,7 +121,18 @@ class Model:
 
     @property
     def is_multi_label(self) -> bool:
-        return bool(self.classifier and self.classifier.presence and self.classifier.presence.is_multi_label)
+        return bool(self.classifier and self.classifier.is_multi_label)
+
+    @property
+    def decoding(self) -> Decoding:
+        """How its scores along a recording become events."""
+        decoding = self.get_classifier().decoding
+        return Decoding.VOICE_HMM if decoding is Decoding.SOUND_HMM and self.task is Task.SPEAKERS else decoding
+
+    def decide(self, scores: Array, *, top: int = 1) -> list[Answer]:
+        """Answer for each row of (inputs, classes) scores, listing ``top`` classes."""
+        background = self.classes.index(self.background) if self.background in self.classes else None
+        return self.get_classifier().decide(scores, top=top, background=background)
 
     @property
     def dimension_names(self) -> tuple[str, ...]:

@@ -18,7 +18,8 @@ from acoustic_plda.system.branches import ENCODER
 _CLIPPED_FLOOR = 0.003  # of the samples of any recording lie near its peak
 
 
-_USUAL_QUANTILE, _LIMIT_QUANTILE = 0.5, 0.99
+_USUAL_QUANTILE = 0.5
+_LIMIT_QUANTILE = 0.99
 _ENOUGH_SECONDS = 2.0  # never too little, whatever the model was trained on
 _MIN_CLIPPED = 0.02  # a smaller share near the peak is never clipping
 _DRY_FALL_DB = 6.0  # a steeper fall is never reverberant; 99% of the training speech has one
@@ -92,23 +93,23 @@ class Profile:
 
     An input's scores lose sharpness at the rate ``penalties`` above the usual, and ``far_penalties`` more above the
     limit. All four are (measures,). ``novelty`` takes what the chain's first ``n_steps`` give, and in a fusion,
-    just the vectors of the ``branch`` of that name.
+    just the vectors of the ``branch`` of that name. It is None for a classifier that judges novelty by itself.
     """
 
     usual: Array
     limits: Array
     penalties: Array
     far_penalties: Array
-    novelty: Novelty
+    novelty: Novelty | None
     n_steps: int
     branch: str
 
     def measures(self, quality: Array, embedded: Scorable | None) -> Array:
-        """``embedded`` is None if the data has already passed later steps."""
-        if embedded is None:
+        """Measure some inputs. ``embedded`` is None if the data has already passed later steps."""
+        if embedded is None or self.novelty is None:
             return measures_of(quality, np.full(len(quality), np.nan))
-        own = embedded.by_branch[self.branch] if isinstance(embedded, BranchVectors) else as_vectors(embedded)
-        return measures_of(quality, self.novelty.of(own))
+        vectors = embedded.by_branch[self.branch] if isinstance(embedded, BranchVectors) else as_vectors(embedded)
+        return measures_of(quality, self.novelty.of(vectors))
 
     def trust(self, measures: Array) -> Array:
         """(inputs,): the factor, from 0 to 1, on the sharpness of each one's probabilities."""
@@ -138,7 +139,7 @@ def limits_of(measures: Array) -> Array:
     return limits
 
 
-def profile_of(measures: Array, novelty: Novelty, *, n_steps: int, branch: str) -> Profile:
+def profile_of(measures: Array, novelty: Novelty | None, *, n_steps: int, branch: str) -> Profile:
     """With the prior penalties, for the ``measures`` of uncorrupted inputs."""
     usual = np.quantile(measures, _USUAL_QUANTILE, axis=0)
     return Profile(usual, limits_of(measures), _PENALTIES, _FAR_PENALTIES, novelty, n_steps=n_steps, branch=branch)
@@ -158,6 +159,11 @@ def with_penalties(profile: Profile, measures: Array, scores: Array, class_ids: 
         scores * far_trust[:, None], class_ids, excess(measures, profile.usual), prior=profile.penalties
     )
     return replace(profile, penalties=penalties), sharpness
+
+
+def beyond_limits_only(profile: Profile) -> Profile:
+    """Lower probabilities only where there is a warning, for a head whose own are calibrated on the usual inputs."""
+    return replace(profile, penalties=np.zeros(len(Measure)), far_penalties=profile.penalties + profile.far_penalties)
 
 
 def widened(profile: Profile, measures: Array) -> Profile:

@@ -64,7 +64,7 @@ class _TypesOnDemand(dict[str, type]):
 
 def stored_types() -> records.Types:
     """Every type that an artifact may hold, by the name that it has there."""
-    from acoustic_plda.features.context import Context
+    from acoustic_plda.features.multi_scale import MultiScaleFeatures
     from acoustic_plda.features.networks.fbank import Fbank
     from acoustic_plda.features.networks.hub_network import HubNetwork
     from acoustic_plda.features.networks.onnx_network import OnnxNetwork
@@ -72,12 +72,10 @@ def stored_types() -> records.Types:
     from acoustic_plda.features.networks.tflite_network import TfliteNetwork
     from acoustic_plda.models.cosine import CosineClassifier
     from acoustic_plda.models.embeddings.layer_axes import LayerAxes
-    from acoustic_plda.models.event_tagger import EventTagger
-    from acoustic_plda.models.normality import Neighbours, Normality
     from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
-    from acoustic_plda.models.tagger import Tagger
     from acoustic_plda.system.catalogue.classifiers import CLASSIFIERS
     from acoustic_plda.system.catalogue.embeddings import EMBEDDINGS
+    from acoustic_plda.system.catalogue.heads import HEADS
     from acoustic_plda.system.catalogue.projections import PROJECTIONS
     from acoustic_plda.system.frame_level import FrameClassifier, PerFrame
 
@@ -86,12 +84,8 @@ def stored_types() -> records.Types:
         "onnx_network": OnnxNetwork,
         "hub_network": HubNetwork,
         "segmenter": Segmenter,
-        "context": Context,
-        "tagger": Tagger,
-        "event_tagger": EventTagger,
+        "context": MultiScaleFeatures,
         "tflite_network": TfliteNetwork,
-        "normality": Normality,
-        "neighbours": Neighbours,
         "fbank": Fbank,
         "layer_axes": LayerAxes,
         "cosine": CosineClassifier,
@@ -104,6 +98,8 @@ def stored_types() -> records.Types:
         types |= projection.stored_types
     for classifier in CLASSIFIERS.values():
         types |= classifier.stored_types
+    for head in HEADS.values():
+        types |= head.stored_types
     return types
 
 

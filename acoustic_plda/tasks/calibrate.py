@@ -21,7 +21,7 @@ from acoustic_plda.models.engine import Engine
 from acoustic_plda.system.edits import edits_of, with_edits
 from acoustic_plda.system.embed import Options
 from acoustic_plda.system.leakage_check import has_seen
-from acoustic_plda.system.model import Model, Task
+from acoustic_plda.system.model import Model
 from acoustic_plda.system.profile import widened, with_penalties
 from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, score_blocks
 
@@ -162,7 +162,7 @@ def _check_request(scorer: Scorer, data: Dataset, false_accepts: float) -> None:
     if len(scorer.criteria) > 1:
         raise UsageError("a model is calibrated for one criterion; name one")
     scorer.require_classes()
-    if scorer.model.is_multi_label or scorer.model.task is Task.ANOMALIES:
+    if scorer.model.is_multi_label or not scorer.model.get_classifier().predicts_labels:
         raise UsageError(f"{scorer.name} has its thresholds from its training; to move them, train again")
     if not 0 < false_accepts < 1:
         raise UsageError(f"the false-accept rate is {false_accepts:g}; give a share between 0 and 1, such as 0.05")

@@ -307,7 +307,7 @@ def effort_of(
     # Only a file that must be decoded is worth a worker.
     results = {name: joined(name) for name, analysis in matched.items() if analysis.entries[0].measurements}
     unmeasured = [name for name in paths if name not in results]
-    results |= zip(unmeasured, engine.local.map(joined, unmeasured, "recordings"), strict=True)
+    results |= zip(unmeasured, engine.map(joined, unmeasured, "recordings"), strict=True)
     recordings = [result for name in paths if isinstance(result := results[name], Recording)]
 
     failures = {name: analysis.failure for name, analysis in matched.items() if analysis.failure}

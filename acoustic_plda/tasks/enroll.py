@@ -154,7 +154,8 @@ def _with_data(
         if doubts and options.strict:
             raise ApldaError(f"{doubts[0]}, or leave out --strict")
         warnings += _sessions_as_classes(model, given) + doubts
-        model = model if model.get_classifier().presence else with_enrolments(model, batch, labels, given.measures)
+        if not classifier.has_own_thresholds:
+            model = with_enrolments(model, batch, labels, given.measures)
         return Outcome(Changed(with_enrolled(model, batch, labels), given.inputs), warnings)
     if extended:
         warnings.append(f"adding to the classes {some(extended)}; for Kaldi's scores, start afresh with --replace")

@@ -46,7 +46,9 @@ class Listener:
         model, model_rate = scorer.model, front_end_for_recordings(scorer.model, scorer.name).sample_rate
         if latency is None:
             detector = Detector.of(scorer, **choices)
-            return cls(scorer, rate, detector.chunker(model_rate), detector.events_in, Tracks(detector.min_probability))
+            return cls(
+                scorer, rate, detector.decoder.chunker(model_rate), detector.events_in, Tracks(detector.min_probability)
+            )
         if not _LATENCY_RANGE[0] <= latency <= _LATENCY_RANGE[1]:
             raise UsageError(
                 f"the latency is {latency:g}; give from {_LATENCY_RANGE[0]:g} to {_LATENCY_RANGE[1]:g} seconds"
@@ -63,7 +65,7 @@ class Listener:
             events_in, tracks = LiveSpeakers(scorer).events_in, Tracks(max_pause=min(pause, 0.7), tells_beginnings=True)
         else:
             detector = Detector.of(scorer, **choices)
-            history = max(history, detector.window)
+            history = max(history, detector.decoder.window)
             events_in = detector.events_in
             tracks = Tracks(detector.min_probability, seam=_SEAM * latency, tells_beginnings=True)
         return cls(scorer, rate, Chunker(model_rate, core, ahead, history_seconds=history), events_in, tracks)

@@ -93,7 +93,7 @@ def _without_speech(rows: Manifest, raw_rate: int | None) -> list[str]:
 def doubts_of_enrolment(scorer: Scorer, given: EmbeddedData) -> list[str]:
     """Of enrolling the ``given`` inputs into the scorer's model. Each names the input, and a remedy."""
     model, rows, doubts, strays = scorer.model, given.rows, [], list[str]()
-    if model.get_classifier().presence:
+    if model.get_classifier().has_own_thresholds:
         return []
     groups, ids = sorted(group_rows(rows.label).items()), np.array(rows.distinct_ids(), object)
     groups = groups[subsample(len(groups), _MAX_CLASSES)]

@@ -25,7 +25,7 @@ from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.training.choice import Choice
 from acoustic_plda.training.folds import training_folds
 from acoustic_plda.training.label_check import Opinions, held_out_opinions, opinions_of_neighbours
-from acoustic_plda.training.plan import choose_config, with_preset_for_clips
+from acoustic_plda.training.resolve import resolve
 from acoustic_plda.training.settings import build_config, on_frames
 from acoustic_plda.training.stages import Stages
 from acoustic_plda.training.system import count_classes
@@ -76,7 +76,7 @@ def _embedded(
 ) -> tuple[Dataset, Config]:
     if scorer is None:
         plain = _UNCALIBRATED | (_PLAIN_AUDIO if data.is_audio else {})
-        config = choose_config(data, replace(with_preset_for_clips(data, choice), settings=plain))
+        config = resolve(replace(data, is_annotated=False), choice, forced=plain).config
         if on_frames(config):
             raise UsageError("review compares one vector for each input; choose a preset that has an embedding")
         return Stages(config, workspace, options).vectors(data).originals(), config

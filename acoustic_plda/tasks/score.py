@@ -5,8 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,12 @@ from acoustic_plda.corpora.manifest import ABSENT, OK, UNKNOWN, Manifest, labels
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import with_a_row_for_each_channel
 from acoustic_plda.errors import ApldaError, DataError, Outcome, some
-from acoustic_plda.models.classifier import Criterion, ScoreKind
+from acoustic_plda.models.classifier import Criterion
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.system.embed import Embedded, Options, embed_dataset
 from acoustic_plda.system.leakage_check import LeakageCheck
-from acoustic_plda.system.model import Model, Task
-from acoustic_plda.tasks.scorer import Scorer, WarningCount, present_in, score_blocks
+from acoustic_plda.system.model import Model
+from acoustic_plda.tasks.scorer import Scorer, WarningCount, score_blocks
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +49,14 @@ class ScoreRow(NamedTuple):
 FIRST_COLUMNS = ScoreRow._fields[: ScoreRow._fields.index("model") + 1]
 
 
-class _Ranking(NamedTuple):
-    """One input's best classes, best first, with their scores and probabilities; and its rows' status and warning."""
+class _Prediction(NamedTuple):
+    """What one row of the table says of its input."""
 
-    class_names: Sequence[str]
-    scores: Sequence[float | None]
-    probabilities: Sequence[float | None]
+    class_name: str
+    score: float | None
+    probability: float | None
     status: str
     warning: str = ""
-    statuses: Sequence[str] = ()  # of each row, where they differ
 
 
 @dataclass
@@ -66,12 +64,12 @@ class Tally:
     """Counts the rows of a score table as they go by.
 
     By criterion, ``scored`` counts the inputs that have a label among the ``class_names``, and ``correct`` those of
-    them that were named rightly. ``n_strangers`` counts the inputs with another label.
+    them that were named rightly. ``n_strangers`` counts the inputs with another label, and ``predicted`` the answers.
     """
 
     class_names: frozenset[str]
     counts_accuracy: bool = True
-    n_unusual: int = 0
+    predicted: Counter[str] = field(default_factory=Counter)
     scored: Counter[str] = field(default_factory=Counter)
     correct: Counter[str] = field(default_factory=Counter)
     n_unknown: int = 0
@@ -81,7 +79,7 @@ class Tally:
     def add(self, table: Sequence[ScoreRow]) -> None:
         answers = [row for row in table if row.rank == 1 and row.status in (OK, UNKNOWN, ABSENT)]
         self.warned.add(row.warning for row in answers if row.criterion == table[0].criterion)
-        self.n_unusual += sum(row.criterion == "Unusualness" and row.predicted == "unusual" for row in answers)
+        self.predicted.update(row.predicted for row in answers if row.criterion == table[0].criterion)
         for row in answers if self.counts_accuracy else ():
             self.n_unknown += row.status == UNKNOWN  # only one criterion is calibrated, so no input counts twice
             if labels := self.class_names.intersection(labels_in(row.label)):
@@ -97,9 +95,7 @@ def score(
     """A part at a time: the inputs with their statuses, and their rows of the table, which are added to ``tally``."""
     model = scorer.model
     data.check_continued_by(model.steps, scorer.name)
-    if model.threshold(scorer.criteria[0]) == -math.inf and not (
-        scorer.threshold_warnings() or model.get_classifier().presence or model.task is Task.ANOMALIES
-    ):
+    if not (scorer.can_reject or scorer.threshold_warnings()):
         log.info("this model cannot tell a stranger from its classes; 'aplda calibrate' lets it answer unknown")
     rows_per_input = len(scorer.criteria) * min(scorer.top, len(model.classes))
     max_inputs = min(_MAX_INPUTS_AT_ONCE, max(1, _TABLE_ROWS_AT_ONCE // rows_per_input))
@@ -132,75 +128,50 @@ def score(
     return Outcome(tables(), warnings)
 
 
-def _rankings(scorer: Scorer, part: Embedded, criterion: Criterion) -> Iterator[_Ranking]:
-    """One for each item of the batch. Classes with equal scores are in order of name."""
-    items = slice(0, 0)
+def _predictions(scorer: Scorer, part: Embedded, criterion: Criterion) -> Iterator[list[_Prediction]]:
+    """Give the rows of each item of the batch, the best class first."""
+    model, items = scorer.model, slice(0, 0)
     for scores, log_probabilities, warnings in scorer.decide_in_blocks(part, criterion):
         items = slice(items.stop, items.stop + len(scores))
-        are_unknown = iter(scorer.are_unknown(part, scores, items, criterion).tolist())
-        if scorer.top == 1:
-            best = scores.argmax(axis=1)[:, None]
-        else:
-            best = np.argsort(-scores, axis=1, kind="stable")[:, : scorer.top]
-        best_scores, probabilities = np.take_along_axis(scores, best, axis=1), np.full(best.shape, np.nan)
-        if criterion.kind is ScoreKind.DISTANCE:  # whatever the answer, the score says how unusual the input is
-            best, best_scores = best[:, :1], scores[:, -1:]
-        if log_probabilities is not None:
-            probabilities = np.exp(np.take_along_axis(log_probabilities, best, axis=1))
-        if scorer.model.is_multi_label:
-            yield from map(partial(_present, scorer), scores, np.exp(cast(Array, log_probabilities)), warnings)
-            continue
-        for class_ids, own_scores, own_probabilities, warning in zip(
-            best.tolist(), best_scores.tolist(), probabilities.tolist(), warnings, strict=True
-        ):
-            class_names = [scorer.model.classes[class_id] for class_id in class_ids]
-            status = UNKNOWN if next(are_unknown) else OK
-            yield _Ranking(class_names, own_scores, own_probabilities, status, warning)
-
-
-def _present(scorer: Scorer, scores: Array, probabilities: Array, warning: str) -> _Ranking:
-    """The classes that are present; or the background, which may have no name. Others follow, up to ``top``."""
-    model, is_present = scorer.model, present_in(scorer.model, scores[None])[0]
-    ranked = [one for one in np.lexsort((-scores, ~is_present)).tolist() if model.classes[one] != model.background]
-    shown = ranked[: max(is_present.sum(), scorer.top if scorer.top > 1 else 0)]
-    if not shown:
-        return _Ranking([model.background], [None], [None], OK, warning)
-    statuses = [OK if is_present[one] else ABSENT for one in shown]
-    return _Ranking(
-        [model.classes[one] for one in shown],
-        scores[shown].tolist(),
-        probabilities[shown].tolist(),
-        OK,
-        warning,
-        statuses,
-    )
+        are_unknown = scorer.are_unknown(part, scores, items, criterion).tolist()
+        for row, answer in enumerate(model.decide(scores, top=scorer.top)):
+            predictions = []
+            for place, (class_id, shown_score) in enumerate(zip(answer.class_ids, answer.scores, strict=True)):
+                probability = math.nan if log_probabilities is None else math.exp(log_probabilities[row, class_id])
+                status = ABSENT if place >= answer.n_present else UNKNOWN if are_unknown[row] else OK
+                predictions.append(
+                    _Prediction(model.classes[class_id], shown_score, probability, status, warnings[row])
+                )
+            # An input with none of the classes is background, which may have no name.
+            yield predictions or [_Prediction(model.background, None, None, OK, warnings[row])]
 
 
 def _table(scorer: Scorer, part: Embedded) -> list[ScoreRow]:
+    """Make the rows of some inputs, under every criterion. One that has failed gets a row with its status."""
     rows = part.rows
-    rankings = {criterion.name: _rankings(scorer, part, criterion) for criterion in scorer.criteria}
+    by_criterion = {criterion.name: _predictions(scorer, part, criterion) for criterion in scorer.criteria}
     table = []
     for name, start, end, label, status in zip(
         rows.id, rows.start.tolist(), rows.end.tolist(), rows.label, rows.status, strict=True
     ):
-        for criterion, remaining in rankings.items():
-            ranking = next(remaining) if status == OK else _Ranking([""], [None], [None], status)
+        for criterion, remaining in by_criterion.items():
+            predictions = next(remaining) if status == OK else [_Prediction("", None, None, status)]
             table += [
                 ScoreRow(
                     id=name,
                     start=start,
                     end=end,
                     criterion=criterion,
-                    rank=1 + place,
-                    predicted=predicted,
-                    score=ranking.scores[place],
-                    probability=ranking.probabilities[place],
+                    rank=rank,
+                    predicted=prediction.class_name,
+                    score=prediction.score,
+                    probability=prediction.probability,
                     label=as_typed(label),
-                    status=ranking.statuses[place] if ranking.statuses else ranking.status,
+                    status=prediction.status,
                     model=scorer.fingerprint,
-                    warning=ranking.warning,
+                    warning=prediction.warning,
                 )
-                for place, predicted in enumerate(ranking.class_names)
+                for rank, prediction in enumerate(predictions, 1)
             ]
     return table
 

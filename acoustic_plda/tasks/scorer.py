@@ -7,17 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, log_softmax, slices
+from acoustic_plda.arrays import Array, slices
 from acoustic_plda.corpora.manifest import Manifest, indices_in
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.errors import ApldaError, counted
 from acoustic_plda.features.quality import NARROW_HZ, is_narrow
 from acoustic_plda.levels import Frames, Level, Scorable
-from acoustic_plda.models.classifier import REMARK, Adapts, Criterion, Presence
+from acoustic_plda.models.classifier import REMARK, Adapts, Criterion
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.system.embed import Embedded, Options, embed_dataset
 from acoustic_plda.system.model import Model
@@ -129,7 +129,12 @@ class Scorer:
 
     @property
     def has_probabilities(self) -> bool:
-        return bool(self.model.calibration_of(self.criteria[0]) or self.model.get_classifier().presence)
+        return bool(self.model.calibration_of(self.criteria[0])) or self.model.get_classifier().has_own_probabilities
+
+    @property
+    def can_reject(self) -> bool:
+        """Whether it can say that an input is of none of its classes."""
+        return self.model.get_classifier().has_own_thresholds or self.model.threshold(self.criteria[0]) > -math.inf
 
     def require_classes(self) -> None:
         if not self.model.classes:
@@ -140,17 +145,18 @@ class Scorer:
         return embed_all(self.model, self.name, data, engine, options).require_usable()
 
     def decide_in_blocks(self, embedded: Embedded, criterion: Criterion) -> Iterator[Decisions]:
-        """For a bounded number of the batch's items at a time."""
-        profile, calibration = self.model.profile, self.model.calibration_of(criterion)
-        warnings, items = self.warnings(embedded, criterion), slice(0, 0)
+        """Score the batch's items, a bounded number at a time."""
+        profile, classifier = self.model.profile, self.model.get_classifier()
+        calibration, warnings = self.model.calibration_of(criterion), self.warnings(embedded, criterion)
+        items = slice(0, 0)
         for scores in score_blocks(self.model, embedded.batch, criterion):
             items = slice(items.stop, items.stop + len(scores))
             trust = profile.trust(embedded.measures[items]) if profile else None
-            log_probabilities = calibration.log_probabilities(scores, trust) if calibration else None
-            if (presence := self.model.get_classifier().presence) and not calibration:
-                trusted = scores if trust is None else scores * trust[:, None]
-                alone = -np.logaddexp(0, -trusted) if presence.is_multi_label else log_softmax(trusted)
-                log_probabilities = np.where(presence.is_calibrated, alone, np.nan)
+            log_probabilities = None
+            if calibration:
+                log_probabilities = calibration.log_probabilities(scores, trust)
+            elif classifier.has_own_probabilities:
+                log_probabilities = classifier.log_probabilities(scores if trust is None else scores * trust[:, None])
             yield Decisions(scores, log_probabilities, warnings[items])
 
     def decide(self, embedded: Embedded) -> Decisions:
@@ -202,12 +208,6 @@ class Scorer:
         if any(criterion.name != calibration.criterion for criterion in self.criteria):
             return [f"only {calibration.criterion} is calibrated, so no other criterion can answer unknown"]
         return []
-
-
-def present_in(model: Model, scores: Array) -> Array:
-    """(inputs, classes): for a multi-label model, which classes reach their thresholds. The background is none."""
-    presence = cast(Presence, model.get_classifier().presence)
-    return (scores >= presence.thresholds) & (np.array(model.classes) != model.background)
 
 
 def warnings_in(cell: str) -> list[str]:

@@ -30,7 +30,9 @@ from acoustic_plda.features.speech_detection import SpeechDetector, VoicingDetec
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.calibration import fit_weights
 from acoustic_plda.models.cosine import COSINE, CosineClassifier, unit_length
+from acoustic_plda.models.cross_validation import Split, cross_validate, splits_of
 from acoustic_plda.models.embeddings.layer_axes import LayerAxes
+from acoustic_plda.models.engine import SERIAL
 from acoustic_plda.models.linalg import whitener
 from acoustic_plda.models.projections import LengthNorm
 from acoustic_plda.models.statistics import sum_by_class
@@ -186,30 +188,35 @@ def speech_detector_for(segmenter: str | None, encoder: str | None = None) -> Sp
     return open_segmenter(path)
 
 
-def _trial_scores(vectors: Vectors, class_ids: Array, training: Array) -> Array:
+def _trial_scores(vectors: Vectors, class_ids: Array, split: Split) -> Array:
     """(held-out rows, classes), by shrunk WCCN and the cosine, which are quick enough to try on every layer."""
-    by_class = sum_by_class(class_ids[training], vectors[training])
+    by_class = sum_by_class(class_ids[split.is_training], vectors[split.is_training])
     means = np.zeros((class_ids.max() + 1, vectors.shape[1]))
     means[by_class.class_ids] = by_class.sums / by_class.counts[:, None]
-    residuals = vectors[training] - means[class_ids[training]]
+    residuals = vectors[split.is_training] - means[class_ids[split.is_training]]
     within = residuals.T @ residuals / len(residuals)
     even = (np.diag(within).mean() + 1e-9) * np.eye(len(within))
     whitening = whitener((1 - _TRIAL_SHRINKAGE) * within + _TRIAL_SHRINKAGE * even)
-    return unit_length(vectors[~training] @ whitening) @ unit_length(means @ whitening).T
+    return unit_length(vectors[split.tests] @ whitening) @ unit_length(means @ whitening).T
 
 
 def _losses(data: Dataset, sample: Vectors, columns: Array, config: Config) -> Array:
     """(layers,): the held-out cross-entropy of each, whose ``columns`` (layers, values) they are."""
     class_ids, folds = index_names(data.rows.label)[1], training_folds(data.rows, config.validation.folds)
-    held_out = [folds.of_row == fold for fold in np.unique(folds.of_row[folds.testable])]
-    if not held_out or any(mask.all() for mask in held_out):
+    splits = splits_of(folds.of_row, np.flatnonzero(folds.testable))
+    if not splits or not all(split.is_training.any() for split in splits):
         raise DataError("no class has two inputs")
-    order = np.concatenate([np.flatnonzero(mask) for mask in held_out])
-    testable, losses = folds.testable[order], []
-    for own in columns:
-        vectors = LayerAxes.fit(sample, (), own, _TRIAL_SIZE).apply(sample).astype(float)
-        scores = np.vstack([_trial_scores(vectors, class_ids, ~mask) for mask in held_out])
-        losses.append(fit_weights(scores[testable, :, None], class_ids[order][testable]).loss)
+    losses = []
+    for layer_columns in columns:
+        vectors = LayerAxes.fit(sample, (), layer_columns, _TRIAL_SIZE).apply(sample).astype(float)
+        (trial,) = cross_validate(
+            lambda layer, split: _trial_scores(layer, class_ids, split),
+            lambda scores, _: scores,
+            [vectors],
+            splits,
+            SERIAL,
+        )
+        losses.append(fit_weights(trial.scores[:, :, None], class_ids[trial.tests]).loss)
     return np.array(losses)
 
 

@@ -21,13 +21,22 @@ from acoustic_plda.errors import ApldaError, warn
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.spans import Span, gaps, within
 
-UNHEARD = ""  # as the name of a span: nobody has said what sounds there
-_EVENTS_PREFERRED = 8  # times, over background, where not all can be kept
-# Of a sound that is laid over an excerpt. They were chosen on held-out recordings of ESC-10's sounds over real scenes.
-_GAIN_DB, _SPEED, _COLOUR = (-8, 4), 0.3, 0.35
-_COVERED_SHARE, _MAX_ADDED = 0.6, 40
-_SHARE_OF_PARTS, _MIN_PART_SECONDS = 0.5, 0.3
-_FADE_SHARE, _MAX_FADE_SECONDS = 0.05, 0.02
+UNANNOTATED = ""  # as the name of a span: nobody has said what sounds there
+_EVENTS_PREFERRED = 8  # times, over background, where not all excerpts can be kept
+
+# These change a sound that is laid over an excerpt. They were chosen on held-out recordings of ESC-10's sounds over
+# real scenes.
+_GAIN_DB = (-8, 4)
+_MAX_LOG_SPEED = 0.3
+_COLOUR = 0.35  # the deviation of a random filter's taps
+_COLOUR_TAPS = 6
+_FADE_SHARE = 0.05
+_MAX_FADE_SECONDS = 0.02
+_SHARE_OF_PARTS = 0.5  # of the long events, of which only a part is taken
+_MIN_PART_SECONDS = 0.3
+_SHARE_OF_BACKGROUND = 1 / 3  # of the added stretches
+_COVERED_SHARE = 0.6  # of a mixture, by what is added
+_MAX_ADDED = 40
 
 
 class Excerpt(NamedTuple):
@@ -41,6 +50,45 @@ class Excerpt(NamedTuple):
     recording: int = 0
     start: float = 0.0
 
+    @property
+    def class_names(self) -> set[str]:
+        return {event.name for event in self.events} - {UNANNOTATED}
+
+
+def _shifted(events: Sequence[Span], seconds: float) -> list[Span]:
+    return [Span(start + seconds, end + seconds, name) for start, end, name in events]
+
+
+class _Reservoir:
+    """Keeps a random sample of the excerpts that threads offer it, which does not depend on their order."""
+
+    def __init__(self, capacity: float) -> None:
+        self._capacity = capacity
+        self._heap: list[tuple[float, int, float, Excerpt]] = []
+        self._lock = threading.Lock()
+
+    def offer(self, excerpt: Excerpt) -> None:
+        lot = zlib.crc32(f"{excerpt.recording} {excerpt.start}".encode())
+        priority = -lot / (_EVENTS_PREFERRED if excerpt.class_names else 1)
+        entry = priority, excerpt.recording, excerpt.start, excerpt
+        with self._lock:
+            if len(self._heap) < self._capacity:
+                heapq.heappush(self._heap, entry)
+            else:
+                heapq.heappushpop(self._heap, entry)
+
+    def in_order(self) -> list[Excerpt]:
+        return sorted((entry[-1] for entry in self._heap), key=lambda excerpt: (excerpt.recording, excerpt.start))
+
+
+def _check_annotations_fit(path: str, events: Sequence[Span], seconds: float) -> None:
+    last = max((end for _, end, name in events if math.isfinite(end) and name != UNANNOTATED), default=0)
+    if last > seconds + OVERSHOOT:
+        raise ApldaError(
+            f"{path} lasts {seconds:.2f} s, and has an annotation that ends at {last:g} s; "
+            "check that the annotations are in seconds, and are those of this recording"
+        )
+
 
 def read_excerpts(
     recordings: Manifest,
@@ -51,91 +99,99 @@ def read_excerpts(
     seconds: float,
     max_seconds: float,
 ) -> tuple[list[Excerpt], Manifest]:
-    """Of about so many ``seconds`` each, and a random ``max_seconds`` of them in all; and each recording's status."""
-    kept: list[tuple[float, int, float, Excerpt]] = []
-    lock, numbered = threading.Lock(), replace(recordings, id=np.arange(len(recordings)).astype(str).astype(object))
+    """Cut recordings into excerpts of about so many ``seconds``, and keep a random ``max_seconds`` of them.
 
-    def keep(name: str, chunk: Chunk) -> None:
-        own = [
-            Span(start - chunk.core.start, end - chunk.core.start, label)
-            for start, end, label in within(events[int(name)], [chunk.core])
-        ]
-        samples, labels = chunk.samples_in(chunk.core)[0], {event.name for event in own}
-        unheard = sum(event.end - event.start for event in own if event.name == UNHEARD)
-        if unheard < len(samples) / chunk.rate - 1e-3 and samples.any():
-            chance = zlib.crc32(f"{name} {chunk.start}".encode()) / (_EVENTS_PREFERRED if labels - {UNHEARD} else 1)
-            with lock:
-                push = heapq.heappush if len(kept) * seconds < max_seconds else heapq.heappushpop
-                push(kept, (-chance, int(name), chunk.start, Excerpt(samples.copy(), own, int(name), chunk.core.start)))
+    Returns the excerpts, and the recordings with their statuses.
+    """
+    reservoir = _Reservoir(capacity=max_seconds / seconds)
+
+    def offer(index: str, chunk: Chunk) -> None:
+        samples = chunk.samples_in(chunk.core)[0]
+        chunk_events = _shifted(within(events[int(index)], [chunk.core]), -chunk.core.start)
+        unannotated = sum(end - start for start, end, name in chunk_events if name == UNANNOTATED)
+        if unannotated < len(samples) / chunk.rate - 1e-3 and samples.any():
+            reservoir.offer(Excerpt(samples.copy(), chunk_events, int(index), chunk.core.start))
+
+    def chunker(rate: int) -> Chunker:
+        return Chunker(rate, seconds, seconds / 4)
 
     warnings: list[str] = []
-    done = list(
-        follow(numbered, audio_format, lambda rate: Chunker(rate, seconds, seconds / 4), keep, engine.local, warnings)
-    )
+    numbered = replace(recordings, id=np.arange(len(recordings)).astype(str).astype(object))
+    followed = list(follow(numbered, audio_format, chunker, offer, engine.local, warnings))
     warn(warnings)
-    for path, own, one in zip(recordings.path, events, done, strict=True):
-        last = max((event.end for event in own if math.isfinite(event.end) and event.name != UNHEARD), default=0)
-        if one.row.ok[0] and last > one.seconds + OVERSHOOT:
-            raise ApldaError(
-                f"{path} lasts {one.seconds:.2f} s, and has an annotation that ends at {last:g} s; "
-                "check that the annotations are in seconds, and are those of this recording"
-            )
-    rows = replace(recordings, status=np.array([one.row.status[0] for one in done], object))
-    return [entry[-1] for entry in sorted(kept, key=lambda entry: entry[1:3])], rows
+    for path, its_events, recording in zip(recordings.path, events, followed, strict=True):
+        if recording.row.ok[0]:
+            _check_annotations_fit(path, its_events, recording.seconds)
+    statuses = np.array([recording.row.status[0] for recording in followed], object)
+    return reservoir.in_order(), replace(recordings, status=statuses)
 
 
-def _changed(source: Excerpt, span: Span, rate: int, random: np.random.Generator) -> Excerpt:
-    """A stretch of an excerpt, at another speed and level, and with soft ends."""
+def _perturbed(source: Excerpt, span: Span, rate: int, random: np.random.Generator) -> Excerpt:
+    """Copy a stretch of an excerpt at another speed, colour and level, and with soft ends."""
     import soxr
 
-    speed = math.exp(random.triangular(-_SPEED, 0, _SPEED))
-    samples = soxr.resample(source.samples[round(span.start * rate) : round(span.end * rate)], rate * speed, rate, "LQ")
+    speed = math.exp(random.triangular(-_MAX_LOG_SPEED, 0, _MAX_LOG_SPEED))
+    stretch = source.samples[round(span.start * rate) : round(span.end * rate)]
+    samples = soxr.resample(stretch, rate * speed, rate, "LQ")
     if len(samples):  # a short random filter tilts and ripples the spectrum, as another source would
-        samples = np.convolve(samples, np.append(1, random.normal(0, _COLOUR, 6)).astype(np.float32))[: len(samples)]
-    to_an_end = np.minimum(np.arange(len(samples)), np.arange(len(samples))[::-1]) + 1
-    fade = np.minimum(to_an_end / (min(_FADE_SHARE * len(samples), _MAX_FADE_SECONDS * rate) + 1), 1)
-    events = [
-        Span((one.start - span.start) / speed, (one.end - span.start) / speed, one.name)
-        for one in within(source.events, [span])
-    ]
-    return Excerpt((samples * fade * 10 ** (random.uniform(*_GAIN_DB) / 20)).astype(np.float32), events)
+        taps = np.append(1, random.normal(0, _COLOUR, _COLOUR_TAPS)).astype(np.float32)
+        samples = np.convolve(samples, taps)[: len(samples)]
+    samples *= np.float32(10 ** (random.uniform(*_GAIN_DB) / 20))
+
+    fade_length = min(_FADE_SHARE * len(samples), _MAX_FADE_SECONDS * rate) + 1
+    ramp = np.arange(1, min(math.ceil(fade_length), len(samples) // 2 + 1), dtype=np.float32) / np.float32(fade_length)
+    samples[: len(ramp)] *= ramp
+    samples[len(samples) - len(ramp) :] *= ramp[::-1]
+
+    events = _shifted(within(source.events, [span]), -span.start)
+    return Excerpt(samples, [Span(start / speed, end / speed, name) for start, end, name in events])
+
+
+def _draw_stretch(source: Excerpt, event: Span, max_seconds: float, rate: int, random: np.random.Generator) -> Span:
+    """Choose what to take of a source for one of its events: the event, a part of it, or as much of the background."""
+    start, length = event.start, min(event.end - event.start, max_seconds)
+    if length > 2 * _MIN_PART_SECONDS and random.random() < _SHARE_OF_PARTS:  # a long sound may come briefly too
+        length = math.exp(random.uniform(math.log(_MIN_PART_SECONDS), math.log(length)))
+        start = random.choice([event.start, random.uniform(event.start, event.end - length)])
+    if random.random() < _SHARE_OF_BACKGROUND and (between := gaps(source.events, 0, len(source.samples) / rate)):
+        gap = between[random.integers(len(between))]
+        return Span(gap.start, min(gap.end, gap.start + length))
+    return Span(start, start + length)
+
+
+def _has_room(events: Sequence[Span], added: Sequence[Span], place: Span, *, may_overlap: bool) -> bool:
+    """A sound keeps its distance from others of its class, or the two would become one event."""
+    margin = (place.end - place.start) / 4
+    nearby = {event.name for event in within(events, [Span(place.start - margin, place.end + margin)])} - {UNANNOTATED}
+    return nearby.isdisjoint(event.name for event in added) if may_overlap else not nearby
 
 
 def mixture(base: Excerpt, sources: Sequence[Excerpt], rate: int, seed: Sequence[int], *, may_overlap: bool) -> Excerpt:
-    """The excerpt at another speed, with events of the ``sources`` laid over it. Each class is drawn equally often.
+    """Perturb an excerpt, and lay events of the ``sources`` over it. Each class is drawn equally often.
 
     Stretches of their background are laid over it too, or the background that an event brings would give it away.
     """
-    random, by_class = np.random.default_rng(seed), defaultdict[str, list[tuple[Excerpt, Span]]](list)
+    random = np.random.default_rng(seed)
+    events_by_class: dict[str, list[tuple[Excerpt, Span]]] = defaultdict(list)
     for source in sources:
         for event in source.events:
-            by_class[event.name] += [(source, event)] * (event.name != UNHEARD)
-    classes = [own for own in by_class.values() if own]
-    samples, events, *_ = _changed(base, Span(0, len(base.samples) / rate), rate, random)
-    seconds, covered = len(samples) / rate, 0.0
+            if event.name != UNANNOTATED:
+                events_by_class[event.name].append((source, event))
+    classes = list(events_by_class.values())
+
+    samples, events, *_ = _perturbed(base, Span(0, len(base.samples) / rate), rate, random)
+    seconds, covered_seconds = len(samples) / rate, 0.0
     for _ in range(_MAX_ADDED if classes else 0):
-        choices = classes[random.integers(len(classes))]
-        source, span = choices[random.integers(len(choices))]
-        length = min(span.end - span.start, seconds / 2)
-        if length > 2 * _MIN_PART_SECONDS and random.random() < _SHARE_OF_PARTS:  # a long sound may come briefly too
-            length = math.exp(random.uniform(math.log(_MIN_PART_SECONDS), math.log(length)))
-            span = Span(random.choice([span.start, random.uniform(span.start, span.end - length)]), span.end)
-        span = Span(span.start, span.start + length)
-        if random.random() < 1 / 3 and (between := gaps(source.events, 0, len(source.samples) / rate)):
-            gap = between[random.integers(len(between))]
-            span = Span(gap.start, min(gap.end, gap.start + span.end - span.start))
-        added = _changed(source, span, rate, random)
+        candidates = classes[random.integers(len(classes))]
+        source, event = candidates[random.integers(len(candidates))]
+        added = _perturbed(source, _draw_stretch(source, event, seconds / 2, rate, random), rate, random)
         first = int(random.integers(max(len(samples) - len(added.samples), 1)))
-        moved = [Span(one.start + first / rate, one.end + first / rate, one.name) for one in added.events]
-        # A sound of the same class keeps its distance, or the two would become one event.
-        near = within(
-            events, [Span((first - len(added.samples) / 4) / rate, (first + 1.25 * len(added.samples)) / rate)]
-        )
-        near = [one for one in near if one.name != UNHEARD]
-        if {one.name for one in near} & {one.name for one in moved} or (near and not may_overlap):
+        place = Span(first / rate, (first + len(added.samples)) / rate)
+        if not _has_room(events, added.events, place, may_overlap=may_overlap):
             continue
         samples[first : first + len(added.samples)] += added.samples[: len(samples) - first]
-        events, covered = events + moved, covered + len(added.samples) / rate
-        if covered > _COVERED_SHARE * seconds:
+        events = events + _shifted(added.events, place.start)
+        covered_seconds += place.end - place.start
+        if covered_seconds > _COVERED_SHARE * seconds:
             break
     return Excerpt(samples, events)

@@ -1,14 +1,15 @@
-"""Divide rows into folds, which are held out in turn. A session stays in one fold, even if several classes share it.
+"""The one splitter: it divides rows into folds, which are held out in turn.
 
-A fold of -1 is never held out, and so is always trained on.
+A session stays in one fold, even if several classes share it. A row may have several classes, or none, which counts as
+one more class. The fold -1 is never held out, and so is always trained on.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.manifest import Manifest, index_names
+from acoustic_plda.arrays import Array, ranges
+from acoustic_plda.corpora.manifest import LABEL_SEPARATOR, Manifest, index_names, labels_in
 from acoustic_plda.errors import counted
 
 _PLENTY_OF_SESSIONS = 30  # of a class; with 7 to 12, scenes and sound events were estimated up to 12 points too low
@@ -17,7 +18,7 @@ _PLENTY_OF_SESSIONS = 30  # of a class; with 7 to 12, scenes and sound events we
 class Folds(NamedTuple):
     """``of_row`` (rows,) has each row's fold. ``held_out`` is ``folds``, ``sessions``, ``files`` or ``segments``.
 
-    ``testable`` masks the rows that are held out while their class is still trained on.
+    ``testable`` masks the rows that are held out while one of their classes is still trained on.
     ``caveat`` says why a test on these folds will flatter the model, and is empty if it will not.
     """
 
@@ -27,19 +28,48 @@ class Folds(NamedTuple):
     caveat: str
 
 
-def _testable_classes(class_ids: Array, folds: Array) -> Array:
-    """A mask of the classes that lie in more than one fold, and so can be both trained on and tested."""
-    distinct_pairs = np.unique(np.column_stack([class_ids, folds]), axis=0)
-    return np.bincount(distinct_pairs[:, 0]) > 1
+class _Memberships:
+    """Which of some rows has which class. ``rows`` and ``class_ids`` have an entry for each such pair."""
+
+    def __init__(self, labels: Array) -> None:
+        cells, cell_of_row = index_names(labels)
+        names_by_cell = [labels_in(cell) or [""] for cell in cells]
+        class_names, flat_ids = index_names(np.array([name for names in names_by_cell for name in names], object))
+        sizes = np.array(list(map(len, names_by_cell)), int)
+        firsts = np.cumsum(sizes) - sizes
+        self.n_rows, self.n_classes = len(labels), len(class_names)
+        self.rows = np.repeat(np.arange(len(labels)), sizes[cell_of_row])
+        self.class_ids = flat_ids[ranges(firsts[cell_of_row], sizes[cell_of_row])]
+
+    def pairs_with(self, values: Array) -> Array:
+        """List the distinct (value, class) pairs that occur, in order, for (rows,) whole ``values``."""
+        return np.unique(np.column_stack([values[self.rows], self.class_ids]), axis=0)
+
+    def is_spread(self, folds: Array) -> Array:
+        """Mark the classes that lie in more than one fold, and so can be both trained on and tested."""
+        return np.bincount(self.pairs_with(folds)[:, 1]) > 1
+
+    def has_spread_class(self, folds: Array) -> Array:
+        """Mark the rows that have a class which lies in more than one fold."""
+        return np.bincount(self.rows, self.is_spread(folds)[self.class_ids], self.n_rows) > 0
+
+    def testable(self, folds: Array) -> Array:
+        """Mark the rows that are held out while one of their classes is still trained on."""
+        return (folds >= 0) & self.has_spread_class(folds)
+
+    def n_untested(self, folds: Array) -> int:
+        """Count the classes that are never tested."""
+        is_tested = (folds[self.rows] >= 0) & self.is_spread(folds)[self.class_ids]
+        return self.n_classes - len(np.unique(self.class_ids[is_tested]))
 
 
 def testable_rows(rows: Manifest, folds: Array) -> Array:
-    class_ids = index_names(rows.label)[1]
-    return (folds >= 0) & _testable_classes(class_ids, folds)[class_ids]
+    """Mark the rows that are held out while one of their classes is still trained on."""
+    return _Memberships(rows.label).testable(folds)
 
 
 def _folds_in_runs(class_of_group: Array, n_folds: int) -> Array:
-    """(groups,), where each group has one class. A class's groups are cut into runs, since neighbours are alike."""
+    """Give a fold to groups of one class each. A class's groups are cut into runs, since neighbours are alike."""
     order = np.argsort(class_of_group, kind="stable")
     n_groups = np.bincount(class_of_group)
     first_group = np.cumsum(n_groups) - n_groups
@@ -50,8 +80,8 @@ def _folds_in_runs(class_of_group: Array, n_folds: int) -> Array:
     return (run + class_of_group) % n_folds
 
 
-def folds_by_balancing(pairs: Array, n_folds: int) -> Array:
-    """(groups,), from the sorted (group, class) ``pairs`` that occur.
+def _folds_by_balancing(pairs: Array, n_folds: int) -> Array:
+    """Give a fold to groups that may have several classes, from the sorted (group, class) ``pairs`` that occur.
 
     Each group in turn goes to the fold that has least of its classes so far. The groups with most classes go first.
     """
@@ -60,25 +90,26 @@ def folds_by_balancing(pairs: Array, n_folds: int) -> Array:
     share_in_fold = np.zeros((len(n_groups), n_folds))
     fold_sizes = np.zeros(n_folds)
     folds = np.empty(len(classes_of_group), int)
-    for group in np.argsort([-len(own) for own in classes_of_group], kind="stable"):
-        own = classes_of_group[group]
-        folds[group] = fold = np.lexsort((fold_sizes, share_in_fold[own].sum(axis=0)))[0]
-        share_in_fold[own, fold] += 1 / n_groups[own]
-        fold_sizes[fold] += len(own)
+    for group in np.argsort([-len(classes) for classes in classes_of_group], kind="stable"):
+        classes = classes_of_group[group]
+        fold = np.lexsort((fold_sizes, share_in_fold[classes].sum(axis=0)))[0]
+        folds[group] = fold
+        share_in_fold[classes, fold] += 1 / n_groups[classes]
+        fold_sizes[fold] += len(classes)
     return folds
 
 
 def group_folds(rows: Manifest, groups: Array, n_folds: int) -> Array:
-    """(rows,): each row's fold. Rows with the same name in ``groups`` stay together, whatever their classes.
+    """Give each row a fold. Rows with the same name in ``groups`` stay together, whatever their classes.
 
     A group gets -1 if holding it out could test none of its classes.
     """
-    class_ids, group_ids = index_names(rows.label)[1], index_names(groups)[1]
-    pairs = np.unique(np.column_stack([group_ids, class_ids]), axis=0)
-    is_shared = len(pairs) > group_ids.max() + 1
-    fold_of_group = folds_by_balancing(pairs, n_folds) if is_shared else _folds_in_runs(pairs[:, 1], n_folds)
+    memberships, group_ids = _Memberships(rows.label), index_names(groups)[1]
+    pairs = memberships.pairs_with(group_ids)
+    has_mixed_groups = len(pairs) > group_ids.max() + 1
+    fold_of_group = _folds_by_balancing(pairs, n_folds) if has_mixed_groups else _folds_in_runs(pairs[:, 1], n_folds)
     folds = fold_of_group[group_ids]
-    tests_in_group = np.bincount(group_ids, _testable_classes(class_ids, folds)[class_ids])
+    tests_in_group = np.bincount(group_ids, memberships.has_spread_class(folds))
     return np.where(tests_in_group[group_ids] > 0, folds, -1)
 
 
@@ -87,72 +118,80 @@ def _files(rows: Manifest) -> Array:
 
 
 def _segments(rows: Manifest) -> Array:
-    """Names that sort in order of time."""
+    """Name each row so that the names sort in order of time."""
     return np.array([f"segment {name}\0{start:016.4f}" for name, start in rows.keys()], object)  # noqa: SIM118
 
 
 def sessions_or_files(rows: Manifest) -> Array:
-    """Names for ``group_folds``: each row's session, or its file if it has none."""
+    """Name groups for ``group_folds``: each row's session, or its file if it has none."""
     return np.where(rows.session != "", "session " + rows.session, _files(rows))
 
 
+def _sessions(rows: Manifest) -> Array:
+    """Name each row's session. For all that is known, a class's rows without one come from the same."""
+    has_label_sets = any(LABEL_SEPARATOR in label for label in set(rows.label))
+    unnamed = "no session" if has_label_sets else "class " + rows.label
+    return np.where(rows.session != "", "session " + rows.session, unnamed)
+
+
 def _n_split_sessions(rows: Manifest, folds: Array) -> int:
-    named = rows.session != ""
-    return int(_testable_classes(index_names(rows.session[named])[1], folds[named]).sum())
+    """Count the sessions that lie in more than one fold."""
+    is_named = rows.session != ""
+    return int(_Memberships(rows.session[is_named]).is_spread(folds[is_named]).sum()) if is_named.any() else 0
 
 
 def training_folds(rows: Manifest, n_folds: int) -> Folds:
-    """Folds as far apart as the list allows: its own folds, or else its sessions, its files or its segments."""
-    n_classes = len(set(rows.label))
+    """Make folds as far apart as the list allows: its own folds, or else its sessions, its files or its segments."""
+    memberships = _Memberships(rows.label)
 
-    def n_untested(folds: Array) -> int:
-        return n_classes - len(set(rows.label[testable_rows(rows, folds)]))
+    def tests_enough(folds: Array) -> bool:
+        return memberships.n_untested(folds) <= memberships.n_classes / 2
 
     def found(folds: Array, held_out: str, caveat: str) -> Folds:
-        return Folds(folds, testable_rows(rows, folds), held_out, caveat)
+        return Folds(folds, memberships.testable(folds), held_out, caveat)
 
-    # For all that is known, a class's rows without a session come from one.
-    groups = np.where(rows.session != "", "session " + rows.session, "class " + rows.label)
+    groups = _sessions(rows)
     folds = group_folds(rows, groups, n_folds)
     caveat = ""
     if (rows.session == "").all():
         caveat = "no sessions are given"
-    elif n_untested(folds):
-        caveat = f"{n_untested(folds)} of {n_classes} classes have one session"
-    if (rows.fold != "").all():
-        given = index_names(rows.fold)[1] % n_folds
-        if n_untested(given) <= n_classes / 2:
-            if n_split := _n_split_sessions(rows, given):
-                caveat = f"{counted(n_split, 'sessions lie')} in more than one of the given folds"
-            class_ids = index_names(rows.label)[1]
-            return found(np.where(_testable_classes(class_ids, given)[class_ids], given, -1), "folds", caveat)
-    if n_untested(folds) <= n_classes / 2:
+    elif n_untested := memberships.n_untested(folds):
+        caveat = f"{n_untested} of {memberships.n_classes} classes have one session"
+
+    given = index_names(rows.fold)[1] % n_folds
+    if (rows.fold != "").all() and tests_enough(given):
+        if n_split := _n_split_sessions(rows, given):
+            caveat = f"{counted(n_split, 'sessions lie')} in more than one of the given folds"
+        return found(np.where(memberships.has_spread_class(given), given, -1), "folds", caveat)
+    if tests_enough(folds):
         return found(folds, "sessions", caveat and f"{caveat}; they were not tested, and will do worse")
+
     # Too few classes would be tested. So their lone sessions are cut into files, and lone files into segments.
-    groups = np.where(testable_rows(rows, folds), groups, _files(rows))
+    groups = np.where(memberships.testable(folds), groups, _files(rows))
     folds = group_folds(rows, groups, n_folds)
-    if n_untested(folds) <= n_classes / 2:
-        return found(
-            folds, "files", f"{caveat}, so the held-out files may share a room and a microphone with the others"
-        )
-    groups = np.where(testable_rows(rows, folds), groups, _segments(rows))
+    if tests_enough(folds):
+        caveat += ", so the held-out files may share a room and a microphone with the others"
+        return found(folds, "files", caveat)
+    groups = np.where(memberships.testable(folds), groups, _segments(rows))
     caveat = "most classes have one recording, so the held-out segments share it with the others"
     return found(group_folds(rows, groups, n_folds), "segments", caveat)
 
 
 def shortage_of_sessions(rows: Manifest, folds: Folds) -> str:
-    """Why a test on these folds will do worse than the model of all the rows. Empty if it will not by much."""
+    """Say why a test on these folds will do worse than the model of all the rows, if it will by much."""
     if folds.held_out not in ("folds", "sessions") or not folds.testable.any():
         return ""
-    rows, of_row = rows[folds.testable], folds.of_row[folds.testable]
-    class_ids, session_ids = index_names(rows.label)[1], index_names(sessions_or_files(rows))[1]
-    triples = np.unique(np.column_stack([class_ids, session_ids, of_row]), axis=0)
-    in_fold = np.zeros((class_ids.max() + 1, of_row.max() + 1), int)  # each class's sessions
-    np.add.at(in_fold, (triples[:, 0], triples[:, 2]), 1)
-    usual = in_fold[np.argsort(in_fold.sum(axis=1))[len(in_fold) // 2]]
-    if usual.sum() >= _PLENTY_OF_SESSIONS:
+    rows, fold_of_row = rows[folds.testable], folds.of_row[folds.testable]
+    memberships = _Memberships(rows.label)
+    session_ids = index_names(sessions_or_files(rows))[1]
+    columns = [memberships.class_ids, session_ids[memberships.rows], fold_of_row[memberships.rows]]
+    class_ids, _, fold_ids = np.unique(np.column_stack(columns), axis=0).T
+    n_sessions = np.zeros((memberships.n_classes, fold_of_row.max() + 1), int)  # of each class in each fold
+    np.add.at(n_sessions, (class_ids, fold_ids), 1)
+    of_usual_class = n_sessions[np.argsort(n_sessions.sum(axis=1))[len(n_sessions) // 2]]
+    total = of_usual_class.sum()
+    if total >= _PLENTY_OF_SESSIONS:
         return ""
-    return (
-        f"it comes from models that had as few as {usual.sum() - usual.max()} of a usual class's {usual.sum()} "
-        "sessions, and this one has them all"
-    )
+    fewest = total - of_usual_class.max()
+    share = f"{fewest} of a usual class's {total} sessions"
+    return f"it comes from models that had as few as {share}, and this one has them all"

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +16,7 @@ from acoustic_plda.data.training_set import TrainingSet
 from acoustic_plda.errors import DataError
 from acoustic_plda.features.quality import conditions_of
 from acoustic_plda.models.blocks import Block, blocks_of, map_vectors
+from acoustic_plda.models.cross_validation import Split, cross_validate, splits_of
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.novelty import Novelty
@@ -28,20 +28,15 @@ from acoustic_plda.training.branches import Tuning, learns_from, train_back_end
 from acoustic_plda.training.folds import training_folds
 from acoustic_plda.training.reembedding import Reembed
 
-MAX_CLASSES, MAX_ROWS = 1000, 20_000  # limits on the sample that is cross-validated
+# The sample that is cross-validated has at most so many classes and rows.
+MAX_CLASSES = 1000
+MAX_ROWS = 20_000
 _MAX_SCORES = 2**20
 _MAX_STRANGERS = 3000
 _ROWS_FOR_PAIRS = 400  # of each group of held-out classes
 _MAX_KEPT_WIDTH = 512
-_ROWS_FOR_SPREAD, _ROWS_FOR_NOVELTY = 500, 4000
-
-
-@dataclass(frozen=True, eq=False)
-class _Split:
-    """A mask of the rows to train on, and the vectors of all rows, made without the labels of the others."""
-
-    training: Array
-    data: Dataset
+_ROWS_FOR_SPREAD = 500
+_ROWS_FOR_NOVELTY = 4000
 
 
 def _evenly(indices: Array, max_items: int) -> Array:
@@ -84,7 +79,8 @@ class HeldOut:
         """``reembed`` is needed if the chain that made the vectors has learned from their labels."""
         self.config, self._data, self._engine, self._reembed = config, data, engine, reembed
         self._originals = data.rows.originals
-        self._training_sets: dict[tuple[_Split, str], TrainingSet] = {}
+        self._training_sets: dict[tuple[Split, str], TrainingSet] = {}
+        self._reembedded: dict[Split, Dataset] = {}
         self.class_names, self._class_ids = index_names(data.rows.label)
         self.folds = training_folds(data.rows, config.validation.folds)
         testable = np.flatnonzero(self._originals & self.folds.testable)
@@ -102,34 +98,43 @@ class HeldOut:
         default = CLASSIFIERS[config.classifier].criteria[0]
         self.criterion = known_criteria()[config.criterion] if config.criterion else default
 
-    def _split(self, held_out: Array) -> _Split:
-        if len(set(self._class_ids[~held_out])) < 2:
-            raise DataError("fewer than two classes would be left to train on")
-        rows = self._data.rows
-        return _Split(~held_out, self._reembed(rows, rows[held_out]) if self._reembed else self._data)
+    def _prepared(self, splits: list[Split]) -> list[Split]:
+        """Check some splits, and make the vectors of each without its held-out labels if the chain has seen those."""
+        for split in splits:
+            if len(set(self._class_ids[split.is_training])) < 2:
+                raise DataError("fewer than two classes would be left to train on")
+            if self._reembed:
+                self._reembedded[split] = self._reembed(self.rows, self.rows[~split.is_training])
+        return splits
+
+    def _vectors(self, split: Split, indices: Array, columns: slice) -> Array:
+        return self._reembedded.get(split, self._data).vectors(indices)[:, columns]
 
     @cached_property
-    def _split_of_fold(self) -> dict[int, _Split]:
-        folds = np.unique(self.folds.of_row[self.tests]).tolist()
-        return {fold: self._split(self.folds.of_row == fold) for fold in folds}
+    def _splits(self) -> list[Split]:
+        return self._prepared(splits_of(self.folds.of_row, self.tests))
 
     @cached_property
-    def _splits_by_class(self) -> list[_Split]:
+    def _splits_by_class(self) -> list[Split]:
         """Each holds out some whole classes. There are none if the classes are too few."""
         n_classes = len(self.class_names)
         n_groups = min(self.config.validation.folds, n_classes)
         if n_classes - math.ceil(n_classes / n_groups) < 2:
             return []
-        return [self._split(self._class_ids % n_groups == group) for group in range(n_groups)]
+        return self._prepared(splits_of(self._class_ids % n_groups, np.flatnonzero(self._originals)))
 
-    def _training_set(self, tuning: Tuning, split: _Split) -> TrainingSet:
+    @cached_property
+    def _everything(self) -> Split:
+        return Split(np.ones(len(self._data), bool), tests=np.empty(0, int))
+
+    def _training_set(self, tuning: Tuning, split: Split) -> TrainingSet:
         """It knows only the classes that it is trained on, in their order."""
-        indices, columns = np.flatnonzero(split.training & learns_from(tuning.branch, self.rows)), tuning.columns
+        indices, columns = np.flatnonzero(split.is_training & learns_from(tuning.branch, self.rows)), tuning.columns
         present, class_ids = np.unique(self._class_ids[indices], return_inverse=True)
 
         def blocks(chosen: Array | slice) -> list[Block]:
             blocks_of_indices = blocks_of(indices[chosen], class_ids[chosen], CACHED_ROWS)
-            return map_vectors(blocks_of_indices, lambda own: split.data.vectors(own)[:, columns])
+            return map_vectors(blocks_of_indices, lambda rows: self._vectors(split, rows, columns))
 
         return TrainingSet(
             blocks=blocks(slice(None)),
@@ -139,7 +144,7 @@ class HeldOut:
             engine=SERIAL,
         )
 
-    def _train(self, tuning: Tuning, split: _Split) -> BackEnd:
+    def _train(self, tuning: Tuning, split: Split) -> BackEnd:
         """Candidate settings share a split's training set, and so its statistics, unless those are large."""
         key = split, tuning.branch
         training_set = self._training_sets.get(key) or self._training_set(tuning, split)
@@ -147,21 +152,22 @@ class HeldOut:
             self._training_sets[key] = training_set
         return train_back_end(training_set, tuning, is_trial=True)
 
-    def _score(self, back_end: BackEnd, columns: slice, split: _Split, indices: Array) -> Array:
-        batches = (split.data.vectors(indices[run])[:, columns] for run in slices(len(indices), CACHED_ROWS))
+    def _score(self, back_end: BackEnd, columns: slice, split: Split, indices: Array) -> Array:
+        batches = (self._vectors(split, indices[run], columns) for run in slices(len(indices), CACHED_ROWS))
         return np.concatenate([back_end.classifier.score(back_end.project(batch), self.criterion) for batch in batches])
 
-    def _spread(self, back_end: BackEnd, columns: slice, split: _Split) -> float:
-        indices = _evenly(np.flatnonzero(split.training & self._originals), _ROWS_FOR_SPREAD)
+    def _spread(self, back_end: BackEnd, columns: slice, split: Split) -> float:
+        indices = _evenly(np.flatnonzero(split.is_training & self._originals), _ROWS_FOR_SPREAD)
         return float(self._score(back_end, columns, split, indices).std(axis=1).mean()) + 1e-300
 
-    def _train_and_score(self, tuning: Tuning, split: _Split, tests: Array) -> Array:
+    def _train_and_score(self, tuning: Tuning, split: Split, tests: Array) -> Array:
         """(tests, classes that are trained on), in units of the spread."""
         back_end = self._train(tuning, split)
         return self._score(back_end, tuning.columns, split, tests) / self._spread(back_end, tuning.columns, split)
 
     def spreads_of_all(self, tunings: Sequence[Tuning]) -> list[float]:
-        everything = _Split(np.ones(len(self._data), bool), self._data)
+        """Give the spread of each tuning's back end, once it is trained on all the rows."""
+        everything = self._everything
 
         def spread(tuning: Tuning) -> float:
             return self._spread(self._train(tuning, everything), tuning.columns, everything)
@@ -169,43 +175,38 @@ class HeldOut:
         return list(self._engine.map(spread, tunings))
 
     def scores(self, tunings: Sequence[Tuning]) -> list[Array]:
-        """(tests, classes) for each tuning, in units of the spread. Each row's back end was trained without its fold.
+        """Give each tuning's (tests, classes) scores in units of the spread, from back ends without the row's fold."""
 
-        A few folds do not divide evenly among the cores, so it pays to ask for several tunings together.
-        """
-        fold_of_test, splits = self.folds.of_row[self.tests], self._split_of_fold
+        def fit(tuning: Tuning, split: Split) -> tuple[BackEnd, slice]:
+            return self._train(tuning, split), tuning.columns
 
-        def score_fold(task: tuple[int, int]) -> Array:
-            index, fold = task
-            known = self._train_and_score(tunings[index], splits[fold], self.tests[fold_of_test == fold])
+        def score(fitted: tuple[BackEnd, slice], split: Split) -> Array:
+            of_known = self._score(*fitted, split, split.tests) / self._spread(*fitted, split)
             # A class whose only session is held out, along with other classes, is no rival in this fold.
-            scores = np.repeat(known.min(axis=1, keepdims=True), len(self.class_names), axis=1)
-            scores[:, np.unique(self._class_ids[splits[fold].training])] = known
+            scores = np.repeat(of_known.min(axis=1, keepdims=True), len(self.class_names), axis=1)
+            scores[:, np.unique(self._class_ids[split.is_training])] = of_known
             return scores
 
-        scores = [np.empty((len(self.tests), len(self.class_names))) for _ in tunings]
-        tasks = list(itertools.product(range(len(tunings)), splits))
-        for (index, fold), own in zip(tasks, self._engine.map(score_fold, tasks, "held-out folds"), strict=True):
-            scores[index][fold_of_test == fold] = own
-        return scores
+        return [trial.scores for trial in cross_validate(fit, score, tunings, self._splits, self._engine)]
 
     def fused(self, weights: Sequence[Weights], scores: Mapping[str, Array]) -> Array:
         """(tests, classes) as the model would give them, from such scores of each branch."""
         return fuse(weights, scores, self.test_conditions, self._counts)
 
-    def novelty(self, columns: slice, split: _Split | None = None) -> Novelty:
-        """Of the originals that a split trains on, or of all."""
-        chosen = self._originals & split.training if split else self._originals
-        indices = _evenly(np.flatnonzero(chosen), _ROWS_FOR_NOVELTY)
-        return Novelty.fit((split.data if split else self._data).vectors(indices)[:, columns])
+    def novelty(self, columns: slice, split: Split | None = None) -> Novelty:
+        """Fit a measure of novelty to the originals that a split trains on, or to all."""
+        split = split or self._everything
+        indices = _evenly(np.flatnonzero(self._originals & split.is_training), _ROWS_FOR_NOVELTY)
+        return Novelty.fit(self._vectors(split, indices, columns))
 
     def measures(self, columns: slice) -> Array:
-        """(tests, measures). Each row's novelty is against the other folds."""
-        novelties, fold_of_test = np.empty(len(self.tests)), self.folds.of_row[self.tests]
-        for fold, split in self._split_of_fold.items():
-            vectors = split.data.vectors(self.tests[fold_of_test == fold])
-            novelties[fold_of_test == fold] = self.novelty(columns, split).of(vectors[:, columns])
-        return measures_of(self.rows.quality[self.tests], novelties)
+        """Give the (tests, measures), with each row's novelty against the other folds."""
+
+        def score(novelty: Novelty, split: Split) -> Array:
+            return novelty.of(self._vectors(split, split.tests, columns))
+
+        (trial,) = cross_validate(self.novelty, score, [columns], self._splits, self._engine)
+        return measures_of(self.rows.quality[self.tests], trial.scores)
 
     def pair_scores(self, tuning: Tuning) -> tuple[Array, Array]:
         """Those of the target and the non-target pairs of rows whose classes were held out. Either may be empty.
@@ -213,14 +214,14 @@ class HeldOut:
         Where the rows have sessions, a target pair spans two.
         """
 
-        def score_pairs(split: _Split) -> tuple[Array, Array]:
-            held = np.flatnonzero(~split.training & self._originals)
+        def score_pairs(split: Split) -> tuple[Array, Array]:
+            held = split.tests
             tests = held[np.argsort(self._class_ids[held], kind="stable")]
             # Of many classes only the first are taken, so that each keeps about four rows.
             n_taken = max(1, len(tests) // (4 * len(set(self._class_ids[held])))) * _ROWS_FOR_PAIRS
             tests = _evenly(tests[:n_taken], _ROWS_FOR_PAIRS)
             back_end = self._train(tuning, split)
-            vectors = back_end.project(split.data.vectors(tests)[:, tuning.columns])
+            vectors = back_end.project(self._vectors(split, tests, tuning.columns))
             first, second = np.triu_indices(len(tests), 1)
             scores = back_end.classifier.score_pairs(vectors, vectors, self.criterion)[first, second]
             class_ids, sessions = self._class_ids[tests], index_names(self.rows.session[tests])[1]
@@ -239,10 +240,10 @@ class HeldOut:
         if not splits:
             return None
 
-        def strangers_of(split: _Split) -> Array:
-            return _evenly(np.flatnonzero(~split.training & self._originals), _MAX_STRANGERS // len(splits))
+        def strangers_of(split: Split) -> Array:
+            return _evenly(split.tests, _MAX_STRANGERS // len(splits))
 
-        def score_strangers(task: tuple[_Split, Tuning]) -> Array:
+        def score_strangers(task: tuple[Split, Tuning]) -> Array:
             split, tuning = task
             return self._train_and_score(tuning, split, strangers_of(split))
 
@@ -252,6 +253,6 @@ class HeldOut:
         best = []
         for split in splits:
             scores = {tuning.branch: next(results) * spread for tuning, spread in zip(tunings, spreads, strict=True)}
-            counts = self._counts[np.unique(self._class_ids[split.training])]
+            counts = self._counts[np.unique(self._class_ids[split.is_training])]
             best.append(fuse(weights, scores, self._conditions[strangers_of(split)], counts).max(axis=1))
         return np.concatenate(best)

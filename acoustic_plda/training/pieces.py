@@ -20,6 +20,7 @@ from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.audio import rows_by_signal
 from acoustic_plda.data.dataset import Dataset
+from acoustic_plda.data.files import first_samples, seconds_of
 from acoustic_plda.errors import ApldaError, AudioError, UsageError, counted, some, warn_or_refuse
 from acoustic_plda.levels import Waveforms
 from acoustic_plda.models.engine import Engine
@@ -29,12 +30,21 @@ from acoustic_plda.system.model import Task
 log = logging.getLogger(__name__)
 
 _STEP = 0.05  # seconds, of the levels
-_LONG_SECONDS, _LONG_IF_FEW_SECONDS, _FEW = 60, 8, 3  # when a class's usual recording is worth cutting
 _ROWS_PROBED = 5
-_PIECE_SECONDS, _SPEECH_PIECE_SECONDS = 3.0, 2.0  # of a long file; of annotated turns
+# A class's usual recording is worth cutting if it is long, or fairly long and one of few.
+_LONG_SECONDS = 60
+_LONG_IF_FEW_SECONDS = 8
+_FEW = 3
+_LONG_NORMAL_SECONDS = 20
+# The lengths of pieces were chosen on held-out LibriSpeech, and on ESC-10's sounds over real scenes.
+_PIECE_SECONDS = 3.0  # of a long file
+_SPEECH_PIECE_SECONDS = 2.0  # of annotated turns
+_NORMAL_PIECE_SECONDS = 5.0
 _EVENT_PIECE_RANGE = (0.4, 0.8)
-_QUIET_DROP_DB, _SILENT_DB = 20, -150
-_BACKGROUND_FACTOR, _MIN_BACKGROUND_PIECES = 4, 300  # it gets at most so many times the pieces of the largest class
+_QUIET_DROP_DB = 20
+_SILENT_DB = -150
+_BACKGROUND_FACTOR = 4  # the background gets at most so many times the pieces of the largest class
+_MIN_BACKGROUND_PIECES = 300
 
 
 class Pieces(NamedTuple):
@@ -194,4 +204,41 @@ def cut_into_pieces(
     pieces = Manifest.join(list(engine.map(cut, signals, "cutting")))
     pieces = _with_less_background(pieces, background) if background else pieces
     log.info("%d recordings are cut into %d pieces of about %g s", len(signals), len(pieces), length)
+    return Pieces(replace(data, rows=pieces, fingerprint="", is_annotated=False), length)
+
+
+def _usual_seconds(rows: Manifest, raw_rate: int | None) -> float:
+    """Measure a few recordings, but no further than is needed to know that they are long."""
+    lengths = []
+    for row in range(len(rows))[subsample(len(rows), _ROWS_PROBED)]:
+        with suppress(AudioError):  # it is reported when it is extracted
+            samples, rate = first_samples(rows, row, raw_rate, _LONG_NORMAL_SECONDS + 1)
+            lengths.append(len(samples) / rate)
+    return float(np.median(lengths or [_NORMAL_PIECE_SECONDS]))
+
+
+def cut_evenly(data: Dataset, config: Config, engine: Engine, *, max_pieces: int) -> Pieces:
+    """Cut long recordings of normal sound end to end. Quiet is normal too, so no piece is left out for it.
+
+    Clips stay whole, and their usual length is then given as that of a piece, which detect takes for its window.
+    """
+    if not data.is_audio:
+        return Pieces(data)
+    rows, asked, raw_rate = data.rows, config.pieces.seconds, config.mfcc.raw_rate
+    usual = _usual_seconds(rows, raw_rate)
+    if usual <= _LONG_NORMAL_SECONDS and not isinstance(asked, float):
+        return Pieces(data, max(round(usual, 1), 0.1))
+    length = asked if isinstance(asked, float) else _NORMAL_PIECE_SECONDS
+
+    def cut(row: Manifest) -> Manifest:
+        try:
+            end = float(np.fmin(row.end[0], seconds_of(row.path[0], raw_rate)))
+        except AudioError:
+            return row
+        start = float(np.nan_to_num(row.start[0]))
+        times = np.array([piece[:2] for piece in windows_in(Span(start, max(end, start)), length, length)]).round(3)
+        return replace(row[np.zeros(len(times), int)], start=times[:, 0], end=times[:, 1])
+
+    pieces = Manifest.join(list(engine.map(cut, [rows[row : row + 1] for row in range(len(rows))], "cutting")))
+    pieces = pieces[subsample(len(pieces), max_pieces)]
     return Pieces(replace(data, rows=pieces, fingerprint="", is_annotated=False), length)

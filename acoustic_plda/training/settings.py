@@ -8,6 +8,7 @@ from acoustic_plda.errors import UsageError, match_word
 from acoustic_plda.models.classifier import ScoreKind
 from acoustic_plda.system.catalogue.classifiers import CLASSIFIERS, known_criteria
 from acoustic_plda.system.catalogue.embeddings import EMBEDDINGS, Source
+from acoustic_plda.system.catalogue.heads import HEADS
 from acoustic_plda.system.catalogue.projections import PROJECTIONS
 from acoustic_plda.system.frame_level import FRAME_CRITERIA
 
@@ -26,6 +27,7 @@ def build_config(settings: Settings, source: str = "config") -> Config:
         "embedding": tuple(dict.fromkeys(matched("embedding", name, EMBEDDINGS) for name in config.embedding)),
         "projections": tuple(matched("projections", name, PROJECTIONS) for name in config.projections),
         "classifier": matched("classifier", config.classifier, CLASSIFIERS),
+        "head": matched("head", config.head, ["auto", *HEADS]),
         "criterion": None if config.criterion is None else matched("criterion", config.criterion, known_criteria()),
     }
     config = config.model_copy(update=names)

@@ -130,7 +130,7 @@ def classifier_input(stages: Stages, data: Dataset) -> Dataset:
     return stages.features(data) if on_frames(stages.config) else stages.vectors(data)
 
 
-def cross_validate(stages: Stages, data: Dataset, usable: Dataset, engine: Engine) -> Validation:
+def validate_classifier(stages: Stages, data: Dataset, usable: Dataset, engine: Engine) -> Validation:
     """What held-out rows show. ``usable`` is the classifier's input, which the stages have made of ``data``."""
     config = stages.config
     if holds_out(config) and chain_has_seen_labels(data):
@@ -162,7 +162,7 @@ def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
 
     def train(engine: Engine) -> Model:
         """Without the steps that made the data, which the workspace has already."""
-        model = fit_classifier(usable, config, cross_validate(stages, data, usable, engine), engine)
+        model = fit_classifier(usable, config, validate_classifier(stages, data, usable, engine), engine)
         return replace(model, steps=model.steps[len(usable.steps) :])
 
     fitted = stages.workspace.trained(config.classifier, key=(usable.fingerprint, settings), train=train)

@@ -23,7 +23,7 @@ from acoustic_plda.system.branches import TELEPHONE
 from acoustic_plda.system.fusion import Weights
 from acoustic_plda.system.profile import Profile, profile_of, with_penalties
 from acoustic_plda.training.branches import Tuning, untuned
-from acoustic_plda.training.folds import shortage_of_sessions
+from acoustic_plda.training.folds import Folds, shortage_of_sessions
 from acoustic_plda.training.held_out import HeldOut, sample_for_holding_out
 from acoustic_plda.training.reembedding import Reembed
 from acoustic_plda.training.score_fusion import even_weights, fit_fusion
@@ -150,19 +150,20 @@ def _estimate(held_out: HeldOut, scores: Array, n_classes: int) -> Json:
     }
 
 
-def estimate_of_f1(key: str, classes: Sequence[str], matches: Sequence[Matches], held_out: str, caveat: str) -> Json:
-    """For classes that are each found or not. Every estimate has an accuracy, which here is the F1 in percent."""
+def estimate_of_f1(measure: str, classes: Sequence[str], matches: Sequence[Matches], folds: Folds) -> Json:
+    """Sum up classes that are each found or not. Every estimate has an accuracy, which here is the F1 in percent."""
     total = Matches(*np.sum(matches, axis=0).tolist())
     low, high = wilson_interval(total.f1, max(total.in_reference, 1))
+    by_class = zip(classes, matches, strict=True)
     return {
-        key: round(total.f1, 4),
-        "by_class": {name: round(own.f1, 4) for name, own in zip(classes, matches, strict=True) if own.in_reference},
+        measure: round(total.f1, 4),
+        "by_class": {name: round(counts.f1, 4) for name, counts in by_class if counts.in_reference},
         "accuracy": round(100 * total.f1, 2),
         "accuracy_low": round(low, 2),
         "accuracy_high": round(high, 2),
         "tested": total.in_reference,
-        "held_out": held_out,
-        "optimistic": caveat or None,
+        "held_out": folds.held_out,
+        "optimistic": folds.caveat or None,
         "pessimistic": None,
         "most_confused": [],
     }

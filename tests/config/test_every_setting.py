@@ -69,6 +69,7 @@ ON_AUDIO = {
 ON_VECTORS = {
     "projections": ("", "length_norm"),
     "classifier": ("", "svm"),
+    "head": ("", "independent"),
     "criterion": ("", "GeoCond"),
     "latent.ratio": ("projections=latent", 0.5),
     "latent.iterations": ("projections=latent", 3),

@@ -25,7 +25,7 @@ from acoustic_plda.ledger.storage import read_ledger
 from acoustic_plda.store.container import FORMAT, read_container
 from acoustic_plda.system.artifacts import load_dataset
 from acoustic_plda.system.storage import load_model, stored_types
-from acoustic_plda.tasks.search_index import _file_of
+from acoustic_plda.tasks.search.index import _file_of
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FOLDERS = sorted(FIXTURES.glob("format*"))

@@ -68,7 +68,9 @@ def test_length_normalisation_centres_unless_the_lengths_are_equal(on_a_sphere):
     ("sound", "options", "branches"),
     [
         ("speech", [], ["ivector", "device", "telephone"]),
-        ("speech", ["--set", "ubm.mixtures=2"], ["ivector", "pooled", "device", "telephone"]),
+        ("speech", ["--set", "plda.iterations=5"], ["ivector", "device", "telephone"]),
+        ("speech", ["--set", "pooled.percentile_spectra=true"], ["ivector", "pooled", "device", "telephone"]),
+        ("noise", ["--set", "plda.iterations=5"], ["pooled"]),
         ("words", [], ["ivector", "pooled", "device", "telephone"]),
         ("noise", [], ["pooled"]),
     ],
@@ -80,6 +82,14 @@ def test_without_a_preset_the_audio_decides_which_branches_are_of_use(sound, opt
         write_audio(f"train/{voice}/{clip}.wav", hiss if sound == "noise" else speech)
     aplda("train", "system", "train", *options, "-o", "model")
     assert summary("inspect", "model").get("branches", ["pooled"]) == branches
+
+
+def test_headerless_speech_is_heard_as_speech():
+    for voice, clip in np.ndindex(3, 4):
+        speech = np.pad(speak(voice, 0, clip, 1.6), 1600)
+        write_audio(f"train/{voice}/{clip}.raw", speech, format="RAW", subtype="PCM_16")
+    told = aplda("train", "system", "train", "--set", "mfcc.raw_rate=16000", "-o", "model").stderr
+    assert "using the preset speaker" in told and summary("inspect", "model")["task"] == "speakers"
 
 
 @pytest.mark.parametrize(("enough", "iterations"), [(1, 2), (10_000, 5)])

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.features.context import coarser, own_spectrum
 from acoustic_plda.features.mfcc import MelBands
+from acoustic_plda.features.multi_scale import added_spectrum, coarser
 from acoustic_plda.levels import Frames, Level, Vectors
 
 _N_PARTS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class WindowDescriptor:
     """All is measured above the ``floor`` (bands,), the log power of the recording's background in these ``bands``.
 
     A clip that shows no background of its own is given the power of the ``quiet`` (frames, bands) under it.
@@ -50,6 +50,6 @@ class Outline:
             means(coarser(above, 2), _N_PARTS),
             coarser(np.sqrt(np.maximum(means(above * above) - level * level, 0)), 2),
             means(np.hstack([coarser(flux, 4), coarser(ripple, 4)])),
-            own_spectrum(means(np.minimum(ratios, 1e8)), noise / noise.sum()),
+            added_spectrum(means(np.minimum(ratios, 1e8)), noise / noise.sum()),
         ]
         return np.hstack(parts).astype(np.float32)

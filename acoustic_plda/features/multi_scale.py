@@ -50,14 +50,14 @@ def _surroundings(level: Array, squares: Array, texture: Array, width: int) -> l
     return [around, before, after, np.sqrt(np.maximum(variance, 0)), uniform_filter1d(texture, width, axis=0)]
 
 
-def own_spectrum(ratios: Array, noise: Array) -> Array:
+def added_spectrum(ratios: Array, noise: Array) -> Array:
     """The shape of what is added to the ``noise``, from the bands' mean ``ratios`` to it. No background changes it."""
     own = np.maximum(ratios - _NOISE_OVER_FLOOR, 0) * noise
     return np.log(own / (own.max(axis=1, keepdims=True) + 0.01) + _LEAST_SHARE)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Context:
+class MultiScaleFeatures:
     """Gives a vector for every ``stride`` frames of these ``bands``. Its time scales have these ``widths``, in steps.
 
     One event may fill audio that is shorter than ``fillable_seconds``. There, the floor is at most the ``ceiling``
@@ -114,7 +114,7 @@ class Context:
         noise = np.exp(floor) / self.bands.emphasis
         ratios = by_step(np.expm1(above))
         means = (uniform_filter1d(ratios, width, axis=0) for width in self.widths[1:])
-        return np.hstack([*parts, *(own_spectrum(own, noise / noise.sum()) for own in means)])
+        return np.hstack([*parts, *(added_spectrum(own, noise / noise.sum()) for own in means)])
 
     @property
     def _embeddings(self) -> list[tuple["Pooled | Encoder", float]]:

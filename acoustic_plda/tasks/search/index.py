@@ -1,8 +1,6 @@
 """The vectors of an archive's windows, in a file for each recording, which is written whole or not at all."""
 
-import math
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -15,30 +13,18 @@ import numpy as np
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.audio.decode import InMemoryAudio
 from acoustic_plda.audio.spool import Spool
-from acoustic_plda.corpora.lists import REJECTED
-from acoustic_plda.corpora.manifest import OK, Manifest
-from acoustic_plda.data.dataset import Dataset
+from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.files import Signature, signature
 from acoustic_plda.data.recordings import follow
 from acoustic_plda.data.steps import audio_format_of
-from acoustic_plda.errors import ApldaError, Outcome, UsageError, some
+from acoustic_plda.errors import ApldaError, Outcome
 from acoustic_plda.ledger.contents import content_hash
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import Writer, digest, read_container
 from acoustic_plda.store.records import MALFORMED
-from acoustic_plda.tasks.recordings import Regions, whole_recordings
-from acoustic_plda.tasks.scorer import Scorer
-from acoustic_plda.tasks.search import (
-    Embedder,
-    HitRow,
-    Indexed,
-    Recording,
-    best_hits,
-    cut_to,
-    embed_examples,
-    lengths_of,
-)
+from acoustic_plda.tasks.search.embedding import Embedder, Windows
+from acoustic_plda.tasks.search.ranking import Recording
 
 _ROWS_AT_ONCE = 4096
 
@@ -54,9 +40,9 @@ def _file_of(folder: Path, path: str, channel: int) -> Path:
     return folder / f"{digest(os.path.abspath(path), int(channel), getattr(path, 'track', None))}.windows"
 
 
-def _load(file: Path) -> Indexed:
+def _load(file: Path) -> Windows:
     arrays = read_container(file, check_data=False).arrays
-    return Indexed(arrays["starts"], arrays["data"])
+    return Windows(arrays["starts"], arrays["data"])
 
 
 class _Source(NamedTuple):
@@ -81,16 +67,16 @@ def _source_of(path: str, channel: int, seconds: float, file_signature: Signatur
     return _Source(seconds, list(file_signature), os.path.abspath(path), _signal_of(path, channel), file_hash)
 
 
-def _open(file: Path, *, check_data: bool) -> tuple[_Source, Indexed] | None:
+def _open(file: Path, *, check_data: bool) -> tuple[_Source, Windows] | None:
     """Read a file of the index, or give None if it is missing or damaged."""
     try:
         container = read_container(file, check_data=check_data)
-        return _Source(**container.content), Indexed(container.arrays["starts"], container.arrays["data"])
+        return _Source(**container.content), Windows(container.arrays["starts"], container.arrays["data"])
     except (ApldaError, OSError, *MALFORMED):
         return None
 
 
-def _save(file: Path, source: _Source, windows: Indexed) -> Stored:
+def _save(file: Path, source: _Source, windows: Windows) -> Stored:
     with replacing(file, sync=False) as opened:
         writer = Writer(opened)
         runs = slices(len(windows.starts), _ROWS_AT_ONCE)
@@ -174,7 +160,7 @@ def indexed(embedder: Embedder, rows: Manifest, root: Path, engine: Engine) -> O
     spools: dict[str, Spool] = {}
     starts: dict[str, list[Array]] = defaultdict(list)
 
-    def keep(name: str, windows: Indexed) -> None:
+    def keep(name: str, windows: Windows) -> None:
         if len(windows.starts):
             spools.setdefault(name, Spool(windows.vectors.shape[1])).append(windows.vectors[:].astype(np.float32))
             starts[name].append(windows.starts)
@@ -184,87 +170,21 @@ def indexed(embedder: Embedder, rows: Manifest, root: Path, engine: Engine) -> O
         audio_format_of(embedder.model.steps),
         embedder.chunker,
         lambda _, chunk: embedder.windows_in(chunk),
-        engine.local,
+        engine,
         warnings,
-        keep=keep,
+        keep=None if engine.is_remote else keep,  # a cluster sends each recording's windows back together
     )
-    for row, (own, seconds, *_) in zip(missing.tolist(), followed, strict=True):
-        name, status[row] = own.id[0], own.status[0]
-        vectors, times = (
-            spools.pop(name).matrix() if name in spools else np.empty((0, 0)),
-            np.concatenate([[], *starts.pop(name, [])]),
-        )
-        if own.ok[0]:
-            source = _source_of(rows.path[row], rows.channel[row], seconds, signatures[row])
-            found[row] = _save(files[row], source, Indexed(times, vectors))
+    for row, recording in zip(missing.tolist(), followed, strict=True):
+        name = recording.row.id[0]
+        for windows in recording.results if engine.is_remote else ():
+            keep(name, windows)
+        vectors = spools.pop(name).matrix() if name in spools else np.empty((0, 0))
+        times = np.concatenate([[], *starts.pop(name, [])])
+        status[row] = recording.row.status[0]
+        if recording.row.ok[0]:
+            source = _source_of(rows.path[row], rows.channel[row], recording.seconds, signatures[row])
+            found[row] = _save(files[row], source, Windows(times, vectors))
         else:
             files[row].unlink(missing_ok=True)
     usable = {name: stored for name, stored in zip(rows.id, found, strict=True) if stored}
     return Outcome(IndexedArchive(replace(rows, status=status), usable, files, len(missing)), warnings)
-
-
-class Searched(NamedTuple):
-    """The ``hits``, and then a row for each recording that failed; the ``recordings``; how many were ``embedded``.
-
-    By id, ``regions`` has what was searched of the recordings that were listed in part, and there are their hashes.
-    """
-
-    hits: list[HitRow]
-    recordings: Manifest
-    n_embedded: int
-    top_hz: float
-    regions: Regions
-    content_hashes: dict[str, str]
-
-
-def _examples(data: Dataset, *, are_like: bool) -> Manifest:
-    """Of a list of reviewed hits, those that were accepted or those that were rejected."""
-    if not data.is_audio:
-        raise UsageError(f"{data.source} holds {data.level}; give the examples as clips or annotations")
-    rows = data.rows[(data.rows.label == REJECTED) != are_like] if data.is_partly_heard else data.rows
-    return rows[~(rows.end <= rows.start) & ((rows.label != "") | (not data.is_annotated))]
-
-
-def search(
-    data: Dataset,
-    like: Sequence[Dataset],
-    unlike: Sequence[Dataset],
-    engine: Engine,
-    *,
-    top: int,
-    encoder: str | None,
-    scorer: Scorer | None,
-    index: Path | None,
-) -> Outcome[Searched]:
-    """Without an ``index``, the vectors lie in a temporary folder."""
-    if encoder and scorer:
-        raise UsageError("a model brings its own embedding; give an encoder or a model, and not both")
-    if not data.is_audio:
-        raise UsageError(f"{data.source} holds {data.level}, which have no times; give the recordings themselves")
-    liked = Manifest.join([_examples(own, are_like=True) for own in like])
-    rejected = [_examples(own, are_like=False) for own in (unlike or [own for own in like if own.is_partly_heard])]
-    if not len(liked):
-        raise UsageError(f"{like[0].source} has no example to search for; give clips, annotations or accepted hits")
-    lengths = lengths_of(liked)
-    embedder = Embedder.of(data.rows, liked, lengths, encoder=encoder, scorer=scorer)
-    whole, regions = whole_recordings(data, embedder.model, "the model")
-    archive = whole.rows
-    vectors = embed_examples(embedder, liked, archive, engine)
-    others = [own for rows in rejected if len(rows) for own in embed_examples(embedder, rows, archive, engine)]
-    with tempfile.TemporaryDirectory(prefix="aplda-") as scratch:
-        (rows, stored, files, n_embedded), warnings = indexed(embedder, archive, index or Path(scratch), engine)
-        if index:
-            remove_dead_entries(index, data.source, files)
-        windows = {name: recording for name, (recording, _) in stored.items()}
-        windows |= {name: cut_to(windows[name], regions[name], embedder.window) for name in windows.keys() & regions}
-        hits = best_hits(embedder, windows, vectors, others, engine, longest=float(lengths.max()), top=top)
-    if len(names := set(liked.label) - {""}) > 1:
-        warnings.append(f"the examples are of the classes {some(sorted(names))}, and are searched for as one sound")
-    hits += [
-        HitRow(name, math.nan, math.nan, math.nan, status)
-        for name, status in zip(rows.id, rows.status, strict=True)
-        if status != OK
-    ]
-    content_hashes = {name: found.content_hash for name, found in stored.items()}
-    top_hz = embedder.front_end.sample_rate / 2
-    return Outcome(Searched(hits, rows, n_embedded, top_hz, regions, content_hashes), warnings)

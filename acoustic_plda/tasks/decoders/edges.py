@@ -6,7 +6,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.data.audio import ChunkFrames
-from acoustic_plda.features.context import floor_of
+from acoustic_plda.features.multi_scale import floor_of
 from acoustic_plda.spans import Span
 from acoustic_plda.tasks.timeline import Event
 
