@@ -9,18 +9,22 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
+from acoustic_plda.public import public
+
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
 
 URGENT = {"urgent": True}  # the ``extra`` of a warning that is shown even under --quiet
 
 
+@public
 class ApldaError(Exception):
     """A failure that the user can act on."""
 
     exit_code = 1
 
 
+@public
 class ApldaWarning(UserWarning):
     """In Python, what the command line would print as a warning."""
 

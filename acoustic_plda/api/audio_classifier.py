@@ -14,6 +14,7 @@ from acoustic_plda.api.inputs import Input, PathLike
 from acoustic_plda.api.training import Tree, train
 from acoustic_plda.arrays import Array
 from acoustic_plda.engines.workers import usable_cpus
+from acoustic_plda.public import public
 
 
 def _as_list(X: Iterable[Input]) -> list[Any]:
@@ -23,6 +24,7 @@ def _as_list(X: Iterable[Input]) -> list[Any]:
     return list(X)
 
 
+@public
 class AudioClassifier(ClassifierMixin, BaseEstimator):
     """``X`` has an item for each clip: a path, a file's bytes, or a signal at ``sample_rate``.
 

@@ -25,6 +25,10 @@ from acoustic_plda.models.plda.model import Plda
 from acoustic_plda.models.plda.pooling import ShrunkToPooled, Trainer, shrunk_to_pooled
 from acoustic_plda.models.plda.training import train_plda
 from acoustic_plda.models.statistics import ClassStatistics, gather_statistics
+from acoustic_plda.public import public
+from acoustic_plda.store import records
+from acoustic_plda.store.container import FORMAT
+from acoustic_plda.system.storage import stored_types
 
 # The least value of each parameter that is a whole number.
 _MINIMUM = {
@@ -63,10 +67,25 @@ class _Estimator(ClassifierMixin, BaseEstimator):
     _classifier: Classifier[Vectors]
     _criterion: str  # its name, as pickles have it
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the classifier as a model's file holds it, so that none of its classes is named."""
+        state = dict(super().__getstate__())
+        if "_classifier" in state:
+            arrays: dict[str, Array] = {}
+            content = records.encode(state.pop("_classifier"), stored_types(), arrays)
+            state["_stored_classifier"] = {"format": FORMAT, "content": content, "arrays": arrays}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if stored := state.pop("_stored_classifier", None):
+            state["_classifier"] = records.decode(stored["content"], stored_types(), stored["arrays"])
+        super().__setstate__(state)
+
     def _train(
         self, blocks: list[Block], statistics: ClassStatistics, seed: int
     ) -> tuple[Classifier[Vectors], Criterion]:
-        """A classifier with no class enrolled, and the criterion to score by."""
+        """Give a classifier with no class enrolled, and the criterion to score by."""
         raise NotImplementedError
 
     def _plda(self, statistics: ClassStatistics, seed: int, *, just_start: bool = False) -> Plda:
@@ -154,6 +173,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         return np.exp(log_softmax(scores))
 
 
+@public
 class PLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     """Jiang and Leung's scalable PLDA, as a classifier and as a transform to ``rank`` dimensions.
 
@@ -197,6 +217,7 @@ class PLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
         return (vectors - self.mean_) @ self._classifier.latent
 
 
+@public
 class LocalPLDA(_Estimator):
     """Yang and Sun's locally learned multiple PLDA.
 
@@ -249,6 +270,7 @@ class LocalPLDA(_Estimator):
         return self._towards_pooled(blocks, statistics, seed, train, share), criterion
 
 
+@public
 class MixturePLDA(_Estimator):
     """A mixture of ``n_components`` PLDA models that share the class variable, learned by variational EM.
 

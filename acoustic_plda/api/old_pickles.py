@@ -6,7 +6,7 @@ A pickle's first such name imports ``estimators``, ``saved_model`` or ``pipeline
 import sys
 from dataclasses import make_dataclass
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.data import steps
@@ -17,7 +17,7 @@ from acoustic_plda.models.embeddings import ivector, supervector
 from acoustic_plda.models.plda import classifier, dense, kaldi, local, mixture
 from acoustic_plda.store import records
 from acoustic_plda.system import frame_level
-from acoustic_plda.system.migrations import model_from_format_1
+from acoustic_plda.system.migrations import completed, model_from_format_1
 from acoustic_plda.system.model import Model
 from acoustic_plda.system.storage import stored_types
 from acoustic_plda.tasks import cluster, score, timeline
@@ -70,4 +70,4 @@ def model_of_first_release(pickled: object) -> Model:
     """That release pickled a model's objects. They are written out as its files were, and read as those are."""
     arrays: dict[str, Array] = {}
     content = records.encode(pickled, {**stored_types(), **_FORMER_TYPES}, arrays)
-    return cast(Model, records.decode(model_from_format_1(content, arrays), stored_types(), arrays))
+    return completed(records.decode(model_from_format_1(content, arrays), stored_types(), arrays))

@@ -22,6 +22,7 @@ from acoustic_plda.data.steps import waveform_steps
 from acoustic_plda.errors import ApldaError, Outcome, UsageError, counted, warn
 from acoustic_plda.ledger.notices import silence_warnings
 from acoustic_plda.levels import Frames, Level
+from acoustic_plda.public import public
 from acoustic_plda.spans import Span, union
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import is_artifact
@@ -33,18 +34,19 @@ from acoustic_plda.tasks.adapt import Method, adapt
 from acoustic_plda.tasks.calibrate import calibrate
 from acoustic_plda.tasks.cluster import GroupRow, cluster
 from acoustic_plda.tasks.detect import Detector, detect
-from acoustic_plda.tasks.diarize import Diariser, diarize
+from acoustic_plda.tasks.diarisation.clustering import SpeakerCount
+from acoustic_plda.tasks.diarisation.naming import Roster
+from acoustic_plda.tasks.diarisation.pipeline import Diariser, diarize
 from acoustic_plda.tasks.enroll import enroll
 from acoustic_plda.tasks.listen import Listener
-from acoustic_plda.tasks.naming import Roster
 from acoustic_plda.tasks.recordings import whole_recordings
 from acoustic_plda.tasks.score import ScoreRow, Tally, score, score_each
 from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, WarningCount
-from acoustic_plda.tasks.speakers import SpeakerCount
 from acoustic_plda.tasks.timeline import Timeline, TimelineRow
 from acoustic_plda.tasks.verify import Verifier
 
 
+@public
 class SavedModel:
     """What ``load`` and ``train`` return. It never changes, and so threads may share it.
 
@@ -380,6 +382,7 @@ class SavedModel:
         return table
 
 
+@public
 def load(path: PathLike | bytes | IO[bytes]) -> SavedModel:
     """Open a model that ``aplda train`` or ``save`` wrote: by its path, from its bytes, or from an open file."""
     if isinstance(path, str | os.PathLike):

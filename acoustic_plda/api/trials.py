@@ -9,10 +9,12 @@ from acoustic_plda.api.calls import report
 from acoustic_plda.corpora.manifest import labels_in
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.errors import UsageError
+from acoustic_plda.public import public
 from acoustic_plda.store.trials import Trials
 from acoustic_plda.tasks.verify import Verifier
 
 
+@public
 class TrialRow(NamedTuple):
     """``target`` is None where the truth is not known, and ``accept`` where no threshold applies."""
 

@@ -9,7 +9,8 @@ from acoustic_plda.levels import Waveform, Waveforms
 
 _FRAME_SECONDS = 0.02
 _ECHO_FRAMES = 15  # for which a sound lingers in another microphone
-_LOUD_PERCENTILE, _LOUD_RANGE_DB = 99, 12
+_LOUD_PERCENTILE = 99
+_LOUD_RANGE_DB = 12
 _CROSSTALK_PERCENTILE = 20  # of a channel's loud frames; in the others, the second talker may speak too
 _MIN_ISOLATION_DB = 20  # there and back; a pair of microphones in a room has under 10
 _ABOVE_CROSSTALK_DB = 6

@@ -18,7 +18,8 @@ from acoustic_plda.errors import AudioError
 from acoustic_plda.levels import Waveform, Waveforms
 
 BLOCK_SAMPLES = 2**20
-MIN_RATE, MAX_RATE = 1000, 768_000
+MIN_RATE = 1000
+MAX_RATE = 768_000
 # How the status starts when the fault lies outside the file, as with a lost mount, and may go away by itself.
 UNREADABLE = "unreadable"
 _OF_HALF_WRITTEN_FILES = ("empty", "cut short", "damaged")

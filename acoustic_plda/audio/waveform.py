@@ -10,10 +10,12 @@ from acoustic_plda.errors import AudioError
 from acoustic_plda.levels import Level, Waveform, Waveforms
 
 # What a row may ask for in place of a channel's index: the chain's policy, or a "1" that may count from 0 or from 1.
-ANY_CHANNEL, FIRST_OR_SECOND = -1, -2
+ANY_CHANNEL = -1
+FIRST_OR_SECOND = -2
 
 # Below these correlations, a channel is taken to be wired in reverse. True binaural audio may go some way below zero.
-_REVERSED, _REVERSED_BINAURAL = -0.5, -0.9
+_REVERSED = -0.5
+_REVERSED_BINAURAL = -0.9
 _SAMPLES_FOR_POLARITY = 2**14
 _MID_AND_SIDE = np.array([[0.5, 0.5], [0.5, -0.5]], np.float32)
 

@@ -12,7 +12,8 @@ from acoustic_plda.errors import URGENT
 
 log = logging.getLogger("acoustic_plda")
 
-_BAR_AFTER, _LINE_EVERY = 0.5, 15  # seconds
+_BAR_AFTER = 0.5  # seconds
+_LINE_EVERY = 15  # seconds
 
 
 def harmless(text: str) -> str:

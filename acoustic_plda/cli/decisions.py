@@ -67,9 +67,9 @@ def enroll_command(
     ] = None,
 ) -> o.Summary:
     """Add, extend, rename or remove classes, without retraining."""
-    from acoustic_plda.commands.enroll import Request, enroll
+    from acoustic_plda.commands.enroll import EnrollArguments, enroll
 
-    request = Request(
+    request = EnrollArguments(
         data=data or (),
         output=output,
         drop_all=drop_all,
@@ -148,10 +148,10 @@ def verify_command(
     split: o.Split = None,
 ) -> o.Summary:
     """Give log-likelihood ratios that test inputs belong to enrolled classes."""
-    from acoustic_plda.commands.verify import Request, verify
+    from acoustic_plda.commands.verify import VerifyArguments, verify
     from acoustic_plda.tasks.scorer import Scorer
 
-    request = Request(
+    request = VerifyArguments(
         data=data,
         output=output,
         enroll=enroll or (),

@@ -130,12 +130,13 @@ def review_command(
     split: o.Split = None,
 ) -> o.Summary:
     """Find wrong labels and bad files, or confirm hits, on a page where they can be heard."""
-    from acoustic_plda.commands.review import Request, review
+    from acoustic_plda.commands.review import ReviewArguments, review
     from acoustic_plda.training.choice import Choice
 
     choice = Choice(config, assignments or (), encoder=encoder)
     return review(
-        job, Request(data=data, output=output, choice=choice, model=model, table=table, labels=labels, split=split)
+        job,
+        ReviewArguments(data=data, output=output, choice=choice, model=model, table=table, labels=labels, split=split),
     )
 
 

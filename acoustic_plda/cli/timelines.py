@@ -40,13 +40,13 @@ def detect_command(
     split: o.Split = None,
 ) -> o.Summary:
     """Find the events of a model's classes in long recordings."""
-    from acoustic_plda.commands.detect import Request, detect
+    from acoustic_plda.commands.detect import DetectArguments, detect
     from acoustic_plda.tasks.detect import Detector
     from acoustic_plda.tasks.scorer import Scorer
 
     scorer = Scorer.open(model, criteria=()).with_segmenter(segmenter)
     detector = Detector.of(scorer, background=background, window=window, hop=hop, min_probability=min_probability)
-    return detect(job, detector, Request(data=data, output=output, raven=raven, audacity=audacity, split=split))
+    return detect(job, detector, DetectArguments(data=data, output=output, raven=raven, audacity=audacity, split=split))
 
 
 @command(app, "diarize", incremental=True, prints_rows=True)
@@ -78,13 +78,13 @@ def diarize_command(
     split: o.Split = None,
 ) -> o.Summary:
     """Tell who spoke when."""
-    from acoustic_plda.commands.diarize import Request, diarize, model_and_data
-    from acoustic_plda.tasks.diarize import Diariser
-    from acoustic_plda.tasks.speakers import SpeakerCount
+    from acoustic_plda.commands.diarize import DiarizeArguments, diarize, model_and_data
+    from acoustic_plda.tasks.diarisation.clustering import SpeakerCount
+    from acoustic_plda.tasks.diarisation.pipeline import Diariser
 
     count = SpeakerCount() if speakers is None else SpeakerCount.parse(speakers)
     scorer, data = model_and_data(data, segmenter)
-    request = Request(
+    request = DiarizeArguments(
         data=data,
         output=output,
         speech=speech,
@@ -132,9 +132,9 @@ def search_command(
     split: o.Split = None,
 ) -> o.Summary:
     """Rank the stretches of recordings by how like some examples they are."""
-    from acoustic_plda.commands.search import Request, search
+    from acoustic_plda.commands.search import SearchArguments, search
 
-    request = Request(
+    request = SearchArguments(
         data=data,
         like=like,
         unlike=unlike or (),

@@ -39,7 +39,9 @@ def calibrate(
 
 
 def _describe(result: task.Calibrated, false_accepts: float, output: Path, summary: Summary) -> None:
-    fitted, strangers, rejected = result.calibration, result.strangers, 100 * float(result.rejected.mean())
+    fitted = result.calibration
+    strangers = result.strangers
+    rejected = 100 * float(result.rejected.mean())
     assert fitted.threshold is not None and fitted.trial_threshold is not None
     trial_threshold = float(fitted.log_likelihood_ratios(np.array(fitted.trial_threshold)))
     low, high = strangers.range_to_expect(false_accepts)

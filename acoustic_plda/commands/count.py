@@ -39,7 +39,8 @@ def count(
     split: str | None,
 ) -> Summary:
     """Count the events in the recordings of ``data``, or without that, in all those of the table's ledger."""
-    summary, inputs = Summary(), [events, *data, model]
+    summary = Summary()
+    inputs = [events, *data, model]
     needs_clocks = task.needs_clocks(by.lower()) or report is not None
     is_ours = is_table_of(task.FIRST_COLUMNS, task.COLUMNS)
     with job.claim(output, inputs, is_ours), job.claim_page(report, [*inputs, output]):

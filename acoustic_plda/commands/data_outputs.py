@@ -26,12 +26,12 @@ _UNWRITTEN_SUFFIXES = ".gz .scp .txt .json .ndjson .h5 .hdf5 .pkl .pt .parquet .
 
 
 def keeps_chain(output: Path) -> bool:
-    """Whether the output will hold an artifact, from which later stages and incremental runs can go on."""
+    """Tell whether the output will hold an artifact, from which later stages and incremental runs can go on."""
     return output.suffix.lower() == ".npz" or output.suffix.lower() not in WRITERS
 
 
 def is_extracted(path: Path) -> bool:
-    """Whether a file is one that extract wrote, as far as its format can show."""
+    """Tell whether a file is one that extract wrote, as far as its format can show."""
     names = first_line_names(path)
     dimensions = [name for name in names if name not in COLUMNS]
     is_our_table = names[:1] == ["id"] and dimensions == [f"d{number + 1}" for number in range(max(1, len(dimensions)))]
@@ -53,7 +53,7 @@ def check_can_hold(output: Path, level: Level) -> None:
 
 
 def write_for_other_tools(output: Path, data: Dataset, artifact: Path | None = None) -> None:
-    """Only the usable inputs are written, without their augmented copies."""
+    """Write the usable inputs in the format of the output's suffix, without their augmented copies."""
     data = data.originals()
     ids = np.array(data.rows.distinct_ids(), object)[data.rows.ok]
     data = data[data.rows.ok]
@@ -78,7 +78,7 @@ def write_for_other_tools(output: Path, data: Dataset, artifact: Path | None = N
 
 
 def save_extracted(output: Path, chain: Model, parts: Iterable[Part], *, allow_empty: bool = False) -> Dataset:
-    """Returns what was extracted, with the rows that failed and the copies."""
+    """Save the parts, and give all that was extracted, with the rows that failed and the copies."""
     if output.suffix.lower() not in WRITERS:
         save_dataset(output, chain, parts, allow_empty=allow_empty)
         return load_dataset(output)

@@ -17,7 +17,8 @@ from acoustic_plda.training.choice import Choice
 
 log = logging.getLogger(__name__)
 
-VOICES, CLIPS = 10, 20
+VOICES = 10
+CLIPS = 20
 NOTICE = (
     f"The {VOICES} voices are synthetic: these figures show that the chain works, and say nothing about real speech."
 )

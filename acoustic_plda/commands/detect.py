@@ -19,7 +19,7 @@ from acoustic_plda.tasks.recordings import Regions, whole_recordings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class DetectArguments:
     """The command's arguments, under the names of its options."""
 
     data: Sequence[str]
@@ -29,8 +29,9 @@ class Request:
     split: str | None = None
 
 
-def _method_of(detector: Detector, request: Request, segments: Regions) -> Method:
-    model, fingerprint = detector.scorer.model, detector.scorer.fingerprint
+def _method_of(detector: Detector, request: DetectArguments, segments: Regions) -> Method:
+    model = detector.scorer.model
+    fingerprint = detector.scorer.fingerprint
     decoder = detector.decoder
     settings = decoder.background, decoder.window, decoder.hop, detector.min_probability
     return Method(
@@ -42,9 +43,11 @@ def _method_of(detector: Detector, request: Request, segments: Regions) -> Metho
     )
 
 
-def detect(job: Job, detector: Detector, request: Request) -> Summary:
+def detect(job: Job, detector: Detector, request: DetectArguments) -> Summary:
     """Find the events in the recordings that are due, and write them to the output and to other tools' files."""
-    scorer, path, summary = detector.scorer, request.output, Summary()
+    scorer = detector.scorer
+    path = request.output
+    summary = Summary()
     if job.incremental and path is None:
         raise UsageError("--incremental keeps one file up to date; give -o")
     with job.claim(path, [*request.data, scorer.name], is_timeline, writes_ledger=True):
@@ -71,7 +74,8 @@ def detect(job: Job, detector: Detector, request: Request) -> Summary:
         if folders:
             label_files.synchronise(fresh_events)
         output.finish()
-    n_events, n_done = summary.facts["events"], summary.inputs - summary.failed
+    n_events = summary.facts["events"]
+    n_done = summary.inputs - summary.failed
     summary.lines.append(f"{path or 'stdout'}: {counted(n_events, 'events')} in {counted(n_done, 'recordings')}")
     summary.lines += output.table.describe_replaced()
     return summary

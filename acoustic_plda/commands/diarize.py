@@ -31,12 +31,12 @@ from acoustic_plda.ledger.listing import channel_counts, listed_entries, with_re
 from acoustic_plda.ledger.record import Ledger
 from acoustic_plda.spans import Span, union
 from acoustic_plda.store.container import digest, is_artifact
-from acoustic_plda.tasks import diarize as task
-from acoustic_plda.tasks.diarize import Diariser
-from acoustic_plda.tasks.naming import Roster
+from acoustic_plda.tasks.diarisation import pipeline as task
+from acoustic_plda.tasks.diarisation.embedding import EmbeddedWindows
+from acoustic_plda.tasks.diarisation.naming import Roster
+from acoustic_plda.tasks.diarisation.pipeline import Diariser
 from acoustic_plda.tasks.recordings import whole_recordings
 from acoustic_plda.tasks.scorer import Scorer
-from acoustic_plda.tasks.speech_windows import EmbeddedWindows
 from acoustic_plda.tasks.timeline import Timeline
 from acoustic_plda.tasks.turns import in_sequence
 from acoustic_plda.training.choice import Choice
@@ -44,7 +44,7 @@ from acoustic_plda.training.encoders import untrained_model
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class DiarizeArguments:
     """The command's arguments, under the names of its options."""
 
     data: Sequence[str]
@@ -58,7 +58,7 @@ class Request:
 
 
 def model_and_data(arguments: Sequence[str], segmenter: str | None) -> tuple[Scorer, list[str]]:
-    """The first of the arguments is the model, unless it is plainly DATA. Then the model is ``voices``."""
+    """Split the arguments into a model and DATA. If the first is plainly DATA, the model is ``voices``."""
     first, *rest = arguments
     path = Path(first)
     is_model = path.is_file() and is_artifact(path)
@@ -75,7 +75,7 @@ def model_and_data(arguments: Sequence[str], segmenter: str | None) -> tuple[Sco
 
 
 def _given_speech(source: Path, rows: Manifest) -> dict[str, list[Span]]:
-    """By id."""
+    """Read each recording's regions of speech, by its id."""
     places = places_of(rows)
     timelines = read_timelines(source, places.values(), label_column=NO_COLUMN)
     matches = match_recordings(places.values(), timelines, source)
@@ -85,16 +85,17 @@ def _given_speech(source: Path, rows: Manifest) -> dict[str, list[Span]]:
             "name each recording there by its stem"
         )
     spans = {name: timelines[matches[place]].spans for name, place in places.items()}
-    return {name: union(span for span in own if span.end > span.start) for name, own in spans.items()}
+    return {name: union(span for span in of_recording if span.end > span.start) for name, of_recording in spans.items()}
 
 
 def _windows_by_recording(
     job: Job, diariser: Diariser, data: Dataset, source: Path, summary: Summary
 ) -> dict[str, EmbeddedWindows]:
-    """Outside vectors, with the times that a segments file gives their ids."""
+    """Make each recording's windows from outside vectors, at the times that a segments file gives them."""
     if data.is_audio:
         raise UsageError(f"--segments gives the times of vectors, and {data.source} is audio; for that, use --speech")
-    segments, scorer = read_segments_file(source), diariser.scorer
+    segments = read_segments_file(source)
+    scorer = diariser.scorer
     if data.numbered and len(data) == len(segments):
         data = replace(data, rows=replace(data.rows, id=np.array(list(segments), object)))
     if missing := [name for name in data.rows.id if name not in segments]:
@@ -107,10 +108,10 @@ def _windows_by_recording(
     for index, name in enumerate(given.rows.id):
         members.setdefault(segments[name].name, []).append((segments[name], index))
     windows = {}
-    for recording, own in members.items():
-        spans, indices = zip(*sorted(own), strict=True)
+    for recording, timed_rows in members.items():
+        spans, indices = zip(*sorted(timed_rows), strict=True)
         windows[recording] = EmbeddedWindows(
-            in_sequence(spans, limits=None), as_vectors(given.batch)[list(indices)], [""] * len(own)
+            in_sequence(spans, limits=None), as_vectors(given.batch)[list(indices)], [""] * len(timed_rows)
         )
     return windows
 
@@ -127,7 +128,8 @@ class _Recordings(NamedTuple):
     windows: dict[str, EmbeddedWindows]
 
 
-def _open(job: Job, diariser: Diariser, request: Request, ledger: Ledger, summary: Summary) -> _Recordings:
+def _open(job: Job, diariser: Diariser, request: DiarizeArguments, ledger: Ledger, summary: Summary) -> _Recordings:
+    """Open the data as whole recordings, with any speech or vectors that were given for them."""
     scorer = diariser.scorer
     opened = job.open_data(
         request.data,
@@ -153,9 +155,11 @@ def _open(job: Job, diariser: Diariser, request: Request, ledger: Ledger, summar
     return _Recordings(data, segments, speech, windows)
 
 
-def diarize(job: Job, diariser: Diariser, request: Request) -> Summary:
+def diarize(job: Job, diariser: Diariser, request: DiarizeArguments) -> Summary:
     """Find who spoke when in the recordings that are due, and write the turns or the transcripts."""
-    scorer, path, summary = diariser.scorer, request.output, Summary()
+    scorer = diariser.scorer
+    path = request.output
+    summary = Summary()
     if job.incremental and (path is None or request.segments or request.transcript):
         raise UsageError("--incremental keeps one table or RTTM up to date; give -o, and no --segments or --transcript")
     if request.samples and request.segments:
@@ -177,10 +181,13 @@ class _Run:
     """One run of the command. ``talk`` gathers the talk times in each recording that it has done."""
 
     def __init__(
-        self, job: Job, diariser: Diariser, request: Request, recordings: _Recordings, summary: Summary
+        self, job: Job, diariser: Diariser, request: DiarizeArguments, recordings: _Recordings, summary: Summary
     ) -> None:
-        self._job, self._diariser, self._request = job, diariser, request
-        self._recordings, self._summary = recordings, summary
+        self._job = job
+        self._diariser = diariser
+        self._request = request
+        self._recordings = recordings
+        self._summary = summary
         self._scorer = diariser.scorer
         self._roster = Roster(diariser.scorer, links=request.link)
         self._places = places_of(recordings.data.rows) if request.samples else {}
@@ -189,19 +196,14 @@ class _Run:
     def _timelines(self, rows: Manifest) -> Iterator[Timeline]:
         """Diarize these recordings, from their audio or from the vectors that were given for them."""
         _, _, speech, windows = self._recordings
-        if windows:
-            for row, name in enumerate(rows.id):
-                yield Timeline(
-                    rows[row : row + 1], self._diariser.turns(windows[name], speech[name], self._roster, name)
-                )
-            return
-        timelines, warnings = task.diarize(self._diariser, rows, speech, self._roster, self._job.workers)
+        timelines, warnings = task.diarize(self._diariser, rows, speech, self._roster, self._job.workers, given=windows)
         yield from timelines
         warn(warnings)
 
     def _note(self, timeline: Timeline) -> Timeline:
         """Take a finished recording's talk times, and write its samples."""
-        name, people = timeline.row.id[0], self._roster.people
+        name = timeline.row.id[0]
+        people = self._roster.people
         if timeline.row.ok[0]:
             self.talk[name] = _talk_times(timeline)
         if self._request.samples:
@@ -249,21 +251,21 @@ class _Run:
 
 
 def _talk_times(timeline: Timeline) -> dict[str, dict[str, float]]:
-    """Each speaker's seconds and turns, the most talkative first."""
+    """Give each speaker's seconds and turns, the most talkative first."""
     lengths = defaultdict(list)
     for turn in timeline.events:
         lengths[turn.predicted].append(turn.end - turn.start)
     by_time = sorted(lengths.items(), key=lambda item: -sum(item[1]))
-    return {name: {"seconds": round(sum(own), 3), "turns": len(own)} for name, own in by_time}
+    return {name: {"seconds": round(sum(seconds), 3), "turns": len(seconds)} for name, seconds in by_time}
 
 
 def _describe(talk: dict[str, dict[str, dict[str, float]]], output: Path | None, summary: Summary) -> None:
-    n_turns = int(sum(own["turns"] for speakers in talk.values() for own in speakers.values()))
+    n_turns = int(sum(times["turns"] for speakers in talk.values() for times in speakers.values()))
     summary.facts |= {"speakers": {name: len(speakers) for name, speakers in talk.items()}, "talk": talk}
     summary.lines.insert(0, f"{output or 'stdout'}: {counted(n_turns, 'turns')} in {counted(len(talk), 'recordings')}")
     for name, speakers in list(talk.items())[:MAX_NAMED]:
         summary.lines.append(f"{name}: {counted(len(speakers), 'speakers')}")
         summary.lines += [
-            f"  {speaker}: {own['seconds']:.0f} s in {counted(int(own['turns']), 'turns')}"
-            for speaker, own in list(speakers.items())[:MAX_NAMED]
+            f"  {speaker}: {times['seconds']:.0f} s in {counted(int(times['turns']), 'turns')}"
+            for speaker, times in list(speakers.items())[:MAX_NAMED]
         ]

@@ -22,7 +22,7 @@ from acoustic_plda.tasks.scorer import Scorer
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class EnrollArguments:
     """The command's arguments, under the names of its options. ``drop_all`` is --replace."""
 
     data: Sequence[str]
@@ -40,12 +40,13 @@ class Request:
         return self.average_first or self.num_utts is not None
 
 
-def enroll(job: Job, path: Path, request: Request) -> Summary:
+def enroll(job: Job, path: Path, request: EnrollArguments) -> Summary:
     if not (request.data or request.remove or request.rename):
         raise UsageError("there is nothing to do; give DATA to enrol, --remove CLASS or --rename OLD=NEW")
     if request.enrols_means and not request.data:
         raise UsageError("--average-first and --num-utts say how to enrol DATA; give some, or leave them out")
-    summary, output = Summary(), request.output
+    summary = Summary()
+    output = request.output
     with job.claim(output, [path, *request.data, request.num_utts]):
         scorer = Scorer.open(path, criteria=())
         data = _open(job, scorer.model, request) if request.data else None
@@ -61,7 +62,8 @@ def enroll(job: Job, path: Path, request: Request) -> Summary:
             drop_all=request.drop_all,
             means=means,
         )
-        model, inputs = enrolled.model, enrolled.inputs
+        model = enrolled.model
+        inputs = enrolled.inputs
         summary.count(inputs)
         warn(warnings)
         fingerprint = replace_model(job, output, model, given_up=set(scorer.model.classes) - set(model.classes))
@@ -91,13 +93,13 @@ def _describe(classes_before: set[str], enrolled: task.Enrolled) -> list[str]:
 
 
 def _old_and_new(text: str, model: Model) -> tuple[str, str]:
-    """A name may hold an equals sign itself."""
+    """Split OLD=NEW at the end of a class's name, which may hold an equals sign itself."""
     text = unicodedata.normalize("NFC", text)
     old = max((name for name in model.classes if text.startswith(name + "=")), key=len, default=text.partition("=")[0])
     return old, text[len(old) + 1 :]
 
 
-def _open(job: Job, model: Model, request: Request) -> Dataset:
+def _open(job: Job, model: Model, request: EnrollArguments) -> Dataset:
     data = job.open_data(request.data, labels=request.labels, model=model, needs_labels=True)
     data = canonical(choose_split(data, request.split, "train"))
     if request.num_utts and not data.numbered and (data.rows.label == "").all():  # in Kaldi's, the key is the speaker
@@ -107,7 +109,7 @@ def _open(job: Job, model: Model, request: Request) -> Dataset:
 
 
 def _listed_counts(path: Path, labels: Array, ids: Array | None) -> Array:
-    """The count of each mean, from a table whose keys are the means' ``ids``, or else their ``labels``."""
+    """Read each mean's count from a table whose keys are the means' ``ids``, or else their ``labels``."""
     if not path.is_file():
         raise ApldaError(f"--num-utts {path} is not a file; give the path of num_utts.ark, without ark: before it")
     table = {unicodedata.normalize("NFC", key): count for key, count in read_counts(path).items()}

@@ -28,7 +28,8 @@ def export(job: Job, source: str, output: Path, *, text: bool) -> Summary:
 
 
 def _export_vectors(job: Job, source: str, output: Path, text: bool) -> Summary:
-    data, summary = job.open_data([source]), Summary(facts={"output": str(output)})
+    data = job.open_data([source])
+    summary = Summary(facts={"output": str(output)})
     if data.level is not Level.VECTORS or output.suffix.lower() not in WRITERS:
         raise ApldaError(
             f"{source} holds {data.level}, to be written to {output}; "
@@ -46,7 +47,8 @@ def _export_vectors(job: Job, source: str, output: Path, text: bool) -> Summary:
         raise ApldaError(f"segments of {source} share an id, and Kaldi's keys must differ; give its list an id column")
     data = data[data.rows.ok]
     data = data[np.argsort([kaldi.key_of(name) for name in data.rows.id], kind="stable")]
-    script, speakers = output.with_suffix(".scp"), output.with_suffix(".utt2spk")
+    script = output.with_suffix(".scp")
+    speakers = output.with_suffix(".utt2spk")
     with job.claim(output, [source], never_ours):
         for path in (script, speakers):
             check_replaceable(path, [source], never_ours, job.force)

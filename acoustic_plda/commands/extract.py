@@ -59,7 +59,7 @@ def _config_after(earlier: Model, request: Request, data: Dataset, embedding: st
 
 
 def _learned(model: Model) -> tuple[str, ...]:
-    """The classes whose labels the model's steps have learned from."""
+    """List the classes whose labels the model's steps have learned from."""
     return model.classes if learns_from_labels(model.steps) else ()
 
 
@@ -104,7 +104,8 @@ _CHAINS: dict[str, Callable[[Request, Dataset], Model]] = {
 
 
 def _extract_all(request: Request, data: Dataset, chain: Model) -> Dataset:
-    job, output = request.job, request.output
+    job = request.job
+    output = request.output
     check_can_hold(output, chain.steps[-1].gives)
     config = build_config(flatten(chain.config, "the chain's config"))
     options = replace(job.options, augmentation=augmentation_of(config) if keeps_chain(output) else None)
@@ -114,7 +115,8 @@ def _extract_all(request: Request, data: Dataset, chain: Model) -> Dataset:
 
 
 def extract(request: Request, subcommand: str) -> Summary:
-    job, output = request.job, request.output
+    job = request.job
+    output = request.output
     summary = Summary(facts={"output": str(output)})
     # Release 0.1.0 wrote an artifact whatever the suffix, and an incremental output goes on as it began.
     holds_chain = keeps_chain(output) or (job.incremental and is_artifact(output))
@@ -132,7 +134,8 @@ def extract(request: Request, subcommand: str) -> Summary:
     rows = result.rows
     if not job.incremental:
         summary.count(rows)
-    n_inputs, n_copies = int((rows.ok & rows.originals).sum()), int((rows.ok & ~rows.originals).sum())
+    n_inputs = int((rows.ok & rows.originals).sum())
+    n_copies = int((rows.ok & ~rows.originals).sum())
     line = f"{output}: {len(result.data)} {result.level} of {result.width} values, from {counted(n_inputs, 'inputs')}"
     summary.lines.append(line + (f" and {n_copies} augmented copies" if n_copies else ""))
     return summary

@@ -54,7 +54,8 @@ def _classifier(mean: Array, transform: Array, psi: Array) -> PldaClassifier:
 
 
 def _imported(steps: Chain, classifier: Classifier[Vectors]) -> Model:
-    origin, task = Origin.IMPORTED_PLDA, Task.SPEAKERS
+    origin = Origin.IMPORTED_PLDA
+    task = Task.SPEAKERS
     return Model(steps, config={}, classifier=classifier, criterion=ORDIN_COND.name, origin=origin, task=task)
 
 
@@ -68,7 +69,7 @@ def import_plda(
     length_norm: bool | None,
     normalize_length: bool,
 ) -> Summary:
-    """The chain is Kaldi's usual one: subtract ``mean``, apply ``lda``, normalise the length, then PLDA.
+    """Make a model of Kaldi's usual chain: subtract ``mean``, apply ``lda``, normalise the length, then PLDA.
 
     ``length_norm`` stands for the program ivector-normalize-length, and ``normalize_length`` for the option of that
     name of ivector-plda-scoring.
@@ -100,7 +101,8 @@ def import_plda(
 
 def import_vbx(job: Job, plda: Path, transform: Path, output: Path) -> Summary:
     with job.claim(output, [plda, transform]):
-        (plda_mean, rows, psi), (mean1, lda, mean2) = kaldi_objects.read_plda(plda), read_vbx_transform(transform)
+        (plda_mean, rows, psi) = kaldi_objects.read_plda(plda)
+        (mean1, lda, mean2) = read_vbx_transform(transform)
         if len(mean2) != len(plda_mean) or not all(
             np.isfinite(a).all() for a in (plda_mean, rows, psi, mean1, lda, mean2)
         ):

@@ -19,7 +19,7 @@ from acoustic_plda.system.storage import model_in
 
 
 def _outline(value: object) -> object:
-    """Plain values as they are, and arrays as their shapes."""
+    """Describe a value for JSON, with its shape in the place of each array."""
     if isinstance(value, np.ndarray):
         return f"array({' x '.join(map(str, value.shape))})"
     if isinstance(value, tuple):

@@ -119,7 +119,7 @@ class Job:
         return self.claim(page, inputs, is_report)
 
     def continues(self, output: Path | None) -> bool:
-        """Whether this run adds to an output that earlier runs have begun, so that its inbox may be empty."""
+        """Tell whether this run adds to an output that earlier runs have begun, so that its inbox may be empty."""
         if output is None or not self.incremental:
             return False
         from acoustic_plda.ledger.storage import has_ledger
@@ -128,7 +128,7 @@ class Job:
 
     @contextmanager
     def workspace(self, output: Path, data: Dataset) -> Iterator[Workspace]:
-        """One beside the output. It outlives only a run that was interrupted, and only until the data differs."""
+        """Open a workspace beside the output. It outlives only an interrupted run, and only until the data differs."""
         root = beside(output, "work")
         folder = root / digest(__version__, data.fingerprint)
         for other in root.iterdir() if root.is_dir() else ():
@@ -153,7 +153,7 @@ class Job:
         is_multi_label: bool = False,
         allows_empty_folders: bool = False,
     ) -> Dataset:
-        """DATA, as a ``model`` takes it if there is one. The other arguments are those of Reading."""
+        """Open DATA, as a ``model`` takes it if there is one. The other arguments are those of Reading."""
         dimension_names = model.dimension_names if model else ()
         reading = Reading(
             labels=labels,
@@ -174,7 +174,7 @@ class Job:
         return data
 
     def stop_if_strict(self, summary: Summary) -> None:
-        """For a command whose inputs can fail without passing through a chain."""
+        """Raise an error for the summary's first failure, if the run is under --strict."""
         if self.options.strict and summary.failures:
             raise strict_error(summary.failures[0]["id"], summary.failures[0]["status"])
 

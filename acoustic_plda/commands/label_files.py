@@ -70,8 +70,11 @@ class LabelFiles:
     def __init__(
         self, job: Job, folders: LabelFolders, table: LedgerTable[TimelineRow], ledger: Ledger, home: Path
     ) -> None:
-        """The ledger names the files from ``home``, the table's folder, so that all can be moved together."""
-        self._job, self._folders, self._table, self._ledger = job, folders, table, ledger
+        """Keep the files of a table in the folder ``home``, from which the ledger names them, so that all can move."""
+        self._job = job
+        self._folders = folders
+        self._table = table
+        self._ledger = ledger
         self._home = os.path.abspath(home)
         self._relative_folders = {folder: os.path.relpath(folder, self._home) for folder in folders.by_suffix.values()}
 
@@ -106,7 +109,7 @@ class LabelFiles:
         return {name for name in bandless if not self._is_current(files[name][0], name)}
 
     def _is_current(self, file: str, name: str) -> bool:
-        """Whether a file says what the table does. One without a stamp is from an earlier release, and is trusted."""
+        """Tell whether a file says what the table does. One from a release that kept no stamps is trusted."""
         stamp = self._ledger.label_files.get(self._key_of(file))
         is_from_earlier_release = stamp is None and not self._ledger.entries[name].analysed_at
         return (is_from_earlier_release or stamp == self._stamp_of(name)) and os.path.exists(file)
@@ -122,7 +125,8 @@ class LabelFiles:
 
     def synchronise(self, fresh_events: Mapping[str, Sequence[Event]]) -> None:
         """Write the files that are missing or out of date, and remove those that no recording has any longer."""
-        stamps, entries = self._ledger.label_files, self._ledger.entries
+        stamps = self._ledger.label_files
+        entries = self._ledger.entries
         owners = {
             file: name
             for name, files in self._files({}).items()
@@ -151,7 +155,8 @@ class LabelFiles:
 
     def _write(self, file: str, name: str, events: Sequence[Event] | None) -> bool:
         """Write one file, unless somebody has edited it, and say whether it was written."""
-        path, entry = Path(file), self._ledger.entries[name]
+        path = Path(file)
+        entry = self._ledger.entries[name]
         if path.is_file() and path.stat().st_size and not (self._job.force or is_as_written(path)):
             return False
         events = self._events_in_table(name) if events is None else events

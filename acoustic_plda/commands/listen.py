@@ -31,7 +31,9 @@ class _Backlog:
     """How far the work has fallen behind audio that arrives in real time."""
 
     def __init__(self, latency: float) -> None:
-        self._latency, self._seconds, self._warned_at = latency, 0.0, -float("inf")
+        self._latency = latency
+        self._seconds = 0.0
+        self._warned_at = -float("inf")
         self._spent = {"the CPU": 0.0, "the program that reads the output": 0.0}
 
     def add(self, audio_seconds: float, *spent: float) -> None:
@@ -39,7 +41,8 @@ class _Backlog:
         for cause, seconds in zip(self._spent, spent, strict=True):
             self._spent[cause] = self._spent[cause] + seconds if self._seconds else 0
         if self._seconds > max(self._latency, 1) and time.monotonic() > self._warned_at + _SECONDS_BETWEEN_WARNINGS:
-            self._warned_at, cause = time.monotonic(), max(self._spent, key=self._spent.__getitem__)
+            self._warned_at = time.monotonic()
+            cause = max(self._spent, key=self._spent.__getitem__)
             remedy = "raise --latency" if cause == "the CPU" else "make it read sooner"
             log.warning(f"{cause} cannot keep up, and events are {self._seconds:.0f} s late; {remedy}")
 
@@ -75,9 +78,11 @@ def listen(scorer: Scorer, *, rate: int | None, latency: float) -> Summary:
         raise UsageError(f"listen reads standard input; pipe audio into it, as in: {ENDLESS_RECORDER}")
     warn(scorer.threshold_warnings())
     audio = open_pipe(cast(io.BufferedReader, sys.stdin.buffer), rate)
-    listener, backlog = Listener.of(scorer, audio.rate, latency), _Backlog(latency)
+    listener = Listener.of(scorer, audio.rate, latency)
+    backlog = _Backlog(latency)
     dead_air = _DeadAir(audio.rate)
-    writer, counts = TableWriter(".jsonl", TimelineRow._fields), {"events": 0, "audio_seconds": 0.0}
+    writer = TableWriter(".jsonl", TimelineRow._fields)
+    counts = {"events": 0, "audio_seconds": 0.0}
 
     def write(events: list[Event]) -> None:
         counts["events"] += sum(not math.isnan(event.end) for event in events)
@@ -87,8 +92,10 @@ def listen(scorer: Scorer, *, rate: int | None, latency: float) -> Summary:
     def follow_input() -> None:
         for block in audio.blocks:
             _check_consumer()
-            started, seconds = time.monotonic(), block.shape[1] / audio.rate
-            events, heard = listener.hear(listener.chunks_of(block)), time.monotonic()
+            started = time.monotonic()
+            seconds = block.shape[1] / audio.rate
+            events = listener.hear(listener.chunks_of(block))
+            heard = time.monotonic()
             write(events)
             dead_air.watch(block)
             backlog.add(seconds, heard - started, time.monotonic() - heard)

@@ -57,7 +57,7 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(output: Path | None) -> Iterator[BinaryIO]:
-    """The output file, or stdout."""
+    """Open a file that replaces the output once it is whole, or give stdout if there is no output."""
     if output is None:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -67,12 +67,12 @@ def writing(output: Path | None) -> Iterator[BinaryIO]:
 
 
 def never_ours(_: Path) -> bool:
-    """For outputs that a user may have edited, or that another tool may have written."""
+    """Disown any file. This serves for outputs that a user may have edited, or another tool have written."""
     return False
 
 
 def write_with_checksum(path: Path, parts: Sequence[bytes]) -> None:
-    """For formats in which our output looks just like a person's own annotations.
+    """Write a file with its checksum beside it, where our output looks just like a person's own annotations.
 
     The file beside it lists the checksum of what was there before too, in case a kill comes between the two writes.
     """
@@ -86,7 +86,7 @@ def write_with_checksum(path: Path, parts: Sequence[bytes]) -> None:
 
 
 def is_as_written(path: Path) -> bool:
-    """Whether ``write_with_checksum`` wrote it, and nobody has edited it since."""
+    """Tell whether ``write_with_checksum`` wrote a file, and nobody has edited it since."""
     checksums = beside(path, "checksums")
     return checksums.exists() and b"%08x" % zlib.crc32(path.read_bytes()) in checksums.read_bytes().split()
 
@@ -115,7 +115,7 @@ def refuse_added_columns(path: Path, names: Iterable[str], ours: Collection[str]
 
 
 def is_table_of(columns: Sequence[str], optional: Collection[str] = ()) -> Callable[[Path], bool]:
-    """Knows a table that we wrote. If a user has added columns to one, it raises an error that names them."""
+    """Make a test for a table that we wrote. If a user has added columns, the test raises an error that names them."""
 
     def is_ours(path: Path) -> bool:
         names = first_line_names(path)

@@ -61,7 +61,7 @@ class Request:
             yield canonical(chosen, self.job.workers)
 
     def earlier_model(self, data: Dataset, *, through: type[Gmm | IvectorExtractor] | None = None) -> Model:
-        """What --model names, with its steps cut after the one of this type. They must continue the data's."""
+        """Give what --model names, cut after its step of the type ``through``. Its steps must continue the data's."""
         model, fingerprint = self._stored_model
         steps = model.steps
         if through:

@@ -1,4 +1,4 @@
-"""aplda review."""
+"""aplda review: a page on which to check labels, or to judge hits."""
 
 import itertools
 import shlex
@@ -12,20 +12,21 @@ import numpy as np
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import is_table_of, writing
 from acoustic_plda.commands.review_hits import is_table_of_hits, review_hits
+from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import with_a_row_for_each_channel
 from acoustic_plda.data.inputs import canonical, choose_split, is_table_of_audio
 from acoustic_plda.data.steps import OutsideVectors
 from acoustic_plda.errors import UsageError, counted
-from acoustic_plda.pages.review import review_page, sheet_of, sheet_of_list
+from acoustic_plda.pages.review import Sheet, review_page, sheet_of, sheet_of_list
 from acoustic_plda.store.table_writer import TableWriter
-from acoustic_plda.tasks.review import LIKELY_WRONG, Suspect, classes_with_one_session, examine
+from acoustic_plda.tasks.review import LIKELY_WRONG, Examined, Suspect, classes_with_one_session, examine
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.training.choice import Choice
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ReviewArguments:
     """The command's arguments, under the names of its options."""
 
     data: Sequence[str]
@@ -38,15 +39,17 @@ class Request:
 
 
 def _with_distinct_keys(data: Dataset) -> Dataset:
-    """Two annotations may start together."""
-    seen, ids = Counter[tuple[str, float]](), []
+    """Add a number to the id of each annotation that starts together with an earlier one."""
+    seen = Counter[tuple[str, float]]()
+    ids = []
     for key in data.rows.keys():  # noqa: SIM118
         seen[key] += 1
         ids.append(key[0] if seen[key] == 1 else f"{key[0]} ({seen[key]})")
     return replace(data, rows=replace(data.rows, id=np.array(ids, object)))
 
 
-def _usage(data: Dataset, request: Request) -> str:
+def _usage(data: Dataset, request: ReviewArguments) -> str:
+    """Tell the reader of the page how to train on the corrections."""
     if data.is_audio:
         return (
             "To train on your corrections, with any options that you gave before: "
@@ -60,55 +63,77 @@ def _usage(data: Dataset, request: Request) -> str:
     return "Stored features hold no paths, so the saved list has only ids. To train on corrections, review the audio."
 
 
-def review(job: Job, request: Request) -> Summary:
+def _sheet_of(whole: Dataset, request: ReviewArguments) -> Sheet:
+    """Give the list that the page saves with its corrections: the user's own, or else one that is made for it."""
+    listing = Path(request.data[0])
+    is_list = whole.is_audio and len(request.data) == 1 and listing.is_file() and is_table_of_audio(listing)
+    users_sheet = sheet_of_list(listing, whole.rows) if is_list and request.labels == "auto" else None
+    return users_sheet or sheet_of(whole.originals())
+
+
+def _clips_of(whole: Dataset, split: str | None, scorer: Scorer | None) -> Dataset:
+    """Choose the rows that are reviewed, in canonical order."""
+    data = choose_split(whole, split, "all")
+    if data.is_annotated:  # marks without a label or a length are no clips
+        data = data[(data.rows.label != "") & (data.rows.end > data.rows.start)]
+    data = canonical(with_a_row_for_each_channel(data, scorer.model.steps) if scorer else data)
+    return data.subset(data.rows.originals)
+
+
+def _lines_in_sheet(rows: Manifest, whole: Dataset) -> list[int]:
+    """Find each row's line of the sheet. A row that has become one for each channel has two characters more."""
+    line_of = {key: line for line, key in enumerate(whole.originals().rows.keys())}
+    keys = rows.keys()
+    return [line_of.get((name, start), line_of.get((name[:-2], start), 0)) for name, start in keys]
+
+
+def _summary_of(examined: Examined, output: Path) -> Summary:
+    summary = Summary()
+    summary.count(examined.rows)
+    counts = Counter(itertools.chain(*examined.kinds))
+    lone_classes = classes_with_one_session(examined.rows)
+    summary.facts |= {
+        "output": str(output),
+        "likely_wrong": counts[LIKELY_WRONG],
+        "reasons": dict(counts),
+        "one_session": lone_classes,
+    }
+    summary.lines = [f"{output}: {counted(summary.inputs, 'inputs')} reviewed"]
+    summary.lines += [f"{count:6}  {reason}" for reason, count in counts.most_common()]
+    if lone_classes:
+        summary.lines.append(counted(len(lone_classes), "classes have one session"))
+    return summary
+
+
+def review(job: Job, request: ReviewArguments) -> Summary:
+    """Write a page on which to check the labels of some data, or to judge a table of hits."""
     if is_table_of_hits(Path(request.data[0])):
         if request.model or request.table or request.choice != Choice():
             raise UsageError(f"{request.data[0]} holds hits, which are only heard; leave out the other options")
         return review_hits(job, Path(request.data[0]), request.data[1:], request.output)
-    output, table, summary = request.output, request.table, Summary()
+    output = request.output
+    table = request.table
     if request.model and request.choice != Choice():
         raise UsageError("--model brings its own embedding and settings; leave out -c, --set and --encoder")
     if table and table.resolve() == output.resolve():
         raise UsageError(f"{output} is named for both the page and the table; give each its own file")
+
     inputs = [*request.data, request.model, request.labels]
     with job.claim_page(output, inputs), job.claim(table, inputs, is_table_of(Suspect._fields)):
         scorer = Scorer.open(request.model, criteria=()) if request.model else None
         model = scorer.model if scorer else None
         whole = job.open_data(request.data, labels=request.labels, model=model, needs_labels=True, keeps_empty=True)
-        listing = Path(request.data[0])
-        is_own_list = whole.is_audio and len(request.data) == 1 and listing.is_file() and is_table_of_audio(listing)
-        sheet = (sheet_of_list(listing, whole.rows) if is_own_list and request.labels == "auto" else None) or sheet_of(
-            whole.originals()
-        )
-        whole = _with_distinct_keys(whole.originals()) if whole.is_annotated else whole
-        line_of = {key: line for line, key in enumerate(whole.originals().rows.keys())}
-        data = choose_split(whole, request.split, "all")
-        if data.is_annotated:  # marks without a label or a length are no clips
-            data = data[(data.rows.label != "") & (data.rows.end > data.rows.start)]
-        data = canonical(with_a_row_for_each_channel(data, scorer.model.steps) if scorer else data)
-        data = data.subset(data.rows.originals)
+        sheet = _sheet_of(whole, request)
+        if whole.is_annotated:
+            whole = _with_distinct_keys(whole.originals())
+        data = _clips_of(whole, request.split, scorer)
         with job.workspace(output, data) as workspace:
             examined = examine(data, request.choice, scorer, workspace, job.options)
-            keys = examined.rows.keys()  # a row that has become one for each channel has a letter more
-            lines = [line_of.get((name, start), line_of.get((name[:-2], start), 0)) for name, start in keys]
             if table:
                 writer = TableWriter(table.suffix, Suspect._fields)
                 with writing(table) as file:
                     file.writelines(writer.framed([writer.rows(examined.suspects[row] for row in examined.order)]))
+            lines = _lines_in_sheet(examined.rows, whole)
             with writing(output) as file:
                 file.write(review_page(examined, sheet, lines, data.source, _usage(data, request), job.workers.local))
-    summary.count(examined.rows)
-    counts = Counter(itertools.chain(*examined.kinds))
-    lone = classes_with_one_session(examined.rows)
-    summary.facts |= {
-        "output": str(output),
-        "likely_wrong": counts[LIKELY_WRONG],
-        "reasons": dict(counts),
-        "one_session": lone,
-    }
-    summary.lines = [
-        f"{output}: {counted(summary.inputs, 'inputs')} reviewed",
-        *(f"{count:6}  {reason}" for reason, count in counts.most_common()),
-    ]
-    summary.lines += [counted(len(lone), "classes have one session")] * bool(lone)
-    return summary
+    return _summary_of(examined, output)

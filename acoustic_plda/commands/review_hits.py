@@ -38,7 +38,8 @@ def is_table_of_hits(path: Path) -> bool:
 
 def _files_in_ledger(analysed: Analysed, ids: Sequence[str]) -> dict[str, Entry]:
     """Find the files that are still where they were analysed, and still begin with the same audio."""
-    contents, files = Contents(), {}
+    contents = Contents()
+    files = {}
     for name in ids:
         entry = analysed.entry_named(name)
         if entry is None or not os.path.isfile(entry.path):
@@ -91,7 +92,8 @@ def _audio_of(job: Job, table: Path, ids: Sequence[str], data: Sequence[str]) ->
 
 def _hits_in(table: Table) -> Manifest:
     """Give every row of the table, having checked its times. A failure has none."""
-    starts, ends = table.numbers("start"), table.numbers("end")
+    starts = table.numbers("start")
+    ends = table.numbers("end")
     for row in np.flatnonzero((starts < 0) | (ends < starts)).tolist():
         checked_times(table.where(row), starts[row], ends[row])
     labels = table.columns.get("predicted", UNNAMED_EVENT)

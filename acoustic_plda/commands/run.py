@@ -40,14 +40,16 @@ _RESULTS = ("accuracy", "accuracy_low", "accuracy_high", *list(MEASURES)[1:], "t
 
 
 def list_work(points: list[Point], data: Path | None) -> Summary:
-    """What a run would do, having checked that the data can be opened."""
+    """List the points that a run would measure, having checked that the data can be opened."""
     lines = [str(point) for point in points]
     rows = f" on {len(open_corpus(data).rows)} rows of {data}" if data else ""
     return Summary(facts={"points": list(lines)}, lines=[*lines, f"{counted(len(points), 'points')}{rows}"])
 
 
 def run_recipe(job: Job, recipe: Recipe, points: list[Point], data: Path, folder: Path) -> Summary:
-    summary, corpus = Summary(), open_corpus(data, strict=job.options.strict)
+    """Measure every point of a recipe, resuming from the folder's cache, and write the results there."""
+    summary = Summary()
+    corpus = open_corpus(data, strict=job.options.strict)
     if job.options.strict:
         stop_at_failure(corpus.rows)
     _check_protocols(corpus, points)
@@ -60,11 +62,13 @@ def run_recipe(job: Job, recipe: Recipe, points: list[Point], data: Path, folder
         results: list[dict[str, Any]] = []
         for number, point in enumerate(points, 1):
             found = bench.measure(point)
-            said = ", ".join(f"{r['criterion']} {r['accuracy']:.1f}%" if "accuracy" in r else r["note"] for r in found)
+            said = ", ".join(
+                f"{row['criterion']} {row['accuracy']:.1f}%" if "accuracy" in row else row["note"] for row in found
+            )
             log.info("%d of %d: %s: %s", number, len(points), point, said)
             results += [{"system": point.system, **point.values, **dict.fromkeys(_RESULTS), **row} for row in found]
         measured = [
-            point for point in points if any(r["status"] == "ok" and r["system"] == point.system for r in results)
+            point for point in points if any(row["status"] == "ok" and row["system"] == point.system for row in results)
         ]
         if not measured:
             raise DataError(f"every point was skipped; the first because {results[0]['note']}")
@@ -77,7 +81,7 @@ def run_recipe(job: Job, recipe: Recipe, points: list[Point], data: Path, folder
 
 
 def _import_ahead(points: list[Point]) -> None:
-    """So that no point's time includes loading a library."""
+    """Load the slow libraries now, so that no point's time includes that."""
     usable_cpus()
     modules = {module for point in points for module in CLASSIFIERS[point.config.classifier].slow_imports}
     if any(has_auto_shrinkage(point.config) or len(point.config.embedding) > 1 for point in points):
@@ -87,7 +91,7 @@ def _import_ahead(points: list[Point]) -> None:
 
 
 def _check_protocols(corpus: Dataset, points: list[Point]) -> None:
-    """Before any work. One division of each kind shows whether its sides overlap."""
+    """Warn before any work if a protocol's two sides share recordings. One division of each kind shows that."""
     first_of_kind: dict[Protocol, Point] = {}
     for point in points:
         first_of_kind.setdefault(point.protocol.model_copy(update={"per_class": None}), point)
@@ -98,61 +102,83 @@ def _check_protocols(corpus: Dataset, points: list[Point]) -> None:
             continue  # the point will be skipped, with this reason
 
 
-def _write(
-    recipe: Recipe, points: list[Point], results: list[dict[str, Any]], corpus: Dataset, folder: Path, summary: Summary
-) -> None:
-    def save(name: str, content: bytes) -> None:
-        with replacing(folder / name) as file:
-            file.write(content)
+def _save(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _table_of(recipe: Recipe, results: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Give the results' columns in order, with the measured values rounded."""
+
+    def cell(row: dict[str, Any], name: str) -> Any:
+        return round(row[name], 4) if name in _RESULTS and isinstance(row[name], float) else row.get(name)
 
     columns = ["system", *(key for key in recipe.swept if key != "criterion"), "criterion", *_RESULTS]
-    table = [
-        {
-            name: round(row[name], 4) if name in _RESULTS and isinstance(row[name], float) else row.get(name)
-            for name in columns
-        }
-        for row in results
-    ]
-    writer = TableWriter(".csv", columns)
-    save("results.csv", writer.header() + writer.rows(list(row.values()) for row in table))
-    listing = _resolved(recipe, points)
-    save("recipe.yaml", listing.encode())
+    return [{name: cell(row, name) for name in columns} for row in results]
 
+
+def _caption(points: list[Point], corpus: Dataset, data_name: str) -> str:
+    """Name the data, and any i-vector solver that the points have used."""
     configs = [point.config for point in points if not (on_frames(point.config) or point.config.mfcc.centred_frames)]
     solvers = {config.ivector.solver for config in configs if "ivector" in config.embedding}
-    name = Path(corpus.source).resolve().name
-    caption = f"Data: {name}" + (
-        f"; {' and '.join(sorted(solvers))} i-vector solver" if solvers and corpus.level is not Level.VECTORS else ""
-    )
-    left_out = [f"{counted(summary.failed, 'inputs could not be used, and are left out')}."] if summary.failed else []
-    report = Report(recipe.title, [*recipe.notes, *left_out], listing=listing)
-    if claims := [judge(claim, results) for claim in recipe.claims]:
-        report.tables[f"The claims, and what was found on {name}"] = summary.facts["claims"] = claims
-        summary.lines += ["{verdict}: {claim} ({found})".format(**claim) for claim in claims]
-    report.tables["Results"] = table
-    report.facts = {"command": " ".join(["aplda", *sys.argv[1:]]), "data": f"{name}, {len(corpus.rows)} rows"}
-    report.facts["seed"] = some(sorted({point.config.seed for point in points}))
-    symbols = {key: recipe.symbols.get(key, key) for key in recipe.swept if key != "criterion"}
-    for figure in recipe.figures:
-        report.pictures.append(draw_sweep(figure, results, symbols, caption))
-        save(f"{figure.name}.png", report.pictures[-1].png)
-        save(f"{figure.name}.svg", report.pictures[-1].svg)
+    if not solvers or corpus.level is Level.VECTORS:
+        return f"Data: {data_name}"
+    return f"Data: {data_name}; {' and '.join(sorted(solvers))} i-vector solver"
+
+
+def _best_confusions(recipe: Recipe, results: list[dict[str, Any]], symbols: dict[str, str]) -> dict[str, Confusion]:
+    """Give each system's confusions at its best point, by a title that names that point."""
+    confusions = {}
     for system in recipe.systems:
         if rows := [row for row in results if row["system"] == system.name and row["status"] == "ok"]:
             best = max(rows, key=lambda row: row["accuracy"])
             place = ", ".join([best["criterion"], *(f"{symbols[key]} = {best[key]}" for key in symbols if key in best)])
             pairs = Counter({(label, predicted): count for label, predicted, count in best["confusion"]})
-            report.confusions[f"{system.name}, at its best point: {place}"] = Confusion(pairs)
+            confusions[f"{system.name}, at its best point: {place}"] = Confusion(pairs)
+    return confusions
+
+
+def _write(
+    recipe: Recipe, points: list[Point], results: list[dict[str, Any]], corpus: Dataset, folder: Path, summary: Summary
+) -> None:
+    """Write the table, the recipe as it was run, the figures and the report, and add the verdicts to the summary."""
+    table = _table_of(recipe, results)
+    writer = TableWriter(".csv", list(table[0]))
+    _save(folder / "results.csv", writer.header() + writer.rows(list(row.values()) for row in table))
+    listing = _resolved(recipe, points)
+    _save(folder / "recipe.yaml", listing.encode())
+
+    data_name = Path(corpus.source).resolve().name
+    report = Report(recipe.title, list(recipe.notes), listing=listing)
+    if summary.failed:
+        report.notes = [*report.notes, f"{counted(summary.failed, 'inputs could not be used, and are left out')}."]
+    if claims := [judge(claim, results) for claim in recipe.claims]:
+        report.tables[f"The claims, and what was found on {data_name}"] = claims
+        summary.facts["claims"] = claims
+        summary.lines += ["{verdict}: {claim} ({found})".format(**claim) for claim in claims]
+    report.tables["Results"] = table
+    report.facts = {
+        "command": " ".join(["aplda", *sys.argv[1:]]),
+        "data": f"{data_name}, {len(corpus.rows)} rows",
+        "seed": some(sorted({point.config.seed for point in points})),
+    }
+    symbols = {key: recipe.symbols.get(key, key) for key in recipe.swept if key != "criterion"}
+    for figure in recipe.figures:
+        picture = draw_sweep(figure, results, symbols, _caption(points, corpus, data_name))
+        report.pictures.append(picture)
+        _save(folder / f"{figure.name}.png", picture.png)
+        _save(folder / f"{figure.name}.svg", picture.svg)
+    report.confusions = _best_confusions(recipe, results, symbols)
     report.save(folder / "report.html")
 
 
 def _resolved(recipe: Recipe, points: list[Point]) -> str:
-    """The recipe with every setting spelt out, so that it runs the same whatever becomes of the presets."""
+    """Write the recipe with every setting spelt out, so that it runs the same whatever becomes of the presets."""
     tree = recipe.model_dump(mode="json", exclude={"set", "config", "sweep"})
     for system in tree["systems"]:
-        own = [point for point in points if point.system == system["name"]]
+        of_system = [point for point in points if point.system == system["name"]]
         swept = recipe.sweep | system["sweep"]
         system["sweep"] = swept
-        system["set"] = {key: value for key, value in settings_of(own[0].config).items() if key not in swept}
+        system["set"] = {key: value for key, value in settings_of(of_system[0].config).items() if key not in swept}
         del system["config"]
     return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)

@@ -73,7 +73,7 @@ def _is_one_signal(data: Dataset) -> bool:
 
 
 def _as_span(row: ScoreRow) -> Span:
-    """A row that failed, or was silent, leaves a gap."""
+    """Turn a window's row into a span. One that failed, or was silent, has no name and so leaves a gap."""
     return Span(row.start, row.end, {OK: row.predicted, UNKNOWN: UNKNOWN}.get(row.status, ""))
 
 

@@ -28,7 +28,7 @@ HIT = "hit"  # the label in other tools' files
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class SearchArguments:
     """The command's arguments, under the names of its options."""
 
     data: Sequence[str]
@@ -44,7 +44,8 @@ class Request:
     split: str | None
 
 
-def _write_for_other_tools(job: Job, request: Request, searched: task.Searched) -> None:
+def _write_for_other_tools(job: Job, request: SearchArguments, searched: task.Searched) -> None:
+    """Write each recording's hits for Raven and Audacity, if their folders were given."""
     rows = searched.recordings
     folders = LabelFolders(request.raven, request.audacity, searched.top_hz)
     files = folders.files_of(dict(zip(rows.id, rows.path, strict=True)))
@@ -58,7 +59,8 @@ def _write_for_other_tools(job: Job, request: Request, searched: task.Searched) 
 
 def _ledger_of(searched: task.Searched, source: str) -> Ledger:
     """Say which recordings were searched, so that review can find the audio of each hit."""
-    rows, now = searched.recordings, time.time()
+    rows = searched.recordings
+    now = time.time()
     listed = with_regions(listed_entries(Dataset(rows, source)), analysed=searched.regions, speech={})
     n_rows = Counter(hit.id for hit in searched.hits)
     entries = {
@@ -70,8 +72,10 @@ def _ledger_of(searched: task.Searched, source: str) -> Ledger:
     return Ledger(entries)
 
 
-def search(job: Job, request: Request) -> Summary:
-    output, summary = request.output, Summary()
+def search(job: Job, request: SearchArguments) -> Summary:
+    """Search the archive, and write the hits with a ledger of what was searched."""
+    output = request.output
+    summary = Summary()
     inputs = [*request.data, *request.like, *request.unlike, request.model]
     with (
         job.claim(output, inputs, is_table_of(HitRow._fields), writes_ledger=True),
@@ -79,9 +83,8 @@ def search(job: Job, request: Request) -> Summary:
     ):
         writer = TableWriter(output.suffix if output else ".csv", HitRow._fields)
         data = choose_split(job.open_data(request.data, labels="none", keeps_empty=True), request.split, "all")
-        like, unlike = (
-            [job.open_data(own, needs_labels=True)] if own else [] for own in (request.like, request.unlike)
-        )
+        like = [job.open_data(request.like, needs_labels=True)] if request.like else []
+        unlike = [job.open_data(request.unlike, needs_labels=True)] if request.unlike else []
         scorer = Scorer.open(request.model, criteria=()) if request.model else None
         searched, warnings = task.search(
             data,

@@ -42,7 +42,7 @@ def is_rttm(output: Path | None) -> bool:
 
 
 def is_timeline(path: Path) -> bool:
-    """Whether a file is an earlier output of detect or diarize."""
+    """Tell whether a file is an earlier output of detect or diarize."""
     if is_rttm(path):
         return is_as_written(path) or is_incremental(path)
     if path.suffix.lower() in _OF_ONE and is_as_written(path):
@@ -71,8 +71,12 @@ class TimelineOutput:
     def __init__(
         self, job: Job, path: Path | None, ledger: Ledger, method: Method, listed: Mapping[str, Entry], summary: Summary
     ) -> None:
-        self._job, self._path, self._ledger = job, path, ledger
-        self._method, self._listed, self._summary = method, listed, summary
+        self._job = job
+        self._path = path
+        self._ledger = ledger
+        self._method = method
+        self._listed = listed
+        self._summary = summary
         self._format_one = _OF_ONE.get(path.suffix.lower()) if path else None
         if self._format_one and (len(listed) > 1 or job.incremental):
             raise UsageError(f"{path} can hold one recording, and is written whole; give just one, or write a .csv")
@@ -82,7 +86,10 @@ class TimelineOutput:
         summary.facts |= {"output": path and str(path), "model": method.model, "events": 0, "without_events": 0}
 
     def _refuse_namesakes(self) -> None:
-        """RTTM knows a recording by its stem alone, and a longer name would change as others come and go."""
+        """Refuse two recordings of one stem, which is all that RTTM knows them by.
+
+        A longer name would not do, since it would change as other recordings come and go.
+        """
         recordings = {**self._ledger.entries, **self._listed}
         counts = Counter(_rttm_name(name, entry) for name, entry in recordings.items())
         if shared := [stem for stem, count in counts.items() if count > 1]:
@@ -102,7 +109,8 @@ class TimelineOutput:
         reason = self.update.accept(timeline.row, timeline.measurements)
         if reason is None:
             return False
-        name, entries = timeline.row.id[0], self._ledger.entries
+        name = timeline.row.id[0]
+        entries = self._ledger.entries
         if any(event.band for event in timeline.events):
             entries[name] = entries[name]._replace(bands=packed_bands(timeline.events))
         self.table.put(name, timeline.table(self._method.model), reason)

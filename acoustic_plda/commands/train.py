@@ -14,7 +14,7 @@ from acoustic_plda.training.stages import Stages
 
 
 def train(request: Request, subcommand: str) -> Summary:
-    """The subcommand is ``system``, ``ubm``, ``ivector`` or the name of a classifier."""
+    """Train what the subcommand names: ``system``, ``ubm``, ``ivector`` or a classifier."""
     if subcommand == "ubm":
         return _train_ubm(request)
     if subcommand == "ivector":
@@ -85,24 +85,25 @@ def _save(request: Request, model: Model, training_rows: Manifest) -> Summary:
 
 
 def _describe_estimate(estimate: Json) -> list[str]:
-    first_line = (
-        "estimated accuracy: {accuracy:.1f}% (95%: {accuracy_low:.1f} to {accuracy_high:.1f}), "
-        "on {tested} inputs of held-out {held_out}"
-    )
-    lines = [first_line.format(**estimate)]
-    if by_class := estimate.get("by_class"):
+    """Give the estimate with its interval, any reason to doubt it, and the classes that did worst."""
+    by_class = estimate.get("by_class")
+    if by_class:
         measure, units = ("event F1", "events") if "event_f1" in estimate else ("F1", "labels")
         f1, low, high = (estimate[key] / 100 for key in ("accuracy", "accuracy_low", "accuracy_high"))
         tested = f"{counted(estimate['tested'], units)} of held-out {estimate['held_out']}"
-        lines = [f"estimated {measure}: {f1:.2f} (95%: {low:.2f} to {high:.2f}), on {tested}"]
+        headline = f"estimated {measure}: {f1:.2f} (95%: {low:.2f} to {high:.2f}), on {tested}"
+        weakest_first = sorted(by_class, key=by_class.get)
+        worst = f"weakest: {some(f'{name} ({by_class[name]:.2f})' for name in weakest_first)}"
+    else:
+        headline = (
+            "estimated accuracy: {accuracy:.1f}% (95%: {accuracy_low:.1f} to {accuracy_high:.1f}), "
+            "on {tested} inputs of held-out {held_out}"
+        ).format(**estimate)
+        confused = [f"{label} as {predicted} ({count})" for label, predicted, count in estimate["most_confused"]]
+        worst = f"most confused: {', '.join(confused) or 'none'}"
+    caveats = []
     if estimate["optimistic"]:
-        lines.append(f"the estimate is optimistic: {estimate['optimistic']}")
+        caveats.append(f"the estimate is optimistic: {estimate['optimistic']}")
     if reason := estimate.get("pessimistic"):
-        lines.append(f"the estimate is {'also ' if estimate['optimistic'] else ''}pessimistic: {reason}")
-    if by_class:
-        return [
-            *lines,
-            f"weakest: {some(f'{name} ({by_class[name]:.2f})' for name in sorted(by_class, key=by_class.get))}",
-        ]
-    confused = [f"{label} as {predicted} ({count})" for label, predicted, count in estimate["most_confused"]]
-    return [*lines, f"most confused: {', '.join(confused) or 'none'}"]
+        caveats.append(f"the estimate is {'also ' if caveats else ''}pessimistic: {reason}")
+    return [headline, *caveats, worst]

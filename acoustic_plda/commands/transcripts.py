@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def _transcripts_of(rows: Manifest, source: Path) -> dict[str, Path]:
-    """By id. Whisper writes several formats, and the most detailed is taken."""
+    """Find each recording's transcript, by its id. Of the several formats that Whisper writes, the fullest is taken."""
     places = places_of(rows)
     if not source.is_dir():
         if len(places) > 1:
@@ -36,7 +36,7 @@ def _transcripts_of(rows: Manifest, source: Path) -> dict[str, Path]:
 
 
 def _targets(sources: dict[str, Path], rows: Manifest, output: Path | None, of_folder: bool) -> dict[str, Path | None]:
-    """In a folder, each keeps its format."""
+    """Choose where each recording's transcript is written. In a folder, each keeps its format."""
     is_file = output is None or output.suffix.lower() in TRANSCRIPT_SUFFIXES
     if is_file and len(sources) == 1:
         return dict.fromkeys(sources, output)

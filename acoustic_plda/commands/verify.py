@@ -27,7 +27,7 @@ _LINES_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class VerifyArguments:
     """The command's arguments, under the names of its options."""
 
     data: Sequence[str]
@@ -43,13 +43,17 @@ class Request:
     split: str | None = None
 
 
-def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
+def verify(job: Job, scorer: Scorer, request: VerifyArguments) -> Summary:
+    """Score the listed trials, or else every input against every class, and write the table."""
     verifier = Verifier(
         scorer=scorer, engine=job.workers, options=job.options, raw=request.raw, threshold=request.threshold
     )
     are_cosines = scorer.criteria[0].kind is ScoreKind.SIMILARITY and (request.raw or not verifier.calibration)
-    score_kind = "normalised" if request.cohort else "cosine" if are_cosines else None
-    summary, output = Summary(facts={"model": scorer.fingerprint}), request.output
+    score_kind = "cosine" if are_cosines else None
+    if request.cohort:
+        score_kind = "normalised"
+    summary = Summary(facts={"model": scorer.fingerprint})
+    output = request.output
     inputs = [scorer.name, *request.data, *request.enroll, *request.cohort, request.trials]
     with job.claim(output, inputs, is_table_of(COLUMNS, optional=["accept", KIND_COLUMN, "warning"])):
         verifier = _prepared(job, verifier, request, summary)
@@ -79,8 +83,8 @@ def verify(job: Job, scorer: Scorer, request: Request) -> Summary:
     return summary
 
 
-def _prepared(job: Job, verifier: Verifier, request: Request, summary: Summary) -> Verifier:
-    """With what --enroll and --cohort give."""
+def _prepared(job: Job, verifier: Verifier, request: VerifyArguments, summary: Summary) -> Verifier:
+    """Give the verifier what --enroll and --cohort name."""
     model = verifier.scorer.model
     if request.enroll:
         data = choose_split(job.open_data(request.enroll, labels=request.enroll_labels, model=model), None, "train")
@@ -95,10 +99,11 @@ def _prepared(job: Job, verifier: Verifier, request: Request, summary: Summary) 
 
 
 def _score_listed(job: Job, verifier: Verifier, path: Path, data: Dataset, summary: Summary) -> Outcome[Verified]:
-    """The summary lists the names that are missing or unusable, and counts their trials."""
+    """Score a file's trials. The summary lists the names that are missing or unusable, and counts their trials."""
     known = {*verifier.scorer.model.classes, *data.rows.id, *(verifier.enrolled.rows.id if verifier.enrolled else ())}
     verified, warnings = verifier.listed(data, read_trials(path, known=known, strict=job.options.strict))
-    ((trials, scored),), missing = verified.blocks, verified.missing
+    ((trials, scored),) = verified.blocks
+    missing = verified.missing
     n_unscored = int(np.isnan(scored.scores).sum())
     if n_unscored == len(scored.scores):
         name, reason = next(iter(missing.items()))
@@ -108,7 +113,8 @@ def _score_listed(job: Job, verifier: Verifier, path: Path, data: Dataset, summa
     n_failed = summary.failed + n_unscored
     for name, reason in missing.items():
         summary.fail(name, reason)
-    summary.inputs, summary.failed = summary.inputs + len(scored.scores), n_failed
+    summary.inputs = summary.inputs + len(scored.scores)
+    summary.failed = n_failed
     job.stop_if_strict(summary)
     return Outcome(verified._replace(blocks=iter([(trials, scored)])), warnings)
 
@@ -121,7 +127,9 @@ def _lines(
     score_kind: str | None,
     engine: Engine,
 ) -> Iterator[bytes]:
-    enroll_names, test_names = writer.bulk(trials.enroll_names), writer.bulk(trials.test_names)
+    """Format the trials as lines of the table, many at a time."""
+    enroll_names = writer.bulk(trials.enroll_names)
+    test_names = writer.bulk(trials.test_names)
     of_tests = writer.bulk([warnings.get(name, "") for name in trials.test_names])
     targets = writer.bulk([0, 1, None])  # a value of -1 takes the last
 
@@ -148,10 +156,9 @@ def _write(
     score_kind: str | None,
     engine: Engine,
 ) -> Counter[str]:
-    """Returns the counts of the summary. Scores that are not ratios get a column that says so."""
-    writer = TableWriter(
-        output.suffix if output else ".csv", (*COLUMNS, "accept", *([KIND_COLUMN] if score_kind else []), "warning")
-    )
+    """Write the table, and give the summary's counts. Scores that are not ratios get a column that says so."""
+    added_columns = ["accept", KIND_COLUMN, "warning"] if score_kind else ["accept", "warning"]
+    writer = TableWriter(output.suffix if output else ".csv", (*COLUMNS, *added_columns))
     counts: Counter[str] = Counter()
 
     def counted_lines() -> Iterator[bytes]:

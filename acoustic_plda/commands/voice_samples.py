@@ -72,7 +72,9 @@ def write_samples(
 
     Linked speakers have ``voice_ids`` by label. Without those, speaker1 is another person in each recording.
     """
-    spans, row, audio_format = timeline.spans, timeline.row, audio_format_of(model.steps)
+    spans = timeline.spans
+    row = timeline.row
+    audio_format = audio_format_of(model.steps)
     unnamed = sorted({span.name for span in spans} - set(model.classes))
     clips = [clip for speaker in unnamed for clip in _clean_clips(spans, speaker)]
     if not clips:
@@ -87,9 +89,11 @@ def write_samples(
             files_by_speaker.setdefault(clip.name, {})[f"{stem}-{clip.start:.1f}s.wav"] = content
     for speaker, files in files_by_speaker.items():
         if voice_ids is None:
-            speaker_folder, voice_id = folder / f"{stem}-{speaker}", f"{zlib.crc32(b''.join(files.values())):08x}"
+            speaker_folder = folder / f"{stem}-{speaker}"
+            voice_id = f"{zlib.crc32(b''.join(files.values())):08x}"
         else:
-            speaker_folder, voice_id = folder / speaker, voice_ids[speaker]
+            speaker_folder = folder / speaker
+            voice_id = voice_ids[speaker]
         _claim_for_voice(speaker_folder, voice_id)
         for name, content in files.items():
             write_own_file(speaker_folder / name, content, job.force)

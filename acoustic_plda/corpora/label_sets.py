@@ -27,7 +27,8 @@ _COLLECTION = re.compile(
         ]
     )
 )
-_PRESENT, _ABSENT = {"1", "1.0", "1,0", "true"}, {"0", "0.0", "0,0", "false", ""}
+_PRESENT = {"1", "1.0", "1,0", "true"}
+_ABSENT = {"0", "0.0", "0,0", "false", ""}
 
 
 def label_of(names: Iterable[str]) -> str:

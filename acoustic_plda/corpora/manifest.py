@@ -15,7 +15,9 @@ from acoustic_plda.audio.waveform import ANY_CHANNEL
 from acoustic_plda.errors import ApldaError, DataError, counted, some
 from acoustic_plda.features.quality import QUALITY, UNMEASURED
 
-OK, UNKNOWN, ABSENT = "ok", "unknown", "absent"
+OK = "ok"
+UNKNOWN = "unknown"
+ABSENT = "absent"
 SILENT_WINDOW = "silent: this window has no sound"  # no prediction, and no fault of the input
 LABEL_SEPARATOR = "\x1f"  # between the names of a set; ASCII's unit separator, which nobody types
 NAMED_COLUMNS = ("label", "session", "fold", "split", "status")  # text with few distinct values

@@ -18,7 +18,8 @@ from acoustic_plda.store.container import Mapped, digest
 from acoustic_plda.store.records import equal
 
 _BLOCK_VALUES = 2**21
-_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 256, 2**16
+_MIN_BLOCK_ROWS = 256
+_MAX_BLOCK_ROWS = 2**16
 _MAX_PART_RECORDINGS = 256  # of frames
 
 

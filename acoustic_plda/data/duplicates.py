@@ -19,7 +19,8 @@ from acoustic_plda.levels import Level
 log = logging.getLogger(__name__)
 
 _SAMPLE_BYTES = 4096
-_SAMPLE_FRAMES, _SAMPLE_VALUES = 1024, 8
+_SAMPLE_FRAMES = 1024
+_SAMPLE_VALUES = 8
 
 
 def _hash_of(path: str, *, whole: bool) -> Hashable:

@@ -17,7 +17,8 @@ from acoustic_plda.models.engine import SERIAL, Engine
 
 Result = TypeVar("Result")
 
-CORE_SECONDS, MARGIN_SECONDS = 30.0, 3.0  # of a chunk
+CORE_SECONDS = 30.0  # of a chunk
+MARGIN_SECONDS = 3.0  # on either side of the core
 
 
 class Followed(NamedTuple, Generic[Result]):

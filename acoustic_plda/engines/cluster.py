@@ -17,7 +17,9 @@ from acoustic_plda.engines.workers import Track, Workers, in_order
 from acoustic_plda.errors import ApldaError
 from acoustic_plda.models.engine import Engine, Item, Result
 
-CONNECT_SECONDS, WORKER_SECONDS, POLL_SECONDS = 3, 60, 5
+CONNECT_SECONDS = 3
+WORKER_SECONDS = 60
+POLL_SECONDS = 5
 
 
 @cache

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 FLOOR_PERCENTILE = 20
 _FRAMES_FOR_FLOOR = 1000
 _MAX_STEPS_AT_ONCE = 2**13
-_STEPS_PER_CHUNK, _MAX_CHUNK_SECONDS = 4096, 30.0
+_STEPS_PER_CHUNK = 4096
+_MAX_CHUNK_SECONDS = 30.0
 _NOISE_OVER_FLOOR = 2.5  # its mean power, about
 _LEAST_SHARE = 0.003  # of a spectrum's peak; below it, the background would show through
-_POOLED_SECONDS, _ENCODER_SECONDS = 0.8, 1.0
+_POOLED_SECONDS = 0.8
+_ENCODER_SECONDS = 1.0
 
 
 def floor_of(log_power: Array) -> Array:

@@ -22,7 +22,8 @@ from acoustic_plda.models.engine import spread
 
 _SPAN = 1024  # frames in one modulation spectrum
 _FFT_SIZES = (32, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768)  # for shorter recordings
-_N_OCTAVES, _N_SUB_BANDS = 8, 4
+_N_OCTAVES = 8
+_N_SUB_BANDS = 4
 _N_ENVELOPE = 20  # coefficients that are described one by one; finer ripples are described in octaves of quefrency
 _N_CORRELATED = 6  # coefficients whose correlations are kept
 _MAX_SIDE = 8  # natural log of the side's power over the mid's; past it a channel is just missing

@@ -16,8 +16,10 @@ from acoustic_plda.levels import Frames, Level, Vectors
 
 # These three were chosen on held-out sessions of the training scenes, sounds and words.
 _QUIET_SHARE = 0.1  # of a band's frames
-_N_DETAILED, _N_DEVIATIONS = 48, 20  # coefficients
-_MAX_SAMPLE, _STACK_FRAMES = 2048, 4096
+_N_DETAILED = 48  # coefficients
+_N_DEVIATIONS = 20  # coefficients
+_MAX_SAMPLE = 2048
+_STACK_FRAMES = 4096
 
 
 def sounding(c0: Array, bands: int) -> Array:

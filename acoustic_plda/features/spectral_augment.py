@@ -18,8 +18,10 @@ _TABLE_FRAMES = 4096  # of random numbers, which are drawn once and then read fr
 _TAIL_DOUBLINGS = 5  # the reverberation reaches 2^5 frames
 _NOISE_RIPPLE_DB = 4.0
 _MIN_KEPT_SHARE = 0.05  # of a band's power, where the signal and the noise cancel
-_LINE_LOW_HZ, _LINE_HIGH_HZ = (150, 400), (3200, 3700)  # the ranges of a telephone line's edges
-_LINE_NYQUIST_HZ, _LINE_SNR_DB = 3900, 37
+_LINE_LOW_HZ = (150, 400)  # the range of a telephone line's lower edge
+_LINE_HIGH_HZ = (3200, 3700)  # that of its upper edge
+_LINE_NYQUIST_HZ = 3900
+_LINE_SNR_DB = 37
 
 
 @dataclass(frozen=True)

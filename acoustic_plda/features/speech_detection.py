@@ -10,23 +10,34 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.spans import Span, spans_of, union
 
 _RATE = 4000  # the first harmonics lie well below half of this
-_WINDOW, _SHIFT, _FFT_SIZE = 160, 40, 256
+_WINDOW = 160
+_SHIFT = 40
+_FFT_SIZE = 256
 _STEP = _SHIFT / _RATE
 _LAGS = slice(10, 62)  # a pitch from 400 down to 65 Hz
-_LEVEL_HZ, _PITCH_HZ = (150, 1800), (100, 1500)
+_LEVEL_HZ = (150, 1800)
+_PITCH_HZ = (100, 1500)
 _ENVELOPE_BINS = 21
 
 # A clearly voiced frame may lie far under the loud ones. Noise weakens the voicing, so near clear frames a less
 # periodic one counts too, if it is loud.
-_CLEAR_PERIODICITY, _CLEAR_DROP_DB = 0.8, 25
-_WEAK_PERIODICITY, _WEAK_DROP_DB, _WEAK_REACH_SECONDS = 0.55, 8, 2.0
+_CLEAR_PERIODICITY = 0.8
+_CLEAR_DROP_DB = 25
+_WEAK_PERIODICITY = 0.55
+_WEAK_DROP_DB = 8
+_WEAK_REACH_SECONDS = 2.0
 # Echoes and crosstalk are faint and fitful. A quiet person is clearly voiced for this share of so many seconds.
-_SUSTAINED_SHARE, _SUSTAINED_SECONDS = 0.25, 4.0
+_SUSTAINED_SHARE = 0.25
+_SUSTAINED_SECONDS = 4.0
 # A voice's harmonics move, and a note's stay. Over 3 s, read speech is under 0.4, and tones and chords are over 0.55.
-_STEADY_FRAMES, _STEADY_SECONDS, _MAX_STEADINESS = 12, 3.0, 0.5
+_STEADY_FRAMES = 12
+_STEADY_SECONDS = 3.0
+_MAX_STEADINESS = 0.5
 _STEADINESS_OF_A_WORD = 0.06  # what one held vowel adds to the mean excess
-_ABOVE_FLOOR_DB, _FLOOR_SECONDS = 6, 10.0
-_MIN_VOICED_SECONDS, _LONE_SECONDS = 0.12, 0.8  # less voicing than the first, so far from any other, is a squeak
+_ABOVE_FLOOR_DB = 6
+_FLOOR_SECONDS = 10.0
+_MIN_VOICED_SECONDS = 0.12  # less voicing is a squeak, if it is alone
+_LONE_SECONDS = 0.8  # from any other voicing
 _CONSONANT_SECONDS = 0.1  # which may lie on either side of the voicing
 _MAX_STOP_SECONDS = 0.15  # a longer gap ends a segment
 

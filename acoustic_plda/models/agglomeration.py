@@ -11,13 +11,17 @@ from acoustic_plda.models.statistics import sum_by_class
 MAX_LINKED = 4000  # time and memory go with its square; other vectors join the nearest cluster
 _ROWS_AT_ONCE = 4096
 _MIN_SILHOUETTE = 0.25  # under which Kaufman and Rousseeuw find no substantial structure
-_COUNTS_TRIED, _FINER_COUNTS_TRIED = 80, 12
-_MIN_COUNT = 0.3
+_COUNTS_TRIED = 80
+_FINER_COUNTS_TRIED = 12
+# These two were chosen on meetings, calls and single utterances from LibriSpeech's training chapters.
+_MIN_COUNT = 0.3  # vectors, that a cluster counts as however brief it is
+_PRIOR_DEGREES = 3  # of freedom, that an expected variance counts as
 _ROWS_FOR_SPREAD = 2000
 _HALVES_APART = 4  # the squared distance between the halves of a flat-topped cluster, in its own variances
 
 
 def renumbered(labels: Array) -> Array:
+    """Number the labels from 0 without gaps, in the order of their values."""
     return np.unique(labels, return_inverse=True)[1]
 
 
@@ -34,7 +38,7 @@ class Tree:
         self._merges = linkage(np.sqrt(self.distances) if method == "ward" else self.distances, method)
 
     def sample_labels(self, count: int) -> Array:
-        """Those of the sample, once just ``count`` clusters are left, even where merges tie."""
+        """Label the sample once just ``count`` clusters are left, even where merges tie."""
         from scipy.cluster.hierarchy import fcluster
 
         in_order = self._merges.copy()
@@ -42,32 +46,33 @@ class Tree:
         return renumbered(fcluster(in_order, count, "maxclust"))
 
     def labels(self, count: int) -> Array:
-        own = self.sample_labels(count)
-        if len(own) == len(self._vectors):
-            return own
-        centres = unit_length(sum_by_class(own, self.sample).sums)
+        """Label all the vectors with ``count`` clusters. One outside the sample joins the nearest."""
+        sample_labels = self.sample_labels(count)
+        if len(sample_labels) == len(self._vectors):
+            return sample_labels
+        centres = unit_length(sum_by_class(sample_labels, self.sample).sums)
         runs = slices(len(self._vectors), _ROWS_AT_ONCE)
         labels = np.concatenate([(self._vectors[run] @ centres.T).argmax(axis=1) for run in runs])
-        labels[self._chosen] = own
+        labels[self._chosen] = sample_labels
         return labels
 
     def count_at(self, distance: float) -> int:
-        """The number of clusters that are further apart than this."""
+        """Count the clusters that are further apart than this distance."""
         return 1 + int((self._merges[:, 2] > distance).sum())
 
     def silhouette(self, count: int) -> float:
-        """The sample's mean silhouette, by the cosine distance. A vector alone in its cluster counts as 0."""
+        """Give the sample's mean silhouette, by the cosine distance. A vector alone in its cluster counts as 0."""
         labels, rows = self.sample_labels(count), np.arange(len(self.sample))
         clusters = sum_by_class(labels, self.sample)
         mean_distances = 1 - self.sample @ clusters.sums.T / clusters.counts
         sizes = clusters.counts[labels]
-        own = mean_distances[rows, labels] * sizes / np.maximum(sizes - 1, 1)
+        within = mean_distances[rows, labels] * sizes / np.maximum(sizes - 1, 1)
         mean_distances[rows, labels] = np.inf
         nearest = mean_distances.min(axis=1)
-        return float(np.mean((sizes > 1) * (nearest - own) / np.maximum(np.maximum(own, nearest), 1e-12)))
+        return float(np.mean((sizes > 1) * (nearest - within) / np.maximum(np.maximum(within, nearest), 1e-12)))
 
     def best_count(self) -> int:
-        """The number of clusters with the best silhouette; or 1, if even that shows no structure."""
+        """Find the number of clusters with the best silhouette, or give 1 if even that shows no structure."""
         low, high, n_tried = 2, len(self.sample) * 2 // 3, _COUNTS_TRIED
         silhouette, best = cache(self.silhouette), 1
         while low <= high:  # a coarse grid, and then finer ones between the neighbours of its best
@@ -82,7 +87,7 @@ class Tree:
 
 
 def boundary_of_two_modes(values: Array) -> float:
-    """Where two Gaussians of one variance, fitted to the values by EM, are equally likely."""
+    """Fit two Gaussians of one variance to the values by EM, and give the point where they are equally likely."""
     values = values[subsample(len(values), 2**18)]
     mean, variance = values.mean(), values.var() + 1e-12
     share, low, high, spread = 0.5, mean - variance**0.5, mean + variance**0.5, variance
@@ -95,24 +100,30 @@ def boundary_of_two_modes(values: Array) -> float:
     return float(boundary)
 
 
-def separations(vectors: Array, labels: Array, amounts: Array, counts: Array) -> Array:
-    """(clusters, clusters): the squared distance of their means over the spread within, less what chance gives that.
+def separations(vectors: Array, labels: Array, amounts: Array, counts: Array, expected_variance: float) -> Array:
+    """Give the squared distance between each two clusters' means, over the variance within, less what chance gives.
 
-    A vector that shares nothing with any other has an amount of 1. Each cluster ``counts`` as so many such vectors.
+    ``amounts`` (N,) weigh the vectors; one that shares nothing with any other has 1. By chance, a cluster's mean
+    strays as that of its entry of ``counts`` such vectors would. Few vectors say little of the variance, and less once
+    they have been picked for being close, so it is pooled with the ``expected_variance``.
     """
     totals = np.bincount(labels, amounts)
     means = sum_by_class(labels, vectors * amounts[:, None].astype(vectors.dtype)).sums / totals[:, None]
-    squares, by_chance = np.vecdot(means, means), 1 / np.maximum(counts, _MIN_COUNT)
-    spread = (amounts @ np.vecdot(vectors, vectors) - totals @ squares) / totals.sum()
-    freedom = max(1 - len(totals) / np.maximum(totals, _MIN_COUNT).sum(), 0)  # each mean takes a degree of it
-    distances = (squares[:, None] + squares - 2 * means @ means.T) * freedom / max(spread, 1e-12)
-    distances -= by_chance[:, None] + by_chance
-    np.fill_diagonal(distances, np.inf)
-    return distances
+    squared_lengths = np.vecdot(means, means)
+    scatter = amounts @ np.vecdot(vectors, vectors) - totals @ squared_lengths
+    n_independent = np.bincount(labels, np.minimum(amounts, 1))
+    degrees = np.maximum(n_independent - 1, 0).sum()  # of freedom, of which each mean takes one
+    variance = (scatter + _PRIOR_DEGREES * expected_variance) / (degrees + _PRIOR_DEGREES)
+
+    squared_distances = squared_lengths[:, None] + squared_lengths - 2 * means @ means.T
+    by_chance = 1 / np.maximum(counts, _MIN_COUNT)
+    result = squared_distances / max(variance, 1e-12) - by_chance[:, None] - by_chance
+    np.fill_diagonal(result, np.inf)
+    return result
 
 
 def separation_of_halves(vectors: Array, labels: Array) -> float:
-    """About the most that ``separations`` gives one cluster that is cut in two, as the spread within them all shows."""
+    """Estimate the most that ``separations`` gives one cluster that is cut in two along its widest direction."""
     clusters, chosen = sum_by_class(labels, vectors), subsample(len(vectors), _ROWS_FOR_SPREAD)
     residuals = vectors[chosen] - (clusters.sums / clusters.counts[:, None])[labels[chosen]]
     variances = np.linalg.eigvalsh(residuals.T @ residuals)

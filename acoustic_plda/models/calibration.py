@@ -16,7 +16,8 @@ _MAX_NONTARGETS = 200_000
 _MIN_BAND_SHARE = 0.2
 _PENALTY_DEVIATION = 0.3  # of its prior, relative to that prior's mean
 _TOLERATED = 2  # times the rate that was asked for; rivals are only stand-ins, and a smaller excess may be chance
-_MIN_PASSING, _MIN_TAIL = 3, 20
+_MIN_PASSING = 3  # inputs, for a threshold to be raised
+_MIN_TAIL = 20  # trials, from which a tail is estimated
 _MIN_SLOPE = 1e-6  # so that scores that say nothing still keep their order
 
 
@@ -38,7 +39,7 @@ class Anchor:
 
 
 def tail_of(stranger_scores: Array, threshold: float) -> float:
-    """The mean excess of the best scores of single trials: those over the threshold, or at least twenty."""
+    """Give the mean excess of the best trials' scores: those over the threshold, or at least twenty."""
     descending = np.sort(stranger_scores)[::-1]
     count = min(max(int((descending >= threshold).sum()), _MIN_TAIL), len(descending) - 1)
     return float((descending[:count] - descending[count]).mean()) if count else 0.0
@@ -68,24 +69,24 @@ class Calibration:
     anchor: "Anchor | None" = field(default=None, metadata={"added_later": True})
 
     def for_count(self, n_classes: int) -> "Calibration":
-        """A stranger has a chance against each class. So each trial's chance must fall as their number rises."""
+        """Move the threshold for this many classes, since a stranger has a chance against each of them."""
         if self.anchor is None:
             return self
-        own = self.anchor
-        threshold = own.threshold + own.rise * math.log(max(n_classes, 1) / own.n_classes)
-        threshold = max(threshold, min(own.threshold, own.trial_threshold))
-        return replace(self, threshold=threshold, trial_threshold=own.trial_threshold, stale=False)
+        anchor = self.anchor
+        threshold = anchor.threshold + anchor.rise * math.log(max(n_classes, 1) / anchor.n_classes)
+        threshold = max(threshold, min(anchor.threshold, anchor.trial_threshold))
+        return replace(self, threshold=threshold, trial_threshold=anchor.trial_threshold, stale=False)
 
     def for_new_classes(self) -> "Calibration":
-        """With the slope and offset of ``pair_line``, which was fitted on classes that the PLDA had not seen."""
+        """Take the slope and offset of ``pair_line``, which was fitted on classes that the PLDA had not seen."""
         return replace(self, slope=self.pair_line[0], offset=self.pair_line[1]) if self.pair_line else self
 
     def log_probabilities(self, scores: Array, trust: Array | None = None) -> Array:
-        """(inputs, classes). Each row's probabilities sum to 1. ``trust`` (inputs,) scales the sharpness."""
+        """Give (inputs, classes) log probabilities. Each input's ``trust`` scales the sharpness."""
         return log_softmax(self.sharpness * (scores if trust is None else scores * trust[:, None]))
 
     def suits_band(self, is_narrow: Array) -> Array:
-        """A mask of the inputs whose band enough of the thresholds' strangers shared."""
+        """Mark the inputs whose band enough of the thresholds' strangers shared."""
         if self.narrow_share is None:
             return np.ones(len(is_narrow), bool)
         return np.where(is_narrow, self.narrow_share, 1 - self.narrow_share) >= _MIN_BAND_SHARE
@@ -138,12 +139,12 @@ def _logistic_regression(features: Array, targets: Array, row_weights: Array, *,
 
 
 def _is_target(scores: Array, class_ids: Array) -> Array:
-    """(inputs, classes): whether the input belongs to the class."""
+    """Mark each input's own class, in (inputs, classes)."""
     return class_ids[:, None] == np.arange(scores.shape[1])
 
 
 def _soft_targets(scores: Array, class_ids: Array) -> Array:
-    """Laplace's rule: n right answers justify a confidence of (n + 1) / (n + 2), not 1. The best rival has the rest."""
+    """Soften the targets by Laplace's rule: n right answers justify (n + 1) / (n + 2). The best rival has the rest."""
     n_inputs = len(scores)
     rivals = np.where(_is_target(scores, class_ids), -np.inf, scores).argmax(axis=1)
     targets = np.zeros(scores.shape)
@@ -153,7 +154,7 @@ def _soft_targets(scores: Array, class_ids: Array) -> Array:
 
 
 def fit_weights(scores: Array, class_ids: Array) -> LogisticFit:
-    """A weight for each system, none negative, such that the softmax of the weighted sum gives honest probabilities.
+    """Fit a weight for each system, none negative, so that the softmax of the weighted sum is honest.
 
     Here ``scores`` is (inputs, classes, systems), and there are no strangers.
     """
@@ -162,7 +163,7 @@ def fit_weights(scores: Array, class_ids: Array) -> LogisticFit:
 
 
 def fit_penalties(scores: Array, class_ids: Array, excesses: Array, prior: Array) -> tuple[float, Array]:
-    """The sharpness s and the penalties p, (P,), for which softmax(s exp(-``excesses`` @ p) scores) is honest.
+    """Fit the sharpness s and the (P,) penalties p, so that softmax(s exp(-``excesses`` @ p) scores) is honest.
 
     ``excesses`` is (inputs, P). A penalty stays near its ``prior`` unless the inputs say otherwise.
     """
@@ -187,7 +188,7 @@ def fit_penalties(scores: Array, class_ids: Array, excesses: Array, prior: Array
 
 
 def fit_ratio(target_scores: Array, nontarget_scores: Array) -> tuple[float, float]:
-    """The slope and offset that make scores log-likelihood ratios: Platt's scaling, with both sides weighed alike."""
+    """Fit the slope and offset that make scores log-likelihood ratios, by Platt's scaling with even sides."""
     counts = np.array([len(target_scores), len(nontarget_scores)])
     side_count = np.repeat(counts, counts)
     is_target = np.repeat([True, False], counts)
@@ -202,7 +203,7 @@ def fit_ratio(target_scores: Array, nontarget_scores: Array) -> tuple[float, flo
 
 
 def calibrate(criterion: str, scores: Array, class_ids: Array) -> Calibration:
-    """A calibration with no threshold."""
+    """Fit the probabilities and the log-likelihood ratios, but no threshold."""
     is_target = _is_target(scores, class_ids)
     stride = 1 + scores.size // _MAX_NONTARGETS
     slope, offset = fit_ratio(scores[is_target], scores[~is_target][::stride])
@@ -212,19 +213,19 @@ def calibrate(criterion: str, scores: Array, class_ids: Array) -> Calibration:
 
 
 def best_rivals(scores: Array, class_ids: Array) -> Array:
-    """(inputs,): each one's best score among the other classes, which is what it would get as a stranger."""
+    """Give each input's best score among the other classes, which is what it would get as a stranger."""
     return np.where(_is_target(scores, class_ids), -np.inf, scores).max(axis=1)
 
 
 def threshold_for(stranger_scores: Array, false_accepts: float) -> float:
-    """The lowest threshold that at most the share ``false_accepts`` of the strangers' best scores reach."""
+    """Find the lowest threshold that at most the share ``false_accepts`` of the strangers' best scores reach."""
     descending = np.sort(stranger_scores)[::-1]
     best_rejected = descending[int(false_accepts * len(descending))]
     return float(best_rejected + _ROUNDING * max(abs(best_rejected), 1))
 
 
 def raised_threshold(threshold: float, rival_scores: Array, false_accepts: float) -> float:
-    """The inputs of one class are strangers to every other. If far too many pass, this is the threshold they need."""
+    """Raise a threshold that far too many inputs pass as another class, to which they are strangers."""
     n_passing = np.count_nonzero(rival_scores >= threshold)
     if n_passing < max(_MIN_PASSING, _TOLERATED * false_accepts * len(rival_scores)):
         return threshold
@@ -232,7 +233,7 @@ def raised_threshold(threshold: float, rival_scores: Array, false_accepts: float
 
 
 def cohort_moments(scores: Array, top: int) -> tuple[Array, Array]:
-    """For adaptive normalisation: the mean and the deviation of the ``top`` scores in each row of (rows, cohort)."""
+    """Give the mean and the deviation of the ``top`` scores in each row of (rows, cohort), for AS-norm."""
     top = min(top, scores.shape[1])
     best = np.partition(scores, -top, axis=1)[:, -top:]
     return best.mean(axis=1), np.maximum(best.std(axis=1), 1e-9)

@@ -18,7 +18,7 @@ class Smoothed(NamedTuple):
 
 
 def smooth(log_likelihoods: Array, prior: Array, stay: Array) -> Smoothed:
-    """Forward-backward on (steps, states). ``stay`` (steps,) is the chance that a step keeps the state before it."""
+    """Run forward-backward on (steps, states). ``stay`` (steps,) is the chance that a step keeps the state."""
     peaks = log_likelihoods.max(axis=1, keepdims=True)
     likelihoods = np.exp(np.maximum(log_likelihoods - peaks, _MIN_LOG_RATIO))
     stay = np.append(0, stay[1:])  # the first state is drawn

@@ -36,7 +36,7 @@ class Novelty:
         return cls(mean, scale, whitener(correlations).astype(np.float32))
 
     def of(self, vectors: Vectors) -> Array:
-        """(N,): the log of the squared Mahalanobis distance, for each dimension."""
+        """Give each vector the log of its squared Mahalanobis distance, divided by the number of dimensions."""
         standardised = np.clip((vectors - self.mean) * self.scale, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
         whitened = standardised if self.whitening is None else standardised @ self.whitening
         return np.log(np.vecdot(whitened, whitened) / len(self.mean) + 1e-12)

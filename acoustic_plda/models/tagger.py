@@ -96,7 +96,7 @@ class Tagger(Classifier[AnyVectors]):
         return replace(self, weights=self.weights[:, class_ids], **by_class)
 
     def enroll(self, blocks: Sequence[Block], n_classes: int, engine: Engine = SERIAL) -> Self:
-        """A class that it has already moves towards the new inputs' detector, by their share of its inputs."""
+        """Add a detector for each new class. A known one moves towards the new inputs, by their share of its inputs."""
         n_new = n_classes - self.n_classes
         counts, squares = np.zeros(n_classes), np.zeros(n_classes)
         sums = np.zeros((n_classes, len(self.mean)))

@@ -12,7 +12,8 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.models.hmm import smooth
 
-_MAX_ITERATIONS, _MIN_GAIN = 40, 1e-4
+_MAX_ITERATIONS = 40
+_MIN_GAIN = 1e-4
 _START_SHARPNESS = 5.0
 _DEAD_PRIOR = 1e-9
 
@@ -29,12 +30,8 @@ class Clustering(NamedTuple):
 
     @property
     def labels(self) -> Array:
-        """(vectors,), numbered from 0 without gaps."""
+        """Each vector's likeliest cluster, numbered from 0 without gaps."""
         return np.unique(self.posteriors.argmax(axis=1), return_inverse=True)[1]
-
-    @property
-    def n_clusters(self) -> int:
-        return int(self.labels.max()) + 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +48,7 @@ class Vbx:
     regularisation: float
 
     def run(self, labels: Array, *, max_iterations: int = _MAX_ITERATIONS) -> Clustering:
-        """From a first guess at each vector's cluster. Clusters that are not needed die out."""
+        """Cluster the vectors from a first guess at their ``labels``. Clusters that are not needed die out."""
         posteriors = np.exp(_START_SHARPNESS * (labels[:, None] == np.arange(labels.max() + 1)))
         posteriors /= posteriors.sum(axis=1, keepdims=True)
         prior, bound = np.full(posteriors.shape[1], 1 / posteriors.shape[1]), -np.inf
@@ -60,13 +57,14 @@ class Vbx:
             scores, divergence = self._scores(posteriors[:, is_alive])
             posteriors, drawn, log_evidence = smooth(scores, prior[is_alive], self.stay)  # (19) to (22)
             prior = drawn / drawn.sum()  # (24)
-            bound, earlier = log_evidence - self.regularisation * divergence, bound  # (25)
+            earlier = bound
+            bound = log_evidence - self.regularisation * divergence  # (25)
             if bound - earlier < _MIN_GAIN:
                 break
         return Clustering(posteriors, scores, bound)
 
     def _scores(self, posteriors: Array) -> tuple[Array, float]:
-        """(T, clusters), and the divergence of the clusters' posteriors from their prior."""
+        """Give the (T, clusters) scores, and the divergence of the clusters' posteriors from their prior."""
         x, psi = self.vectors, self.psi
         shares = posteriors * (self.weights / self.regularisation)[:, None]
         variances = 1 / (1 + np.outer(shares.sum(axis=0), psi))  # (17)

@@ -10,7 +10,9 @@ from acoustic_plda.experiments.figures import COLOURS, Picture, render
 from acoustic_plda.pages.report import Report
 from acoustic_plda.tasks.count import COLUMNS, CountRow
 
-_MAX_SITES, _MAX_CLASSES, _MAX_ROWS = 12, 8, 500
+_MAX_SITES = 12
+_MAX_CLASSES = 8
+_MAX_ROWS = 500
 
 
 def _draw_site(site: str, zone: str, rows: Sequence[CountRow]) -> Picture:

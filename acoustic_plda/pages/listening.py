@@ -21,8 +21,10 @@ from acoustic_plda.pages.spectrograms import spectrogram_image
 from acoustic_plda.store.container import digest
 
 MAX_BYTES = 19_500_000
-CLIP_SECONDS, _HEARD_RATE = 6.0, 24000
-_ULTRASONIC_RATE, _ULTRASOUND_SLOWING = 150_000, 10
+CLIP_SECONDS = 6.0
+_HEARD_RATE = 24000
+_ULTRASONIC_RATE = 150_000
+_ULTRASOUND_SLOWING = 10
 _CLIPS_AT_ONCE = 64
 _SCRIPTS = ("dom.js", "corrections.js", "clips.js", "charts.js", "main.js")
 

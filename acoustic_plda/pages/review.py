@@ -20,7 +20,9 @@ from acoustic_plda.models.engine import Engine
 from acoustic_plda.pages.listening import Sheet, listening_page
 from acoustic_plda.tasks.review import Examined, classes_with_one_session
 
-_MAX_POINTS, _MAX_RINGED, _MAP_SIZE = 2000, 400, 50
+_MAX_POINTS = 2000
+_MAX_RINGED = 400
+_MAP_SIZE = 50
 _CONTEXT_SECONDS = 1.5  # on either side of a hit, at most
 
 

@@ -12,7 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from acoustic_plda.arrays import Array
 
-_BANDS, _RANGE_DB = 64, 70
+_BANDS = 64
+_RANGE_DB = 70
 
 
 @cache

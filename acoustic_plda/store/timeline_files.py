@@ -1,11 +1,10 @@
 """Write named spans for other tools: Audacity's labels, Raven's selection tables, RTTM and TextGrids."""
 
-import itertools
 import math
 import os
 from collections.abc import Iterable, Sequence
 
-from acoustic_plda.spans import Span, gaps, union
+from acoustic_plda.spans import Span, union
 from acoustic_plda.store.tables import escape
 
 RAVEN_SUFFIX = ".Table.1.selections.txt"  # under which Raven finds a sound's table
@@ -62,15 +61,12 @@ def rttm_lines(recording: str, spans: Iterable[Span], *, channel: int) -> list[s
 
 
 def textgrid(spans: Sequence[Span], seconds: float) -> bytes:
-    """In Praat's short form, with a tier for each name, since one tier's intervals cannot overlap."""
-    seconds = max([seconds, *(span.end for span in spans)])
-    names = sorted({span.name for span in spans}) or ["label"]
-    values: list[object] = [0, seconds, "<exists>", len(names)]
-    for name in names:
-        quoted = '"' + name.replace('"', '""') + '"'
-        own = union(span for span in spans if span.name == name)
-        intervals = sorted(
-            [*((*span[:2], quoted) for span in own), *((*gap[:2], '""') for gap in gaps(own, 0, seconds))]
-        )
-        values += ['"IntervalTier"', quoted, 0, seconds, len(intervals), *itertools.chain(*intervals)]
-    return ('File type = "ooTextFile"\nObject class = "TextGrid"\n\n' + "".join(f"{one}\n" for one in values)).encode()
+    """Write Praat's short form, with a tier for each name, since one tier's intervals cannot overlap."""
+    from praatio.utilities.textgrid_io import getTextgridAsStr
+
+    limits = {"xmin": 0, "xmax": max([seconds, *(span.end for span in spans)])}
+    tiers = []
+    for name in sorted({span.name for span in spans}) or ["label"]:
+        intervals = [(start, end, name) for start, end, _ in union(span for span in spans if span.name == name)]
+        tiers.append({"class": "IntervalTier", "name": name, "entries": intervals, **limits})
+    return getTextgridAsStr({"tiers": tiers, **limits}, "short_textgrid", includeBlankSpaces=True).encode()

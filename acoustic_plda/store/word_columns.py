@@ -8,7 +8,8 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 
-_MAX_WORD_BYTES, _MAX_LENGTH_RATIO = 256, 8
+_MAX_WORD_BYTES = 256
+_MAX_LENGTH_RATIO = 8
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # an odd number whose bits have no pattern
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)  # masks, by the bytes to keep
 

@@ -13,7 +13,9 @@ from acoustic_plda.levels import AnyVectors, Batch, BranchVectors, Level, Vector
 from acoustic_plda.store.records import equal
 
 # An embedding's branch has the embedding's name. The companions are other views of the same speech.
-ENCODER, DEVICE, TELEPHONE = "encoder", "device", "telephone"
+ENCODER = "encoder"
+DEVICE = "device"
+TELEPHONE = "telephone"
 
 
 @dataclass(frozen=True, eq=False)

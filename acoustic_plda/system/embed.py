@@ -31,9 +31,11 @@ if TYPE_CHECKING:
 Output = TypeVar("Output")
 
 # A file's many segments pass through the later steps in batches of at most so many frames and rows.
-_BATCH_FRAMES, _BATCH_ROWS = 2**16, 512
+_BATCH_FRAMES = 2**16
+_BATCH_ROWS = 512
 # Less audio than this, or fewer frames, are done before processes would have started.
-_MIN_BYTES_FOR_PROCESSES, _MIN_FRAMES_FOR_PROCESSES = 2**23, 2**16
+_MIN_BYTES_FOR_PROCESSES = 2**23
+_MIN_FRAMES_FOR_PROCESSES = 2**16
 
 
 class Embedded(NamedTuple):

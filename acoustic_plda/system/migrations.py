@@ -1,6 +1,7 @@
-"""Rewrite the content of an artifact of an earlier format as that of today's."""
+"""Bring a model of an earlier release up to date. No other module needs to know what those releases stored."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -9,15 +10,17 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.data.steps import Json
 from acoustic_plda.features.quality import Condition
+from acoustic_plda.models.calibration import Anchor
 from acoustic_plda.store import records
 from acoustic_plda.store.container import Container, damaged
 from acoustic_plda.system.branches import DEVICE, ENCODER, TELEPHONE
-from acoustic_plda.system.model import Origin, Task
+from acoustic_plda.system.model import Model, Origin, Task
 
 Record: TypeAlias = dict[str, Any]  # {"type": NAME, "fields": {...}}
 
 
 def upgraded(container: Container) -> Container:
+    """Rewrite the content of an artifact of format 1 as that of today's format."""
     arrays = dict(container.arrays)
     try:
         return replace(container, content=model_from_format_1(container.content, arrays), arrays=arrays)
@@ -25,12 +28,37 @@ def upgraded(container: Container) -> Container:
         raise damaged(container.path, f"it holds {error}, which this aplda does not know") from error
 
 
+def completed(model: Model) -> Model:
+    """Work out what the releases of format 1 did not record. A later release may have saved such a model again."""
+    return _with_anchor(_with_sketch_owners(model))
+
+
+def _with_sketch_owners(model: Model) -> Model:
+    """Mark sketches whose class was not recorded as nobody's, so that removing any class removes them too."""
+    if model.sketches is None or model.sketch_owners:
+        return model
+    return replace(model, sketch_owners=("",) * len(model.sketches))
+
+
+def _with_anchor(model: Model) -> Model:
+    """Derive how the threshold rises with the number of classes, from its values for one class and for all."""
+    calibration = model.calibration
+    n_classes = len(model.classes)
+    if calibration is None or calibration.anchor or calibration.stale or n_classes < 2:
+        return model
+    if calibration.threshold is None or calibration.trial_threshold is None:
+        return model
+    tail = max(calibration.threshold - calibration.trial_threshold, 0) / math.log(n_classes)
+    anchor = Anchor(n_classes, calibration.threshold, calibration.trial_threshold, tail)
+    return replace(model, calibration=replace(calibration, anchor=anchor))
+
+
 def _record(type_name: str, **fields: Any) -> Record:
     return {"type": type_name, "fields": fields}
 
 
 def model_from_format_1(record: Record, arrays: dict[str, Array]) -> Record:
-    """Format 1 left a model's task, its origin and its branches' names to be worked out. It may gain ``arrays``."""
+    """Work out the task, the origin and the branches' names, which format 1 left out. It may add ``arrays``."""
     fields = dict(record["fields"])
     config, classifier = fields["config"]["json"], fields.get("classifier")
     kind = classifier and classifier["type"]
@@ -70,7 +98,7 @@ def _task_setting(config: Json) -> str:
 
 
 def _named_branches(stored: dict[str, Any], n_embeddings: int) -> list[Record]:
-    """The config's embeddings came first, then the companions. After the telephone's came a step for the bandwidth."""
+    """Name the branches by their order: the config's embeddings, the companions, and a step for the bandwidth."""
     chains = [steps for steps in stored["branches"] if steps[-1]["type"] != "bandwidth"]
     names = [ENCODER if steps[-1]["type"] == "layer_axes" else steps[-1]["type"] for steps in chains[:n_embeddings]]
     names = [name + "'" * names[:place].count(name) for place, name in enumerate(names)]  # one may be there twice
@@ -84,7 +112,7 @@ def _named_branches(stored: dict[str, Any], n_embeddings: int) -> list[Record]:
 
 
 def _fusion(classifier: Record, names: list[str], n_classes: int, arrays: dict[str, Array]) -> Record:
-    """From a fusion, or from the band switch around one."""
+    """Rewrite a fusion, or the band switch around one, as a fusion with weights for each condition."""
     switch = classifier["fields"] if classifier["type"] == "band_switch" else None
     fusion = switch["fusion"] if switch else classifier
     parts = dict(zip(names, (part["fields"] for part in fusion["fields"]["parts"]), strict=True))

@@ -22,6 +22,7 @@ from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import FORMAT, Container, damaged, read_container
 from acoustic_plda.system.branches import Branch, Branches
 from acoustic_plda.system.fusion import BackEnd, Fusion, Weights
+from acoustic_plda.system.migrations import completed, upgraded
 from acoustic_plda.system.model import Enrolment, Model
 from acoustic_plda.system.profile import Profile
 
@@ -123,13 +124,11 @@ def write_model(file: IO[bytes], model: Model) -> str:
 def model_in(container: Container) -> Model:
     """The model that an artifact holds, or the chain that made its data."""
     if container.format < FORMAT:
-        from acoustic_plda.system.migrations import upgraded
-
         container = upgraded(container)
     model = records.record_of(container, _TypesOnDemand(_USUAL_TYPES))
     if not isinstance(model, Model):
         raise damaged(container.path, "it holds no model")
-    return model
+    return completed(model)
 
 
 def load_model(path: Path, *, whole: bool = True) -> tuple[Model, str]:

@@ -52,7 +52,9 @@ class Adapted(NamedTuple):
 
 
 def adapt(scorer: Scorer, data: Dataset, engine: Engine, options: Options, method: Method) -> Outcome[Adapted]:
-    model, classifier = scorer.model, scorer.model.get_classifier()
+    """Move the model's PLDA towards the data, by the ``method`` or by the one that suits the data."""
+    model = scorer.model
+    classifier = scorer.model.get_classifier()
     if classifier.adapts is Adapts.NOTHING:
         raise DataError(
             f"only plda on vectors can be adapted, and this model is {classifier.name}; train it on the new data"
@@ -65,21 +67,25 @@ def adapt(scorer: Scorer, data: Dataset, engine: Engine, options: Options, metho
     if classifier.adapts is Adapts.MEAN:
         method = Method.DOMAIN
     else:
-        profile, trained = (own and widened(own, given.measures) for own in (model.profile, model.trained_profile))
-        model = replace(model, profile=profile, trained_profile=trained)
+        model = replace(
+            model,
+            profile=model.profile and widened(model.profile, given.measures),
+            trained_profile=model.trained_profile and widened(model.trained_profile, given.measures),
+        )
     if method is Method.AUTO and model.origin is Origin.IMPORTED_PLDA:
         method = Method.KALDI
     adapted, method = _adapted(model, given.batch, method)
     model = with_edits(model, edits_of(model) | {Edit(EditKind.ADAPTED)})
-    model, staleness = succeeding(scorer, replace(model, classifier=adapted)), []
+    model = succeeding(scorer, replace(model, classifier=adapted))
+    warnings = []
     if model.calibration and model.calibration.threshold is not None:
         model = replace(model, calibration=replace(model.calibration, stale=True, anchor=None))
-        staleness.append("the threshold for unknown inputs is now stale; run 'aplda calibrate' again")
-    return Outcome(Adapted(model, given.inputs, method), given.warnings + staleness)
+        warnings.append("the threshold for unknown inputs is now stale; run 'aplda calibrate' again")
+    return Outcome(Adapted(model, given.inputs, method), given.warnings + warnings)
 
 
 def _changed(model: Model, batch: Scorable, change: PldaChange) -> Classifier[Scorable]:
-    """The model's classifier, with each PLDA changed that enough of the batch reaches."""
+    """Give the model's classifier, with each PLDA changed that enough of the batch reaches."""
 
     def if_enough(plda: PldaClassifier, vectors: Vectors, rows: Array) -> PldaClassifier:
         return change(plda, vectors, rows) if len(rows) >= MIN_INPUTS else plda
@@ -88,27 +94,29 @@ def _changed(model: Model, batch: Scorable, change: PldaChange) -> Classifier[Sc
 
 
 def _posteriors(model: Model, classifier: Classifier[Scorable], batch: Scorable) -> Array:
+    """Give the (inputs, classes) probabilities of a classifier, under the model's calibration if it has one."""
     criterion = classifier.criteria[0]
-    scores, calibration = classifier.score(batch, criterion), model.calibration_of(criterion)
+    scores = classifier.score(batch, criterion)
+    calibration = model.calibration_of(criterion)
     return np.exp(calibration.log_probabilities(scores) if calibration else log_softmax(scores))
 
 
 def _adapted(model: Model, batch: Scorable, method: Method) -> tuple[Classifier[Scorable], Method]:
-    """Also gives the method that ``auto`` has come to."""
+    """Give the adapted classifier, and the method that was used, which is never ``auto``."""
     if method is Method.KALDI:
-        return _changed(model, batch, lambda plda, own, _: adaptation.adapt_as_kaldi(plda, own)), method
+        return _changed(model, batch, lambda plda, vectors, _: adaptation.adapt_as_kaldi(plda, vectors)), method
     if method is not Method.DOMAIN and len(model.classes) > 1:
         sample = batch[subsample(len(batch), max(MIN_INPUTS, _MAX_POSTERIORS // len(model.classes)))]
         # The first guess is by whichever is surer: the model as it was, or the one moved to the new mean.
-        recentred = _changed(model, sample, lambda plda, own, _: adaptation.recentred(plda, own))
-        guesses = [_posteriors(model, own, sample) for own in (model.get_classifier(), recentred)]
+        recentred = _changed(model, sample, lambda plda, vectors, _: adaptation.recentred(plda, vectors))
+        guesses = [_posteriors(model, model.get_classifier(), sample), _posteriors(model, recentred, sample)]
         posteriors = max(guesses, key=lambda guess: guess.max(axis=1).mean())
         if method is Method.CLASSES or posteriors.max(axis=1).mean() > _OF_KNOWN_CLASSES:
             for _ in range(_ROUNDS):
                 classifier = _changed(model, sample, partial(_towards_classes, posteriors))
                 posteriors = _posteriors(model, classifier, sample)
             return classifier, Method.CLASSES
-    return _changed(model, batch, lambda plda, own, _: adaptation.adapt_to_domain(plda, own)), Method.DOMAIN
+    return _changed(model, batch, lambda plda, vectors, _: adaptation.adapt_to_domain(plda, vectors)), Method.DOMAIN
 
 
 def _towards_classes(posteriors: Array, plda: PldaClassifier, vectors: Vectors, rows: Array) -> PldaClassifier:

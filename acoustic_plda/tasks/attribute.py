@@ -17,7 +17,7 @@ class _Turns:
         self._names, self._speakers = np.unique([turn.name for turn in turns], return_inverse=True)
 
     def speaker_of(self, item: Json, usual: str | None = None) -> str | None:
-        """Who speaks for longest during a segment or a word. The ``usual`` speaker keeps what is said in overlap."""
+        """Name who speaks for longest during a segment or a word. The ``usual`` speaker keeps what overlaps."""
         shared = np.minimum(self._ends, item["end"]) - np.maximum(self._starts, item["start"])
         if shared.max(initial=-np.inf) < -_MAX_DISTANCE_SECONDS:
             return usual

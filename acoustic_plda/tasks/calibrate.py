@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 _MIN_ACCEPTED_STRANGERS = 5  # with fewer above it, a threshold is mostly chance
 _SOURCE_CORRELATION = 0.15  # of being accepted, between two inputs of one stranger
 # Fitting the probabilities takes about 90 bytes for each score.
-_MAX_SAMPLE_SCORES, _MIN_SAMPLE_ROWS = 2**22, 20
+_MAX_SAMPLE_SCORES = 2**22
+_MIN_SAMPLE_ROWS = 20
 
 
 class Strangers(NamedTuple):
@@ -45,7 +46,7 @@ class Strangers(NamedTuple):
     narrow_share: float | None
 
     def range_to_expect(self, false_accepts: float) -> tuple[float, float]:
-        """The 95% interval of the rate, in percent, for other strangers of the same kind."""
+        """Give the 95% interval of the rate, in percent, at which other strangers of this kind will pass."""
         per_source = len(self.best_scores) / self.n_sources
         n_independent = len(self.best_scores) / (1 + (per_source - 1) * _SOURCE_CORRELATION)
         return wilson_interval(false_accepts, n_independent)
@@ -77,13 +78,17 @@ class _Scores(NamedTuple):
 
 
 def _score(model: Model, criterion: Criterion, given: Sequence[EmbeddedData]) -> _Scores:
+    """Score the embedded data against every class, keeping all the scores of only a sample."""
     class_ids = np.concatenate([indices_in(model.classes, part.rows.label) for part in given])
     max_rows = max(_MIN_SAMPLE_ROWS, _MAX_SAMPLE_SCORES // len(model.classes))
     sampled = np.zeros(len(class_ids), bool)
     for side in (np.flatnonzero(class_ids >= 0), np.flatnonzero(class_ids < 0)):
         if len(side):
             sampled[side[subsample(len(side), max_rows)]] = True
-    best, best_rival, sample, start = [], [], [], 0
+    best = []
+    best_rival = []
+    sample = []
+    start = 0
     for part in given:
         for scores in score_blocks(model, part.batch, criterion):
             rows = slice(start, start + len(scores))
@@ -95,14 +100,20 @@ def _score(model: Model, criterion: Criterion, given: Sequence[EmbeddedData]) ->
 
 
 def _narrow_share(rows: Manifest) -> float | None:
+    """Give the share of the rows that are narrow-band, or None if that was not measured."""
     return None if np.isnan(rows.quality["bandwidth_hz"]).any() else float(is_narrow(rows.quality).mean())
 
 
 def _strangers(model: Model, name: str, criterion: Criterion, scores: _Scores, rows: Manifest) -> Strangers:
+    """Take the real strangers among the scored inputs or, if there are none, what best stands in for them."""
     if (is_stranger := scores.class_ids < 0).any():
-        own = rows[is_stranger]
-        sources = np.where(own.label != "", own.label, np.where(own.path != "", own.path, own.id))
-        return Strangers(scores.best[is_stranger], "strangers", len(set(sources)), _narrow_share(own))
+        stranger_rows = rows[is_stranger]
+        sources = np.where(
+            stranger_rows.label != "",
+            stranger_rows.label,
+            np.where(stranger_rows.path != "", stranger_rows.path, stranger_rows.id),
+        )
+        return Strangers(scores.best[is_stranger], "strangers", len(set(sources)), _narrow_share(stranger_rows))
     if len(model.classes) == 1:
         raise DataError(f"{name} has one class, so nothing can stand in for strangers; give --strangers")
     if model.strangers is not None and criterion.name == model.criterion:
@@ -115,50 +126,48 @@ def _strangers(model: Model, name: str, criterion: Criterion, scores: _Scores, r
 
 
 def _with_probabilities(model: Model, criterion: Criterion, scores: _Scores, measures: Array) -> Model:
+    """Fit the probabilities to the scores, and learn how much less to trust an input of poor quality."""
     class_ids = scores.class_ids[scores.sampled]
-    fitted, profile, known = (
-        calibration.calibrate(criterion.name, scores.sample, class_ids),
-        model.profile,
-        class_ids >= 0,
-    )
-    if profile:
-        own = measures[scores.sampled][known]
-        profile, sharpness = with_penalties(widened(profile, own), own, scores.sample[known], class_ids[known])
-        fitted = replace(fitted, sharpness=sharpness)
-    return replace(model, calibration=fitted, profile=profile)
+    fitted = calibration.calibrate(criterion.name, scores.sample, class_ids)
+    if model.profile is None:
+        return replace(model, calibration=fitted)
+    is_known = class_ids >= 0
+    known_measures = measures[scores.sampled][is_known]
+    profile = widened(model.profile, known_measures)
+    profile, sharpness = with_penalties(profile, known_measures, scores.sample[is_known], class_ids[is_known])
+    return replace(model, calibration=replace(fitted, sharpness=sharpness), profile=profile)
+
+
+def _rival_trials(scores: _Scores) -> Array:
+    """Give the scores of the known inputs against the classes that are not theirs."""
+    class_ids = scores.class_ids[scores.sampled][:, None]
+    is_rival = (class_ids != np.arange(scores.sample.shape[1])) & (class_ids >= 0)
+    return scores.sample[is_rival]
+
+
+def _impostor_trials(scores: _Scores) -> Array:
+    """Give the scores of the strangers against every class, or those of the rival trials if there is no stranger."""
+    is_stranger = scores.class_ids[scores.sampled] < 0
+    return scores.sample[is_stranger].ravel() if is_stranger.any() else _rival_trials(scores)
 
 
 def _thresholds(scores: _Scores, strangers: Strangers, false_accepts: float) -> Outcome[tuple[float, float]]:
-    """That of an input's best score, and that of one trial."""
-    class_ids = scores.class_ids[scores.sampled]
-    is_rival = (class_ids[:, None] != np.arange(scores.sample.shape[1])) & (class_ids[:, None] >= 0)
-    rival_trials, stranger_trials = scores.sample[is_rival], scores.sample[class_ids < 0].ravel()
-    asked = (
-        calibration.threshold_for(strangers.best_scores, false_accepts),
-        calibration.threshold_for(stranger_trials if len(stranger_trials) else rival_trials, false_accepts),
-    )
-    safe = (
-        raised_threshold(asked[0], scores.best_rival[scores.class_ids >= 0], false_accepts),
-        raised_threshold(asked[1], rival_trials, false_accepts),
-    )
+    """Set the threshold on an input's best score, and that on the score of one trial."""
+    by_strangers = calibration.threshold_for(strangers.best_scores, false_accepts)
+    threshold = raised_threshold(by_strangers, scores.best_rival[scores.class_ids >= 0], false_accepts)
+    by_impostors = calibration.threshold_for(_impostor_trials(scores), false_accepts)
+    trial_threshold = raised_threshold(by_impostors, _rival_trials(scores), false_accepts)
     warnings = []
-    if safe[0] > asked[0]:
+    if threshold > by_strangers:
         warnings.append(
             f"the classes' own inputs would pass for each other more easily than the {strangers.description} do, so "
             "they set the threshold; give --strangers that were recorded in the same way as the classes"
         )
-    return Outcome(safe, warnings)
-
-
-def _trials_of_strangers(scores: _Scores) -> Array:
-    """Or, without any, those of the known inputs against the other classes."""
-    class_ids = scores.class_ids[scores.sampled]
-    is_other = class_ids[:, None] != np.arange(scores.sample.shape[1])
-    return scores.sample[class_ids < 0].ravel() if (class_ids < 0).any() else scores.sample[is_other]
+    return Outcome((threshold, trial_threshold), warnings)
 
 
 def _check_request(scorer: Scorer, data: Dataset, false_accepts: float) -> None:
-    """Before any audio is read."""
+    """Refuse what cannot be calibrated, before any audio is read."""
     if len(scorer.criteria) > 1:
         raise UsageError("a model is calibrated for one criterion; name one")
     scorer.require_classes()
@@ -172,9 +181,10 @@ def _check_request(scorer: Scorer, data: Dataset, false_accepts: float) -> None:
 
 
 def _doubts(strangers: Strangers, false_accepts: float, *, are_real: bool) -> list[str]:
-    """Of the threshold that these set."""
+    """List the reasons not to trust a threshold that these strangers set."""
     doubts = [] if are_real else ["with no --strangers, real ones may be accepted more often than asked"]
-    n_strangers, n_needed = len(strangers.best_scores), math.ceil(round(_MIN_ACCEPTED_STRANGERS / false_accepts, 6))
+    n_strangers = len(strangers.best_scores)
+    n_needed = math.ceil(round(_MIN_ACCEPTED_STRANGERS / false_accepts, 6))
     if n_strangers < n_needed:
         doubts.append(
             f"{n_strangers} {strangers.description} are too few to fix a rate of {100 * false_accepts:g}%; "
@@ -186,16 +196,20 @@ def _doubts(strangers: Strangers, false_accepts: float, *, are_real: bool) -> li
 def calibrate(
     scorer: Scorer, data: Dataset, outsiders: Dataset | None, engine: Engine, options: Options, false_accepts: float
 ) -> Outcome[Calibrated]:
-    """Any input whose label is no class of the model is a stranger, be it in the ``data`` or in ``outsiders``."""
+    """Fit probabilities and thresholds. An input whose label is no class of the model counts as a stranger."""
     _check_request(scorer, data, false_accepts)
-    model, (criterion,) = scorer.model, scorer.criteria
+    model = scorer.model
+    (criterion,) = scorer.criteria
     if outsiders is not None and (not_strangers := set(model.classes).intersection(outsiders.rows.label)):
         raise DataError(f"{outsiders.source} holds the known class {max(not_strangers)}; remove it")
-    given = [scorer.embed_all(own, engine, options) for own in (data, outsiders) if own is not None]
+
+    # Set the thresholds.
+    given = [scorer.embed_all(dataset, engine, options) for dataset in (data, outsiders) if dataset is not None]
     scores = _score(model, criterion, given)
     strangers = _strangers(model, scorer.name, criterion, scores, Manifest.join([part.rows for part in given]))
     (threshold, trial_threshold), warnings = _thresholds(scores, strangers, false_accepts)
-    known_scores, among = scores.best[scores.class_ids >= 0], "inputs of known classes"
+    known_scores = scores.best[scores.class_ids >= 0]
+    rejected_among = "inputs of known classes"
     if (known_scores < threshold).all():
         raise DataError(
             f"under {criterion.name}, the {strangers.description} score as high as any input of a known class, "
@@ -203,6 +217,8 @@ def calibrate(
         )
     warnings += _doubts(strangers, false_accepts, are_real=bool((scores.class_ids < 0).any()))
     warnings += [message for part in given for message in part.warnings]
+
+    # Fit the probabilities, unless the model has better ones from data that it had not seen.
     if criterion.name != model.criterion:
         warnings.append(
             f"{criterion.name} replaces {model.criterion} as the model's criterion, and alone is calibrated"
@@ -210,9 +226,10 @@ def calibrate(
         model = replace(model, criterion=criterion.name, estimate=None, strangers=None, known=None)
     is_leaked = has_seen(model.sketches, given[0].batch)
     if is_leaked and model.known is not None:
-        known_scores, among = model.known, "inputs that were held out in training"
+        known_scores = model.known
+        rejected_among = "inputs that were held out in training"
     elif is_leaked:
-        among = "inputs that the model has seen, and will reject more of new ones"
+        rejected_among = "inputs that the model has seen, and will reject more of new ones"
     if is_leaked and model.calibration_of(criterion):
         log.info("the model has seen these recordings, so it keeps the probabilities calibrated on held-out data")
     else:
@@ -221,6 +238,7 @@ def calibrate(
             warnings.append(
                 "the model has seen these recordings, so the calibration is too confident; give held-out ones"
             )
+
     assert model.calibration is not None
     fitted = replace(
         model.calibration,
@@ -229,7 +247,7 @@ def calibrate(
         false_accepts=false_accepts,
         narrow_share=strangers.narrow_share,
         stale=False,
-        anchor=Anchor(len(model.classes), threshold, trial_threshold, tail_of(_trials_of_strangers(scores), threshold)),
+        anchor=Anchor(len(model.classes), threshold, trial_threshold, tail_of(_impostor_trials(scores), threshold)),
     )
     calibrated = Calibrated(
         model=replace(
@@ -243,6 +261,6 @@ def calibrate(
         calibration=fitted,
         strangers=strangers,
         rejected=known_scores < threshold,
-        rejected_among=among,
+        rejected_among=rejected_among,
     )
     return Outcome(calibrated, warnings)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from acoustic_plda.data.files import signature
 from acoustic_plda.errors import UsageError, suggest
 from acoustic_plda.ledger.lookup import Analysed, analysed_for
+from acoustic_plda.public import public
 from acoustic_plda.spans import Span, within
 from acoustic_plda.tasks.effort import Recording
 from acoustic_plda.tasks.periods import periods_of
@@ -22,6 +23,7 @@ FIRST_COLUMNS = COLUMNS[: COLUMNS.index("seconds") + 1]
 PERIODS = ("recording", "hour", "day")
 
 
+@public
 class CountRow(NamedTuple):
     """A row of the table of counts, whose column ``class`` is ``class_name`` here.
 
@@ -78,7 +80,7 @@ class _Totals:
 
 
 def needs_clocks(by: str) -> bool:
-    """Whether counting by this period needs to know when the recordings began. Raises UsageError if it is none."""
+    """Tell whether counting by this period needs each recording's start. Raises UsageError for another word."""
     if by not in PERIODS:
         raise UsageError(f"there is no counting by {by!r}; {suggest(by, PERIODS)}")
     return by != "recording"

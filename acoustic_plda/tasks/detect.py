@@ -60,7 +60,8 @@ class Detector:
     def events_in(self, chunk: Chunk) -> list[Event]:
         """Find the events in a chunk's core, in order. One that crosses an end of the core is cut there."""
         model = self.scorer.model
-        frames, threshold = ChunkFrames(model.steps, chunk), model.threshold(self.scorer.criteria[0])
+        frames = ChunkFrames(model.steps, chunk)
+        threshold = model.threshold(self.scorer.criteria[0])
         events = [
             event
             for event in self.decoder.events_in(frames)
@@ -73,7 +74,8 @@ class Detector:
 
 def detect(detector: Detector, rows: Manifest, segments: Regions, engine: Engine) -> Outcome[Iterator[Timeline]]:
     """Find the events of whole recordings. Of one that has ``segments``, only what lies in those is given."""
-    model, warnings = detector.scorer.model, detector.scorer.threshold_warnings()
+    model = detector.scorer.model
+    warnings = detector.scorer.threshold_warnings()
     if not (detector.decoder.background or detector.scorer.can_reject):
         log.info("this model takes every sound for one of its classes; train it with --background, or calibrate it")
 

@@ -190,7 +190,8 @@ class _Joiner:
     """Makes a Recording of each file. ``pattern`` says how the files' names give their times."""
 
     def __init__(self, reports: Reports, analysed: Analysed | None, pattern: str | None) -> None:
-        self._reports, self._pattern = reports, pattern
+        self._reports = reports
+        self._pattern = pattern
         self._ledger = analysed.ledger if analysed else None
         self._raw_rate = self._ledger.raw_rate if self._ledger else None
         classes = self._ledger.classes if self._ledger else {}
@@ -248,7 +249,7 @@ def _locate(
 
 
 def _refuse_to_lose(strays: Sequence[_Analysis], source: str) -> None:
-    """Events of audio that lies elsewhere are left out. If its very folder has vanished, it may be the one given."""
+    """Refuse to leave out the events of audio whose folder has vanished, since it may be the one given."""
     vanished = [
         stray.id
         for stray in strays

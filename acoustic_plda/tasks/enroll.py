@@ -26,7 +26,6 @@ from acoustic_plda.system.leakage_check import has_seen
 from acoustic_plda.system.model import Model
 from acoustic_plda.tasks.matching import doubts_of_enrolment
 from acoustic_plda.tasks.membership import (
-    anchored,
     merges_in,
     renamed,
     settled,
@@ -80,7 +79,7 @@ def enroll(
     means: Means | None = None,
 ) -> Outcome[Enrolled]:
     """Remove classes, or with ``drop_all`` every one; then rename some; and lastly enrol the labelled ``data``."""
-    model = anchored(scorer.model)
+    model = scorer.model
     removed = set(model.classes) if drop_all else set()
     removed |= {_known_class(model, scorer.name, name) for name in remove}
     if removed or drop_all:
@@ -90,11 +89,12 @@ def enroll(
     merges = merges_in(model.classes, new_names)
     if new_names:
         model = renamed(noting_renaming(model, new_names), new_names)
-    inputs, warnings = Manifest.of([]), list[str]()
+    inputs = Manifest.of([])
+    warnings: list[str] = []
     if data is not None:
         (model, inputs), warnings = _with_data(replace(scorer, model=model), data, engine, options, means)
-    model, of_thresholds = settled(succeeding(scorer, model))
-    return Outcome(Enrolled(model, inputs, new_names, merges), warnings + of_thresholds)
+    model, threshold_warnings = settled(succeeding(scorer, model))
+    return Outcome(Enrolled(model, inputs, new_names, merges), warnings + threshold_warnings)
 
 
 def _known_class(model: Model, model_name: str, typed: str) -> str:
@@ -119,7 +119,7 @@ def _new_names(model: Model, model_name: str, pairs: Iterable[tuple[str, str]]) 
 
 
 def succeeding(scorer: Scorer, model: Model) -> Model:
-    """The scorer's model, once its classes or its PLDA have changed. What held-out data showed no longer holds."""
+    """Mark a changed model as the successor of the scorer's, and drop what held-out data showed of that one."""
     model = with_edits(model, edits_of(model))
     return replace(
         model, inputs=model.inputs | {"model": scorer.fingerprint}, estimate=None, strangers=None, known=None
@@ -129,54 +129,79 @@ def succeeding(scorer: Scorer, model: Model) -> Model:
 def _with_data(
     scorer: Scorer, data: Dataset, engine: Engine, options: Options, means: Means | None
 ) -> Outcome[Changed]:
-    model, classifier = scorer.model, scorer.model.get_classifier()
+    """Embed labelled data, and enrol its inputs or, as Kaldi does, their ``means``."""
+    model = scorer.model
+    classifier = model.get_classifier()
     if classifier.why_not_enrol:
         raise classifier.enrolment_error()
     if means and not model.branches:
         raise UsageError(f"{scorer.name} scores frames, and not vectors; leave out --average-first and --num-utts")
-    data = data.subset(data.rows.label != "") if model.is_multi_label and data.rows.label.any() else data
+    if model.is_multi_label and data.rows.label.any():
+        data = data.subset(data.rows.label != "")
     data.rows.check_labelled(data.source)
-    if means and means.average_first:  # the projections wait for the means
-        scorer = replace(scorer, model=replace(model, steps=embedding_steps(model.steps)))
-    given = scorer.embed_all(data, engine, options)
+
+    # Embed the inputs. If they are to be averaged first, the projections wait for their means.
+    embedding = embedding_steps(model.steps) if means and means.average_first else model.steps
+    projections = model.steps[len(embedding) :]
+    given = replace(scorer, model=replace(model, steps=embedding)).embed_all(data, engine, options)
     warn_of_two_labels(data)
-    batch, labels, warnings = given.batch, given.rows.label, list(given.warnings)
-    if model.is_multi_label:  # an input is enrolled once for each of its classes
-        pairs = [(row, name) for row, label in enumerate(labels) for name in labels_in(label)]
-        batch, labels = batch[np.array([row for row, _ in pairs])], np.array([name for _, name in pairs], object)
-    projections, extended = model.steps[len(scorer.model.steps) :], sorted(set(model.classes).intersection(labels))
-    inputs = _projected(projections, batch)
-    if extended and has_seen(model.sketches, inputs):
+    batch, labels = _once_for_each_label(given) if model.is_multi_label else (given.batch, given.rows.label)
+
+    # Note what has been enrolled.
+    warnings = list(given.warnings)
+    projected = _projected(projections, batch)
+    extended_classes = sorted(set(model.classes).intersection(labels))
+    if extended_classes and has_seen(model.sketches, projected):
         warnings.append("the model has seen these recordings, and now counts them twice; --replace starts afresh")
-    model = noting_enrolment(with_sketches(model, inputs, labels), set(labels))
-    if not means:
-        doubts = doubts_of_enrolment(scorer, given)
-        if doubts and options.strict:
-            raise ApldaError(f"{doubts[0]}, or leave out --strict")
-        warnings += _sessions_as_classes(model, given) + doubts
-        if not classifier.has_own_thresholds:
-            model = with_enrolments(model, batch, labels, given.measures)
-        return Outcome(Changed(with_enrolled(model, batch, labels), given.inputs), warnings)
-    if extended:
-        warnings.append(f"adding to the classes {some(extended)}; for Kaldi's scores, start afresh with --replace")
-    counts, ids = np.ones(len(labels), int), None if data.numbered else given.rows.id
+    model = noting_enrolment(with_sketches(model, projected, labels), set(labels))
+
+    if means:
+        if extended_classes:
+            warnings.append(
+                f"adding to the classes {some(extended_classes)}; for Kaldi's scores, start afresh with --replace"
+            )
+        ids = None if data.numbered else given.rows.id
+        return Outcome(Changed(_with_means(model, projections, batch, labels, ids, means), given.inputs), warnings)
+    doubts = doubts_of_enrolment(scorer, given)
+    if doubts and options.strict:
+        raise ApldaError(f"{doubts[0]}, or leave out --strict")
+    warnings += _sessions_as_classes(model, given) + doubts
+    if not classifier.has_own_thresholds:
+        model = with_enrolments(model, batch, labels, given.measures)
+    return Outcome(Changed(with_enrolled(model, batch, labels), given.inputs), warnings)
+
+
+def _once_for_each_label(given: EmbeddedData) -> tuple[Scorable, Array]:
+    """Repeat an input that has several labels once for each, and give the repeats with their single labels."""
+    pairs = [(row, name) for row, label in enumerate(given.rows.label) for name in labels_in(label)]
+    rows, names = zip(*pairs, strict=True)
+    return given.batch[np.array(rows)], np.array(names, object)
+
+
+def _with_means(
+    model: Model, projections: Chain, batch: Scorable, labels: Array, ids: Array | None, means: Means
+) -> Model:
+    """Enrol vectors that each stand for some inputs. They are averaged by class first, if that was asked for."""
+    counts = np.ones(len(labels), int)
     if means.average_first:
-        (batch, labels, counts), ids = _class_means(cast(AnyVectors, batch), labels), None
-    counts = means.counts(labels, ids) if means.counts else counts
-    return Outcome(Changed(_with_copies(model, _projected(projections, batch), labels, counts), given.inputs), warnings)
+        batch, labels, counts = _class_means(cast(AnyVectors, batch), labels)
+        ids = None
+    if means.counts:
+        counts = means.counts(labels, ids)
+    return _with_copies(model, _projected(projections, batch), labels, counts)
 
 
 def _projected(projections: Chain, batch: Scorable) -> Scorable:
-    """A fusion has none, since each of its back ends has its own."""
+    """Apply the projections. A fusion has none here, since each of its back ends has its own."""
     return apply_steps(projections, as_vectors(batch)) if projections else batch
 
 
 def _sessions_as_classes(model: Model, given: EmbeddedData) -> list[str]:
-    """Given one person's own folder, its subfolders name the classes."""
+    """Warn if the new classes look like sessions, as they do when one person's own folder is given."""
     new = sorted(set(given.rows.label) - set(model.classes))
-    is_own_folder = os.path.basename(os.path.normpath(given.source)) in model.classes
+    is_folder_of_a_class = os.path.basename(os.path.normpath(given.source)) in model.classes
     knows_such_names = any(map(_SESSION_NAME.fullmatch, model.classes))
-    if new and (is_own_folder or (all(map(_SESSION_NAME.fullmatch, new)) and not knows_such_names)):
+    if new and (is_folder_of_a_class or (all(map(_SESSION_NAME.fullmatch, new)) and not knows_such_names)):
         return [
             f"the new classes {some(new)} may be sessions of one class; "
             f"if so, put {given.source} inside another folder, and enrol that"
@@ -185,7 +210,7 @@ def _sessions_as_classes(model: Model, given: EmbeddedData) -> list[str]:
 
 
 def _class_means(batch: AnyVectors, labels: Array) -> tuple[AnyVectors, Array, Array]:
-    """Each class's mean, name and count. A mean has the worst condition of its inputs."""
+    """Give each class's mean, name and count. A mean has the worst condition of its inputs."""
     class_names, class_ids = index_names(labels)
     counts = np.bincount(class_ids)
 
@@ -196,19 +221,20 @@ def _class_means(batch: AnyVectors, labels: Array) -> tuple[AnyVectors, Array, A
         return mean(batch), np.array(class_names, object), counts
     conditions = np.zeros(len(counts), int)
     np.maximum.at(conditions, class_ids, batch.conditions)
-    by_branch = {name: mean(own) for name, own in batch.by_branch.items()}
+    by_branch = {name: mean(vectors) for name, vectors in batch.by_branch.items()}
     return BranchVectors(by_branch, conditions), np.array(class_names, object), counts
 
 
 def with_enrolled(model: Model, batch: Scorable, labels: Array) -> Model:
-    """With each item of the batch added to the class that its label names, which may be new."""
+    """Add each item of the batch to the class that its label names, which may be new."""
     class_names = _old_then_new(model, labels)
     return _with_blocks(model, blocks_of(batch, indices_in(class_names, labels)), class_names)
 
 
 def _with_copies(model: Model, means: Scorable, labels: Array, counts: Array) -> Model:
     """Enrol each mean as so many copies of itself, which gives any classifier the class's mean and count."""
-    class_names, ends = _old_then_new(model, labels), np.cumsum(counts)
+    class_names = _old_then_new(model, labels)
+    ends = np.cumsum(counts)
     class_ids = indices_in(class_names, labels)
 
     def load(copies: slice) -> Labelled:
@@ -219,7 +245,7 @@ def _with_copies(model: Model, means: Scorable, labels: Array, counts: Array) ->
 
 
 def _old_then_new(model: Model, labels: Array) -> tuple[str, ...]:
-    """The class names in the order in which a classifier numbers them when it enrols."""
+    """List the class names in the order in which a classifier numbers them when it enrols."""
     return (*model.classes, *sorted(set(labels) - set(model.classes)))
 
 

@@ -1,7 +1,7 @@
 """Find events in audio that arrives a block at a time: as detect would, or within a short latency."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,16 +13,28 @@ from acoustic_plda.errors import UsageError
 from acoustic_plda.levels import Waveform, Waveforms
 from acoustic_plda.system.model import Task
 from acoustic_plda.tasks.detect import Detector
-from acoustic_plda.tasks.live_speakers import LiveSpeakers
+from acoustic_plda.tasks.diarisation.live import LiveSpeakers
 from acoustic_plda.tasks.recordings import front_end_for_recordings
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.timeline import Event, Tracks
+from acoustic_plda.tasks.turns import MAX_PAUSE_SECONDS
 
 _LATENCY_RANGE = (0.5, 60.0)
-# Shares of the latency: the new audio of a chunk, what is heard after that, and the pause that a turn waits out.
-_OF_SOUNDS, _OF_VOICES = (0.5, 0.45, 0.0), (0.4, 0.25, 0.33)
-_SEAM = 0.03
-_HISTORY_IN_LATENCIES, _HISTORY_RANGE = 5, (4.0, 10.0)
+_SEAM_SHARE = 0.03  # of the latency, by which two chunks may disagree on an edge
+_HISTORY_IN_LATENCIES = 5
+_HISTORY_RANGE = (4.0, 10.0)  # seconds
+
+
+class _Shares(NamedTuple):
+    """How a latency is spent: on a chunk's new audio, on what is heard after it, and on waiting out a pause."""
+
+    core: float
+    lookahead: float
+    pause: float
+
+
+_SHARES_FOR_SOUNDS = _Shares(core=0.5, lookahead=0.45, pause=0.0)
+_SHARES_FOR_VOICES = _Shares(core=0.4, lookahead=0.25, pause=0.33)
 
 
 class Listener:
@@ -33,7 +45,11 @@ class Listener:
     ) -> None:
         import soxr
 
-        self.scorer, self._rate, self._chunker, self._events_in, self._tracks = scorer, rate, chunker, events_in, tracks
+        self.scorer = scorer
+        self._rate = rate
+        self._chunker = chunker
+        self._events_in = events_in
+        self._tracks = tracks
         self._format = audio_format_of(scorer.model.steps)
         self._n_channels = 2 if self._format.channels == "binaural" else 1
         self._resampler = None
@@ -42,36 +58,43 @@ class Listener:
 
     @classmethod
     def of(cls, scorer: Scorer, rate: int, latency: float | None, **choices: Any) -> Self:
-        """The ``choices`` are those of a Detector."""
-        model, model_rate = scorer.model, front_end_for_recordings(scorer.model, scorer.name).sample_rate
+        """Make a listener that reports within the ``latency``, or without one as detect does.
+
+        The ``choices`` are those of a Detector.
+        """
+        model = scorer.model
+        model_rate = front_end_for_recordings(model, scorer.name).sample_rate
         if latency is None:
             detector = Detector.of(scorer, **choices)
-            return cls(
-                scorer, rate, detector.decoder.chunker(model_rate), detector.events_in, Tracks(detector.min_probability)
-            )
-        if not _LATENCY_RANGE[0] <= latency <= _LATENCY_RANGE[1]:
-            raise UsageError(
-                f"the latency is {latency:g}; give from {_LATENCY_RANGE[0]:g} to {_LATENCY_RANGE[1]:g} seconds"
-            )
+            chunker = detector.decoder.chunker(model_rate)
+            return cls(scorer, rate, chunker, detector.events_in, Tracks(detector.min_probability))
+        shortest, longest = _LATENCY_RANGE
+        if not shortest <= latency <= longest:
+            raise UsageError(f"the latency is {latency:g}; give from {shortest:g} to {longest:g} seconds")
+
         follows_voices = model.task is Task.SPEAKERS and bool(model.get_classifier().diagonal_spaces())
-        core, ahead, pause = (share * latency for share in (_OF_VOICES if follows_voices else _OF_SOUNDS))
+        shares = _SHARES_FOR_VOICES if follows_voices else _SHARES_FOR_SOUNDS
+        core = shares.core * latency
+        lookahead = shares.lookahead * latency
         history = float(np.clip(_HISTORY_IN_LATENCIES * latency, *_HISTORY_RANGE))
         if follows_voices:
             if any(choices.values()):
                 raise UsageError(
                     "voices are followed by their turns; leave out the background, the window and the limits"
                 )
-            history = max(model.segmenter.seconds - core - ahead, 1) if model.segmenter else history
-            events_in, tracks = LiveSpeakers(scorer).events_in, Tracks(max_pause=min(pause, 0.7), tells_beginnings=True)
+            if model.segmenter:  # a chunk is then just what it hears at once
+                history = max(model.segmenter.seconds - core - lookahead, 1)
+            events_in = LiveSpeakers(scorer).events_in
+            tracks = Tracks(max_pause=min(shares.pause * latency, MAX_PAUSE_SECONDS), tells_beginnings=True)
         else:
             detector = Detector.of(scorer, **choices)
             history = max(history, detector.decoder.window)
             events_in = detector.events_in
-            tracks = Tracks(detector.min_probability, seam=_SEAM * latency, tells_beginnings=True)
-        return cls(scorer, rate, Chunker(model_rate, core, ahead, history_seconds=history), events_in, tracks)
+            tracks = Tracks(detector.min_probability, seam=_SEAM_SHARE * latency, tells_beginnings=True)
+        return cls(scorer, rate, Chunker(model_rate, core, lookahead, history_seconds=history), events_in, tracks)
 
     def chunks_of(self, block: Array) -> list[Chunk]:
-        """Those that a block, (channels, samples), completes."""
+        """Take a block of (channels, samples), and give the chunks that it completes."""
         if len(block) > 1 and self._format.channels == "each":
             raise UsageError("this model hears each channel alone; give each its own stream")
         check_finite(block)  # before the resampler holds any of it
@@ -84,14 +107,15 @@ class Listener:
         return chunks
 
     def last_chunks(self) -> list[Chunk]:
+        """Give the chunks of whatever audio is left when the input ends."""
         nothing = np.empty((0, self._n_channels), np.float32)
         held = self._resampler.resample_chunk(nothing, last=True) if self._resampler else nothing
         return [*self._chunker.feed(held.T), *self._chunker.finish()]
 
     def hear(self, chunks: list[Chunk]) -> list[Event]:
-        """The events that are now complete, and any that have begun."""
-        return [event for one in chunks for event in self._tracks.add(self._events_in(one), one.core.end)]
+        """Find the events in some chunks, and give those that are now complete, and any that have begun."""
+        return [event for chunk in chunks for event in self._tracks.add(self._events_in(chunk), chunk.core.end)]
 
     def end(self) -> list[Event]:
-        """Those that are still open."""
+        """End the events that are still open, and give them."""
         return self._tracks.add([])

@@ -41,7 +41,7 @@ def _start_of(recording: Recording) -> datetime:
 
 
 def _refuse_pieces_of_one_time(recordings: Sequence[Recording]) -> None:
-    """Numbered pieces of one recording all carry its start, and would be counted on top of each other."""
+    """Refuse numbered pieces that all carry one start, since they would be counted on top of each other."""
     numbered = {}
     for recording in recordings:
         found = _NUMBERED.fullmatch(os.path.splitext(recording.id)[0])
@@ -63,7 +63,8 @@ def _refuse_pieces_of_one_time(recordings: Sequence[Recording]) -> None:
 
 def _with_zone(recording: Recording, zone: tzinfo | None, n_with_its_metadata: int) -> datetime:
     """Settle the zone of a recording's start, by the recorders' ``zone`` and by how many files share its metadata."""
-    start, stated = _start_of(recording), recording.began_by_metadata
+    start = _start_of(recording)
+    stated = recording.began_by_metadata
     if stated and n_with_its_metadata > 1:  # they are pieces of one recording
         return start.replace(tzinfo=stated.tzinfo)
     if stated and zone and start.replace(tzinfo=zone, microsecond=0) == stated.replace(microsecond=0):  # it was renamed
@@ -97,7 +98,8 @@ def _on_one_clock(starts: dict[str, datetime], zone: tzinfo | None) -> dict[str,
 def on_clocks(recordings: Sequence[Recording], zones: Zones) -> Outcome[list[Recording]]:
     """Give every recording its start in the zone in which its site is counted. Raises ApldaError if one has none."""
     _refuse_pieces_of_one_time(recordings)
-    placed, doubtful = [], []
+    placed = []
+    doubtful = []
     by_site = sorted(recordings, key=lambda recording: recording.site)
     for _, group in itertools.groupby(by_site, key=lambda recording: recording.site):
         of_site = list(group)

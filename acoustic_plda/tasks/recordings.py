@@ -26,13 +26,14 @@ Regions: TypeAlias = Mapping[str, Sequence[Span]]  # a union for some of the ids
 
 
 def front_end_for_recordings(model: Model, model_name: str) -> FrontEnd:
+    """Give the step that makes a model's frames. Raises UsageError if the model takes no audio."""
     if front_end := framing_front_end(model.steps):
         return front_end
     raise UsageError(f"{model_name} takes {model.steps[0].name}, and cannot follow a recording; use a model of audio")
 
 
 def embed_spans(model: Model, frames: ChunkFrames, spans: Sequence[Span]) -> tuple[list[Span], Embedded]:
-    """``embed`` for spans of a chunk. Gives those that could be used too: they have sound, and no step refused them."""
+    """Embed spans of a chunk. Returns those that could be embedded, and the result, which has a row for all."""
     segments = Manifest.of([""] * len(spans), start=[span.start for span in spans], end=[span.end for span in spans])
     embedded = embed(model, frames, segments)
     return list(itertools.compress(spans, embedded.rows.ok)), embedded
@@ -51,8 +52,11 @@ def whole_recordings(
     data = with_a_row_for_each_channel(data, model.steps, known_count)
     rows = data.rows
     listed_ids = rows.id.tolist()
-    starts, ends = np.nan_to_num(rows.start).tolist(), np.nan_to_num(rows.end, nan=math.inf).tolist()
-    firsts, ids, segments = [], [], {}
+    starts = np.nan_to_num(rows.start).tolist()
+    ends = np.nan_to_num(rows.end, nan=math.inf).tolist()
+    firsts = []
+    ids = []
+    segments = {}
     for (path, channel), members in rows_by_signal(rows).items():
         name = listed_ids[members[0]]
         if any(listed_ids[row] != name for row in members):  # they name the segments, and not the recording

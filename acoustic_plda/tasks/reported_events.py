@@ -89,7 +89,8 @@ def _add_score(report: Report, event: ReportedEvent, status: str, *, is_answer: 
 
 def _answers_in(table: Table) -> list[bool]:
     """Tell for each row of a table of scores whether it is the answer, and not a runner-up or another criterion's."""
-    criteria, ranks = table.columns["criterion"], table.numbers("rank").tolist()
+    criteria = table.columns["criterion"]
+    ranks = table.numbers("rank").tolist()
     return [
         criterion == criteria[0] and (rank == 1 or criterion == PRESENCE.name)
         for criterion, rank in zip(criteria, ranks, strict=True)
@@ -98,7 +99,8 @@ def _answers_in(table: Table) -> list[bool]:
 
 def _reports_in_table(path: Path) -> Reports:
     table = read_table(path, _OUR_COLUMNS, strip=False)
-    columns, n_rows = table.columns, len(table.lines)
+    columns = table.columns
+    n_rows = len(table.lines)
     cells = {name: [cell.strip() for cell in columns[name]] for name in columns.keys() & {"start", "end", "rank"}}
     table = replace(table, columns=columns | cells)
     class_names = [name.strip() for name in columns.get("predicted", [UNNAMED_EVENT] * n_rows)]

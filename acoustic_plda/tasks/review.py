@@ -1,6 +1,8 @@
 """Embed the data, and find what is doubtful about each row."""
 
+import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -23,7 +25,7 @@ from acoustic_plda.system.model import Origin
 from acoustic_plda.tasks.score import score_matrix
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.training.choice import Choice
-from acoustic_plda.training.folds import training_folds
+from acoustic_plda.training.folds import Folds, training_folds
 from acoustic_plda.training.label_check import Opinions, held_out_opinions, opinions_of_neighbours
 from acoustic_plda.training.resolve import resolve
 from acoustic_plda.training.settings import build_config, on_frames
@@ -31,12 +33,19 @@ from acoustic_plda.training.stages import Stages
 from acoustic_plda.training.system import count_classes
 from acoustic_plda.training.validation import Validation, validate
 
-LIKELY_WRONG, MAY_BE_WRONG = "likely wrong label", "label may be wrong"
-_LIKELY, _POSSIBLE = 0.5, 0.05
-_FAULT = 0.002  # any other fault ranks with a label that has this chance of being wrong
-_CLIPPED_SHARE = 0.02
-_NEARLY_ALL, _MIN_SESSION_CLIPS = 0.9, 3
-_SURE = 0.8
+LIKELY_WRONG = "likely wrong label"
+MAY_BE_WRONG = "label may be wrong"
+
+# These three are chances that a label is wrong.
+_LIKELY = 0.5
+_POSSIBLE = 0.05
+_RANK_OF_FAULT = 0.002  # any other fault ranks with a label that has this chance
+
+_CLIPPED_SHARE = 0.02  # of a clip's samples
+_NEARLY_ALL = 0.9
+_MIN_SESSION_CLIPS = 3  # for a session to be judged as a whole
+_SURE = 0.8  # the probability of another class, at which a clip speaks against its session
+_ROWS_FOR_LEAKAGE = 20_000
 # Review compares clips as they are, and so needs nothing that makes a model robust or calibrated.
 _PLAIN_AUDIO: Settings = {"augment.copies": 0, "companions": [], "mfcc.measure_quality": True}
 _UNCALIBRATED: Settings = {"validation.estimate": False, "validation.calibrate": False, "criterion": None}
@@ -74,6 +83,7 @@ class Examined:
 def _embedded(
     data: Dataset, choice: Choice, scorer: Scorer | None, workspace: Workspace, options: Options
 ) -> tuple[Dataset, Config]:
+    """Embed the data as the given model does, or else as training would, and give the back end's config too."""
     if scorer is None:
         plain = _UNCALIBRATED | (_PLAIN_AUDIO if data.is_audio else {})
         config = resolve(replace(data, is_annotated=False), choice, forced=plain).config
@@ -85,22 +95,23 @@ def _embedded(
         raise UsageError(f"{scorer.name} scores frames, and review compares vectors; leave out --model")
     data.check_continued_by(steps, scorer.name)
     has_config = scorer.model.origin is not Origin.IMPORTED_PLDA
-    own = flatten(scorer.model.config, scorer.name) if has_config else read_settings("vectors")
-    config = build_config(own | _UNCALIBRATED | {"augment.copies": 0})
+    settings = flatten(scorer.model.config, scorer.name) if has_config else read_settings("vectors")
+    config = build_config(settings | _UNCALIBRATED | {"augment.copies": 0})
     return Stages(config, workspace, options).advance(data, steps), config
 
 
 def _in_order_of(embedded: Dataset, data: Dataset) -> Dataset:
-    """Extraction brings each file's segments together, wherever they stand in the data."""
+    """Reorder the data as it was embedded, since extraction brings each file's segments together."""
     if not data.is_audio:
         return data
     data = with_a_row_for_each_channel(data, embedded.steps)
-    row_of, wanted = {key: row for row, key in enumerate(data.rows.keys())}, embedded.rows.keys()
+    row_of = {key: row for row, key in enumerate(data.rows.keys())}
+    wanted = embedded.rows.keys()
     return data[np.array([row_of[key] for key in wanted])]
 
 
 def _faults(rows: Manifest, contents: Array, ids: list[str]) -> list[list[str]]:
-    """Of each usable row, but for its label."""
+    """List what is wrong with each usable row besides its label. Rows with equal ``contents`` are duplicates."""
     narrow = is_narrow(rows.quality)
     masks = {
         "clipped": rows.quality["clipped"] > _CLIPPED_SHARE,
@@ -108,7 +119,9 @@ def _faults(rows: Manifest, contents: Array, ids: list[str]) -> list[list[str]]:
     }
     faults = [[name for name, mask in masks.items() if mask[row]] for row in range(len(rows))]
     for members in group_rows(contents).values():
-        for row in members if len(members) > 1 else ():
+        if len(members) == 1:
+            continue
+        for row in members:
             other = members[1] if row == members[0] else members[0]
             under = "" if rows.label[other] == rows.label[row] else f", which is labelled {rows.label[other]}"
             faults[row].append(f"duplicate of {ids[other]}{under}")
@@ -116,7 +129,7 @@ def _faults(rows: Manifest, contents: Array, ids: list[str]) -> list[list[str]]:
 
 
 def _misplaced_sessions(rows: Manifest, by_session: Opinions) -> Array:
-    """A mask of the rows whose whole session, once held out, is taken with confidence for one other class."""
+    """Mark the rows whose whole session, once held out, is taken with confidence for one other class."""
     mask = np.zeros(len(rows), bool)
     for members in group_rows(rows.session + "\0" + rows.label).values():
         is_sure = by_session.of_rival[members] > _SURE
@@ -126,18 +139,52 @@ def _misplaced_sessions(rows: Manifest, by_session: Opinions) -> Array:
 
 
 def _model_predictions(scorer: Scorer | None, usable: Dataset, workspace: Workspace) -> Array | None:
-    """None unless they would be a fair test of the model."""
+    """Give the user's model's class for each row, or None unless that is a fair test of the model."""
     if scorer is None or set(scorer.model.classes).isdisjoint(usable.rows.label):
         return None
     model = scorer.model
-    if has_seen(model.sketches, embed_stored(model, usable[:20_000]).batch):
+    if has_seen(model.sketches, embed_stored(model, usable[:_ROWS_FOR_LEAKAGE]).batch):
         return None
     _, scores = score_matrix(model, scorer.name, usable, scorer.criteria[0], workspace.workers)
     return np.array(model.classes, object)[scores.argmax(axis=1)]
 
 
+def _judge(
+    usable: Manifest, ids: list[str], contents: Array, by_clip: Opinions, by_session: Opinions
+) -> Iterator[tuple[Suspect, list[str]]]:
+    """Give each usable row's line of the table, and its reasons, from the opinions of models that had not seen it."""
+    class_names = index_names(usable.label)[0]
+    chances = by_clip.chance_of_wrong_label(len(class_names)).tolist()
+    is_misplaced = _misplaced_sessions(usable, by_session)
+    for row, faults in enumerate(_faults(usable, contents, ids)):
+        is_beaten = by_clip.of_rival[row] > by_clip.of_label[row]
+        suggested = class_names[by_clip.rival[row]] if is_beaten else ""
+        reasons = []
+        if is_beaten and chances[row] > _POSSIBLE:
+            reasons.append(LIKELY_WRONG if chances[row] > _LIKELY else MAY_BE_WRONG)
+        elif is_misplaced[row]:
+            suggested = class_names[by_session.rival[row]]
+            reasons.append("its whole session sounds like another class")
+        reasons += faults
+        if math.isnan(chances[row]):
+            reasons.append("the only input of its class")
+        yield Suspect(ids[row], usable.label[row], suggested, chances[row], "; ".join(reasons)), reasons
+
+
+def _held_out_predictions(usable: Manifest, by_session: Opinions, folds: Folds) -> tuple[Array, str]:
+    """Give each row's class by a model that had not seen its fold, or nothing if it was untested; and say how."""
+    class_names = np.array(index_names(usable.label)[0], object)
+    predicted = np.where(by_session.of_rival > by_session.of_label, class_names[by_session.rival], usable.label)
+    predicted[np.isnan(by_session.of_label)] = ""
+    how = f"Each clip was scored by a model that was trained without it, holding out {folds.held_out}."
+    if folds.caveat:
+        how += f" This is optimistic: {folds.caveat}."
+    return predicted, how
+
+
 def examine(data: Dataset, choice: Choice, scorer: Scorer | None, workspace: Workspace, options: Options) -> Examined:
-    """``data`` has no augmented copies."""
+    """Rank the rows of labelled data, which has no augmented copies, by how much they deserve a person's attention."""
+    # Embed the data.
     count_classes(data.rows, data.source, needs_pairs=True)
     if options.strict:
         stop_at_failure(data.rows)
@@ -145,48 +192,34 @@ def examine(data: Dataset, choice: Choice, scorer: Scorer | None, workspace: Wor
     count_classes(embedded.rows, data.source, needs_pairs=True)
     data = _in_order_of(embedded, data)
     rows = replace(data.rows, status=embedded.rows.status, quality=embedded.rows.quality)
-    usable, engine, places = embedded.subset(rows.ok), workspace.workers.local, np.flatnonzero(rows.ok)
-    names, ids = np.array(index_names(usable.rows.label)[0], object), rows.distinct_ids()
-    validation, contents = validate(usable, config, engine), content_ids(data[rows.ok])
-    by_clip, folds = (
-        opinions_of_neighbours(usable, contents, config, validation, engine),
-        training_folds(usable.rows, config.validation.folds),
-    )
+    usable = embedded.subset(rows.ok)
+
+    # Score each clip twice: once without the clip itself, and once without its whole session.
+    engine = workspace.workers.local
+    validation = validate(usable, config, engine)
+    contents = content_ids(data[rows.ok])
+    by_clip = opinions_of_neighbours(usable, contents, config, validation, engine)
+    folds = training_folds(usable.rows, config.validation.folds)
     by_session = held_out_opinions(usable, config, validation, folds.of_row, engine)
 
-    chances, is_misplaced = by_clip.chance_of_wrong_label(len(names)), _misplaced_sessions(usable.rows, by_session)
-    suspects = [
-        Suspect(name, label, "", np.nan, status)
-        for name, label, status in zip(ids, rows.label, rows.status, strict=True)
-    ]
-    urgency = np.full(len(rows), _POSSIBLE)  # for a file that cannot be used
+    # A file that cannot be used has its status for a reason. The others are judged.
+    ids = rows.distinct_ids()
+    suspects = [Suspect(ids[row], rows.label[row], "", np.nan, rows.status[row]) for row in range(len(rows))]
     kinds = [[status.partition(":")[0]] for status in rows.status]
-    for row, faults in enumerate(_faults(usable.rows, contents, [ids[place] for place in places])):
-        chance, rival = float(chances[row]), names[by_clip.rival[row]]
-        is_beaten = by_clip.of_rival[row] > by_clip.of_label[row]
-        reasons = [LIKELY_WRONG if chance > _LIKELY else MAY_BE_WRONG] if chance > _POSSIBLE and is_beaten else []
-        if is_misplaced[row] and not reasons:
-            rival, is_beaten = names[by_session.rival[row]], True
-            reasons = ["its whole session sounds like another class"]
-        reasons += faults + ["the only input of its class"] * bool(np.isnan(chance))
-        place = places[row]
-        kinds[place] = ["duplicate" if reason.startswith("duplicate") else reason for reason in reasons]
-        suspects[place] = suspects[place]._replace(
-            suggested=rival if is_beaten else "", probability=chance, reason="; ".join(reasons)
-        )
-        urgency[place] = np.fmax(chance, _FAULT if reasons else 0)
+    urgency = np.full(len(rows), _POSSIBLE)
+    usable_rows = np.flatnonzero(rows.ok)
+    judged = _judge(usable.rows, [ids[row] for row in usable_rows], contents, by_clip, by_session)
+    for row, (suspect, reasons) in zip(usable_rows, judged, strict=True):
+        suspects[row] = suspect
+        kinds[row] = ["duplicate" if reason.startswith("duplicate") else reason for reason in reasons]
+        urgency[row] = np.fmax(suspect.probability, _RANK_OF_FAULT if reasons else 0)
 
-    predicted, predicted_by = np.full(len(rows), "", object), "Each clip was scored by the given model."
-    if (own := _model_predictions(scorer, usable, workspace)) is None:
-        is_tested = ~np.isnan(by_session.of_label)
-        own = np.where(
-            by_session.of_rival > by_session.of_label,
-            names[by_session.rival],
-            np.where(is_tested, usable.rows.label, ""),
-        )
-        predicted_by = f"Each clip was scored by a model that was trained without it, holding out {folds.held_out}."
-        predicted_by += f" This is optimistic: {folds.caveat}." if folds.caveat else ""
-    predicted[places] = own
+    predicted = np.full(len(rows), "", object)
+    if (by_model := _model_predictions(scorer, usable, workspace)) is not None:
+        predicted[usable_rows] = by_model
+        predicted_by = "Each clip was scored by the given model."
+    else:
+        predicted[usable_rows], predicted_by = _held_out_predictions(usable.rows, by_session, folds)
     return Examined(
         rows=rows,
         usable=usable,
@@ -201,6 +234,6 @@ def examine(data: Dataset, choice: Choice, scorer: Scorer | None, workspace: Wor
 
 
 def classes_with_one_session(rows: Manifest) -> list[str]:
-    """Empty if the data names no sessions."""
+    """List the classes that have just one session, unless the data names no sessions at all."""
     counts = Counter(label for label, session in set(zip(rows.label, rows.session, strict=True)) if label)
     return sorted(label for label, count in counts.items() if count == 1) if (rows.session != "").any() else []

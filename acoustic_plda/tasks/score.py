@@ -17,6 +17,7 @@ from acoustic_plda.data.files import with_a_row_for_each_channel
 from acoustic_plda.errors import ApldaError, DataError, Outcome, some
 from acoustic_plda.models.classifier import Criterion
 from acoustic_plda.models.engine import Engine
+from acoustic_plda.public import public
 from acoustic_plda.system.embed import Embedded, Options, embed_dataset
 from acoustic_plda.system.leakage_check import LeakageCheck
 from acoustic_plda.system.model import Model
@@ -28,6 +29,7 @@ _TABLE_ROWS_AT_ONCE = 2**16
 _MAX_INPUTS_AT_ONCE = 2048
 
 
+@public
 class ScoreRow(NamedTuple):
     """A row of the score table. ``model`` is a fingerprint, and a missing number is None or NaN."""
 
@@ -92,7 +94,7 @@ class Tally:
 def score(
     scorer: Scorer, data: Dataset, engine: Engine, options: Options, tally: Tally
 ) -> Outcome[Iterator[tuple[Manifest, list[ScoreRow]]]]:
-    """A part at a time: the inputs with their statuses, and their rows of the table, which are added to ``tally``."""
+    """Score a part of the data at a time, and give its inputs and its rows, which are added to the ``tally``."""
     model = scorer.model
     data.check_continued_by(model.steps, scorer.name)
     if not (scorer.can_reject or scorer.threshold_warnings()):
@@ -106,7 +108,7 @@ def score(
         leaked = check.recognise(part.batch) if check and len(part.batch) else np.empty(0, int)
         return _table(scorer, part), part.rows.id[part.rows.ok][leaked].tolist()
 
-    parts, of_audio = embed_dataset(
+    parts, audio_warnings = embed_dataset(
         model, data.originals(), finish, engine, options, label="score", max_rows=max_inputs
     )
     warnings = scorer.threshold_warnings()
@@ -117,7 +119,7 @@ def score(
             leaked_ids += ids
             tally.add(table)
             yield rows, table
-        warnings.extend(of_audio)
+        warnings.extend(audio_warnings)
         if leaked_ids:
             warnings.append(
                 f"at least {len(leaked_ids)} of these inputs were in the model's training or enrolment, "
@@ -130,7 +132,8 @@ def score(
 
 def _predictions(scorer: Scorer, part: Embedded, criterion: Criterion) -> Iterator[list[_Prediction]]:
     """Give the rows of each item of the batch, the best class first."""
-    model, items = scorer.model, slice(0, 0)
+    model = scorer.model
+    items = slice(0, 0)
     for scores, log_probabilities, warnings in scorer.decide_in_blocks(part, criterion):
         items = slice(items.stop, items.stop + len(scores))
         are_unknown = scorer.are_unknown(part, scores, items, criterion).tolist()
@@ -179,7 +182,7 @@ def _table(scorer: Scorer, part: Embedded) -> list[ScoreRow]:
 def score_each(
     scorer: Scorer, data: Dataset, finish: Callable[[Embedded], Iterable[Array]], engine: Engine
 ) -> Outcome[list[Array]]:
-    """What ``finish`` gives for each input, in the data's order. An input that cannot be used is an error.
+    """Give what ``finish`` makes of each input, in the data's order. An input that cannot be used is an error.
 
     There is no column to show an input's warning, so even one is told of.
     """
@@ -203,7 +206,7 @@ def score_each(
 def score_matrix(
     model: Model, model_name: str, data: Dataset, criterion: Criterion, engine: Engine
 ) -> tuple[Manifest, Array]:
-    """Every row with its status, and the scores, (rows that are ok, classes)."""
+    """Give every row with its status, and the (usable rows, classes) scores."""
 
     def score_part(part: Embedded) -> list[Array]:
         return list(score_blocks(model, part.batch, criterion))

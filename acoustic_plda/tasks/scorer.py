@@ -1,7 +1,6 @@
 """What a model says of embedded inputs: scores, probabilities and warnings. Every task asks here."""
 
 import io
-import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,7 +23,8 @@ from acoustic_plda.system.model import Model
 from acoustic_plda.system.profile import WARNINGS, Measure
 from acoustic_plda.system.storage import load_model, write_model
 
-STALE_THRESHOLD, OTHER_BAND = "stale threshold", "threshold set for another bandwidth"
+STALE_THRESHOLD = "stale threshold"
+OTHER_BAND = "threshold set for another bandwidth"
 DIGITAL_SILENCE = "digital silence"
 WARNING_SEPARATOR = "; "
 _SCORES_AT_ONCE = 2**21
@@ -64,7 +64,7 @@ class EmbeddedData:
 
 
 def embed_all(model: Model, model_name: str, data: Dataset, engine: Engine, options: Options) -> EmbeddedData:
-    """Augmented copies are left out."""
+    """Embed a whole dataset, without its augmented copies, and keep the vectors in memory."""
     data.check_continued_by(model.steps, model_name)
     if model.steps[-1].gives is Level.FRAMES:  # they may be views of a local file, which another process cannot send
         options = replace(options, in_this_process=True)
@@ -86,7 +86,7 @@ class Decisions(NamedTuple):
 
 
 def score_blocks(model: Model, batch: Scorable, criterion: Criterion) -> Iterator[Array]:
-    """The batch's scores, (inputs, classes), for a bounded number of inputs at a time."""
+    """Give the batch's (inputs, classes) scores, for a bounded number of inputs at a time."""
     for rows in slices(len(batch), max(1, _SCORES_AT_ONCE // len(model.classes))):
         yield model.get_classifier().score(batch[rows], criterion)
 
@@ -115,7 +115,7 @@ class Scorer:
 
     @classmethod
     def of(cls, model: Model, name: str) -> Self:
-        """For a model that is in no file, under its own criterion."""
+        """Wrap a model that is in no file, to score by its own criterion."""
         return cls(
             model=model, fingerprint=write_model(io.BytesIO(), model), name=name, criteria=model.choose_criteria([])
         )
@@ -141,13 +141,15 @@ class Scorer:
             raise ApldaError(f"{self.name} has no classes yet; add some with 'aplda enroll'")
 
     def embed_all(self, data: Dataset, engine: Engine, options: Options) -> EmbeddedData:
-        """Of data of which some must be usable."""
+        """Embed a whole dataset. Raises ApldaError if none of it can be used."""
         return embed_all(self.model, self.name, data, engine, options).require_usable()
 
     def decide_in_blocks(self, embedded: Embedded, criterion: Criterion) -> Iterator[Decisions]:
         """Score the batch's items, a bounded number at a time."""
-        profile, classifier = self.model.profile, self.model.get_classifier()
-        calibration, warnings = self.model.calibration_of(criterion), self.warnings(embedded, criterion)
+        profile = self.model.profile
+        classifier = self.model.get_classifier()
+        calibration = self.model.calibration_of(criterion)
+        warnings = self.warnings(embedded, criterion)
         items = slice(0, 0)
         for scores in score_blocks(self.model, embedded.batch, criterion):
             items = slice(items.stop, items.stop + len(scores))
@@ -160,44 +162,53 @@ class Scorer:
             yield Decisions(scores, log_probabilities, warnings[items])
 
     def decide(self, embedded: Embedded) -> Decisions:
-        """For a whole batch that is not empty, under the first criterion."""
-        scores, logs, warnings = zip(*self.decide_in_blocks(embedded, self.criteria[0]), strict=True)
-        return Decisions(np.vstack(scores), None if logs[0] is None else np.vstack(logs), [*itertools.chain(*warnings)])
+        """Score a whole batch, which must not be empty, under the first criterion."""
+        blocks = list(self.decide_in_blocks(embedded, self.criteria[0]))
+        log_probabilities = [block.log_probabilities for block in blocks if block.log_probabilities is not None]
+        return Decisions(
+            scores=np.vstack([block.scores for block in blocks]),
+            log_probabilities=np.vstack(log_probabilities) if log_probabilities else None,
+            warnings=[cell for block in blocks for cell in block.warnings],
+        )
 
     def are_unknown(self, embedded: Embedded, scores: Array, items: slice, criterion: Criterion) -> Array:
-        """A mask over these items of the batch, which have these ``scores``.
+        """Mark those of these ``items`` of the batch whose ``scores`` match no class well enough.
 
         Two telephone calls are alike for their line alone. So between those, a threshold that wide-band strangers
         have set vouches for nobody.
         """
-        model, calibration = self.model, self.model.calibration_of(criterion)
+        model = self.model
+        calibration = self.model.calibration_of(criterion)
         are_unknown = scores.max(axis=1) < model.threshold(criterion)
         if calibration and calibration.threshold is not None and not calibration.suits_band(np.ones(1, bool))[0]:
             callers = [
-                own.name
-                for own in model.enrolments
-                if np.median(own.measures[:, Measure.NARROW]) > -math.log(NARROW_HZ)
+                enrolment.name
+                for enrolment in model.enrolments
+                if np.median(enrolment.measures[:, Measure.NARROW]) > -math.log(NARROW_HZ)
             ]
             is_caller = np.isin(scores.argmax(axis=1), indices_in(model.classes, callers))
             are_unknown |= is_caller & is_narrow(embedded.rows.quality[embedded.rows.ok][items])
         return are_unknown
 
     def warnings(self, embedded: Embedded, criterion: Criterion) -> list[str]:
-        """One cell for each item of the batch."""
-        profile, calibration = self.model.profile, self.model.calibration_of(criterion)
-        found = profile.warnings(embedded.measures) if profile else [[] for _ in embedded.measures]
+        """Give the cell of the column ``warning`` for each item of the batch."""
+        profile = self.model.profile
+        calibration = self.model.calibration_of(criterion)
+        by_item = profile.warnings(embedded.measures) if profile else [[] for _ in embedded.measures]
         if calibration and calibration.threshold is not None:
             suits_band = calibration.suits_band(is_narrow(embedded.rows.quality[embedded.rows.ok]))
-            for own, suits in zip(found, suits_band.tolist(), strict=True):
-                if calibration.stale or not suits:
-                    own.append(STALE_THRESHOLD if calibration.stale else OTHER_BAND)
-        remarks = self.model.get_classifier().remarks(embedded.batch)
-        return [
-            WARNING_SEPARATOR.join(filter(None, [*own, remark])) for own, remark in zip(found, remarks, strict=True)
-        ]
+            for warnings, suits in zip(by_item, suits_band.tolist(), strict=True):
+                if calibration.stale:
+                    warnings.append(STALE_THRESHOLD)
+                elif not suits:
+                    warnings.append(OTHER_BAND)
+        for warnings, remark in zip(by_item, self.model.get_classifier().remarks(embedded.batch), strict=True):
+            if remark:
+                warnings.append(remark)
+        return [WARNING_SEPARATOR.join(warnings) for warnings in by_item]
 
     def threshold_warnings(self) -> list[str]:
-        """Of the model itself, for a task that answers unknown."""
+        """Say what is wrong with the model's threshold for unknown inputs, if anything is."""
         calibration = self.model.calibration
         if not calibration or calibration.threshold is None:
             return []
@@ -215,7 +226,7 @@ def warnings_in(cell: str) -> list[str]:
 
 
 def has_doubt(cell: str) -> bool:
-    """Whether a cell of the column ``warning`` casts doubt on its row, and does not just explain it."""
+    """Tell whether a cell of the column ``warning`` casts doubt on its row, and does not just explain it."""
     return any(not warning.startswith(REMARK) for warning in warnings_in(cell.strip()))
 
 
@@ -230,13 +241,13 @@ class WarningCount:
     def add(self, cells: Iterable[str]) -> Self:
         for cell in cells:
             self.n_rows += 1
-            if warnings := [own for own in warnings_in(cell) if not own.startswith(REMARK)]:
+            if warnings := [warning for warning in warnings_in(cell) if not warning.startswith(REMARK)]:
                 self.n_warned += 1
                 self.warnings.update(warnings)
         return self
 
     def advice(self, model: Model, above_share: float = _MANY_WARNINGS) -> list[str]:
-        """A message, if more than this share of the rows have a warning."""
+        """Give a message with a remedy, if more than this share of the rows have a warning."""
         if self.n_warned <= above_share * self.n_rows:
             return []
         commonest, count = self.warnings.most_common(1)[0]

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from acoustic_plda.audio.meter import Measurements
 from acoustic_plda.corpora.manifest import OK, Manifest
 from acoustic_plda.models.classifier import REMARK
+from acoustic_plda.public import public
 from acoustic_plda.spans import Span, within
 from acoustic_plda.system.model import Model
 from acoustic_plda.tasks.scorer import WARNING_SEPARATOR, WarningCount, warnings_in
 
-_TOUCHING_SECONDS, _MIN_SECONDS = 1e-6, 5e-4
+_TOUCHING_SECONDS = 1e-6
+_MIN_SECONDS = 5e-4
 _BRIEF_SECONDS = 0.05  # such an event's times have two more decimals
 
 
@@ -31,10 +33,11 @@ class Event(NamedTuple):
     band: tuple[float, ...] = ()
 
     def within(self, regions: Sequence[Span]) -> list["Event"]:
-        """Its parts that lie in the regions, which are a ``union``."""
+        """Give its parts that lie in the regions, which must be in order and must not overlap."""
         return [self._replace(start=part.start, end=part.end) for part in within([Span(*self[:2])], regions)]
 
 
+@public
 class TimelineRow(NamedTuple):
     """A row of the tables of detect and diarize. A recording that failed has one, with its ``status`` alone."""
 
@@ -70,19 +73,21 @@ class Timeline(NamedTuple):
         return [Span(*event[:3]) for event in self.events]
 
     def table(self, fingerprint: str) -> list[TimelineRow]:
-        name, status = self.row.id[0], self.row.status[0]
+        """Make the rows of its events, or the one row that says why it failed."""
+        name = self.row.id[0]
+        status = self.row.status[0]
         shown = self.events if status == OK else [Event(math.nan, math.nan, "", math.nan, math.nan)]
         return [TimelineRow.of(name, event, status, fingerprint) for event in shown]
 
 
 def usual_warnings(cells: Sequence[str]) -> str:
-    """The cell for an event, from those of its windows: the warnings that most of them have."""
+    """Make an event's cell of warnings from those of its windows, with the warnings that most of them have."""
     counts = Counter(warning for cell in cells for warning in warnings_in(cell))
     return WARNING_SEPARATOR.join(warning for warning, count in counts.items() if 2 * count > len(cells))
 
 
 def with_advice(timelines: Iterable[Timeline], model: Model, warnings: list[str]) -> Iterator[Timeline]:
-    """Pass them on, and at the end add to the ``warnings`` what their events' own call for."""
+    """Pass the timelines on, and at the end add advice to the ``warnings`` if many events have a warning."""
     count = WarningCount()
     for timeline in timelines:
         count.add(event.warning for event in timeline.events)
@@ -98,12 +103,15 @@ def _weighted_mean(first: float, second: float, share_of_first: float) -> float:
 
 
 def _joined(first: Event, second: Event) -> Event:
-    """One event from the start of the first to the end of the second. Each counts by its length."""
+    """Make one event from the start of the first to the end of the second. Each counts by its length."""
     share = (first.end - first.start) / (first.end - first.start + second.end - second.start)
-    later = [own for own in warnings_in(second.warning) if not own.startswith(REMARK)]  # the first has its own
+    later = [
+        warning for warning in warnings_in(second.warning) if not warning.startswith(REMARK)
+    ]  # the first has its own
+    edges_hz = first.band + second.band
     return first._replace(
         end=max(first.end, second.end),
-        band=(min(edges), max(edges)) if (edges := first.band + second.band) else (),
+        band=(min(edges_hz), max(edges_hz)) if edges_hz else (),
         score=_weighted_mean(first.score, second.score, share),
         probability=share * first.probability + (1 - share) * second.probability,
         warning=WARNING_SEPARATOR.join(dict.fromkeys(warnings_in(first.warning) + later)),
@@ -111,6 +119,7 @@ def _joined(first: Event, second: Event) -> Event:
 
 
 def _rounded(event: Event) -> Event:
+    """Round an event's times to milliseconds, or more finely if it is very brief."""
     places = 5 if event.end - event.start < _BRIEF_SECONDS else 3
     return event._replace(start=round(event.start, places), end=round(event.end, places))
 
@@ -125,31 +134,43 @@ class Tracks:
     def __init__(
         self, min_probability: float = 0.0, *, max_pause: float = 0.0, seam: float = 0.0, tells_beginnings: bool = False
     ) -> None:
-        self._min_probability, self._tells_beginnings = min_probability, tells_beginnings
+        self._min_probability = min_probability
+        self._tells_beginnings = tells_beginnings
         self._reach = max_pause + _TOUCHING_SECONDS
-        self._reach_at_seam, self._chunk_start = max(self._reach, seam), 0.0
+        self._reach_at_seam = max(self._reach, seam)
+        self._chunk_start = 0.0
         self._open: dict[str, Event] = {}  # the last event of each class, while it may yet go on
 
-    def _counts(self, event: Event) -> bool:
+    def _is_worth_telling(self, event: Event) -> bool:
         is_likely = math.isnan(event.probability) or event.probability >= self._min_probability
         return is_likely and event.end - event.start > _MIN_SECONDS
 
+    def _continues(self, last: Event, event: Event) -> bool:
+        opens_chunk = event.start < self._chunk_start + _TOUCHING_SECONDS
+        return event.start - last.end < (self._reach_at_seam if opens_chunk else self._reach)
+
     def add(self, events: Iterable[Event], until: float = math.inf) -> list[Event]:
-        """Returns those that are complete and likely enough, given that no more will start before ``until``."""
-        complete, begun = [], []
-        for event in filter(self._counts, events) if self._tells_beginnings else events:  # what has begun must end
+        """Take the next events, and give those that are now complete, since no more will start before ``until``."""
+        if self._tells_beginnings:  # an event that is told to have begun must also be told to end
+            events = filter(self._is_worth_telling, events)
+        complete = []
+        begun = []
+        for event in events:
             last = self._open.get(event.predicted)
-            reach = self._reach_at_seam if event.start < self._chunk_start + _TOUCHING_SECONDS else self._reach
-            if last and event.start - last.end < reach:
+            if last and self._continues(last, event):
                 self._open[event.predicted] = _joined(last, event)
                 continue
-            complete += [last] if last else []
+            if last:
+                complete.append(last)
             if self._tells_beginnings:  # both of its rows must have the same start
                 event = event._replace(start=math.floor(1000 * event.start + 1e-6) / 1000)
                 begun.append(event._replace(end=math.nan))
             self._open[event.predicted] = event
+
         self._chunk_start = until
-        ended = [name for name, event in self._open.items() if event.end <= until - self._reach_at_seam]
-        complete += map(self._open.pop, ended)
-        told = begun + [_rounded(event) for event in sorted(complete) if self._counts(event)]
-        return sorted(told, key=lambda event: event.start if math.isnan(event.end) else event.end) if begun else told
+        ended_classes = [name for name, event in self._open.items() if event.end <= until - self._reach_at_seam]
+        complete += [self._open.pop(name) for name in ended_classes]
+        ended = [_rounded(event) for event in sorted(complete) if self._is_worth_telling(event)]
+        if not begun:
+            return ended
+        return sorted(begun + ended, key=lambda event: event.start if math.isnan(event.end) else event.end)

@@ -22,13 +22,16 @@ from acoustic_plda.store.trials import Trials
 from acoustic_plda.system.embed import Embedded, Options
 from acoustic_plda.system.model import Model
 from acoustic_plda.tasks.enroll import with_enrolled
-from acoustic_plda.tasks.membership import anchored, settled, with_enrolments, without_traces
+from acoustic_plda.tasks.membership import settled, with_enrolments, without_traces
 from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, WarningCount, embed_all
 
 _SCORES_AT_ONCE = 2**21
 _TRIALS_AT_ONCE = 2**19
-_MIN_COHORT, _MAX_COHORT, _MAX_NAMED = 10, 5000, 20
-_MIN_TESTS_AT_ONCE, _TESTS_AT_ONCE = 64, 512
+_MIN_COHORT = 10  # inputs
+_MAX_COHORT = 5000
+_MAX_NAMED = 20  # of the inputs that are left out of a cohort
+_MIN_TESTS_AT_ONCE = 64
+_TESTS_AT_ONCE = 512
 
 
 class Cohort(NamedTuple):
@@ -74,7 +77,7 @@ class PairScorer:
     cohort: Cohort | None = None
 
     def score(self, class_ids: Array, test_indices: Array) -> TrialScores:
-        """For two arrays of shape (trials,)."""
+        """Score the trials that pair these (trials,) classes with these (trials,) tests."""
         scores = raw_scores = self._raw_scores(class_ids, test_indices)
         if self.cohort:
             of_classes, of_tests = self._cohort_moments
@@ -89,7 +92,7 @@ class PairScorer:
         return TrialScores(scores, np.where(suits, raw_scores >= self.calibration.trial_threshold, -1).astype(np.int8))
 
     def _raw_scores(self, class_ids: Array, test_indices: Array) -> Array:
-        """The trials are grouped by blocks of neighbouring tests, whose scores against all the classes would fit."""
+        """Score trials in blocks of neighbouring tests, whose scores against all the classes would fit in memory."""
         n_classes = self.classifier.n_classes
         block_size = int(np.clip(_SCORES_AT_ONCE // max(n_classes, 1), _MIN_TESTS_AT_ONCE, _TESTS_AT_ONCE))
         block_of_trial = test_indices // block_size
@@ -108,7 +111,7 @@ class PairScorer:
 
     @cached_property
     def _cohort_moments(self) -> tuple[_Moments, _Moments]:
-        """Those of the classes, and those of the tests."""
+        """The moments of the best cohort scores of each class, and those of each test."""
         assert self.cohort is not None
         cohort, top = self.cohort
         cohort_as_classes = self.classifier.without_classes().enroll_each(cohort)
@@ -174,23 +177,23 @@ class Verifier:
 
     @property
     def uses_models_threshold(self) -> bool:
-        has_one = self.calibration is not None and self.calibration.trial_threshold is not None
-        return has_one and self.threshold is None and self.cohort is None
+        has_threshold = self.calibration is not None and self.calibration.trial_threshold is not None
+        return has_threshold and self.threshold is None and self.cohort is None
 
     def with_only_enrolled(self, data: Dataset) -> Outcome[Self]:
-        """With these in the place of the model's classes. An input without a label is a class of its own."""
+        """Put the data's classes in the place of the model's. An input without a label is a class of its own."""
         given = self.scorer.embed_all(with_distinct_ids(data, self.scorer.model.steps), self.engine, self.options)
         labels = np.where(given.rows.label == "", given.rows.id, given.rows.label)
-        model, warnings = (
-            with_enrolled(without_traces(anchored(self.scorer.model).with_only(())), given.batch, labels),
-            given.warnings,
-        )
+        emptied = without_traces(self.scorer.model.with_only(()))
+        model = with_enrolled(emptied, given.batch, labels)
+        threshold_warnings: list[str] = []
         if (given.rows.label != "").all():  # or two of them may be of one class
-            model, raising = settled(with_enrolments(model, given.batch, labels, given.measures))
-            warnings = warnings + raising
-        return Outcome(replace(self, scorer=replace(self.scorer, model=model), enrolled=given), warnings)
+            model, threshold_warnings = settled(with_enrolments(model, given.batch, labels, given.measures))
+        verifier = replace(self, scorer=replace(self.scorer, model=model), enrolled=given)
+        return Outcome(verifier, given.warnings + threshold_warnings)
 
     def with_cohort(self, data: Dataset, top: int) -> Outcome[Self]:
+        """Embed a cohort, against whose ``top`` best scores every trial is then normalised."""
         data = data.originals()
         given = self._embed(data[subsample(len(data), _MAX_COHORT)])
         if len(given.rows) < _MIN_COHORT:
@@ -204,10 +207,12 @@ class Verifier:
         return Outcome(replace(self, cohort=Cohort(given.batch, top)), given.warnings + left_out)
 
     def every_pair(self, data: Dataset) -> Outcome[Verified]:
-        """Each input, of which the ids differ, against each class."""
+        """Score each input against each class. The inputs' ids must differ."""
         self.scorer.require_classes()
-        tests, class_names = self._embed(data).require_usable(), self.scorer.model.classes
-        pairs, n_classes = self._pair_scorer(self.scorer.model.get_classifier(), tests), len(class_names)
+        tests = self._embed(data).require_usable()
+        class_names = self.scorer.model.classes
+        pairs = self._pair_scorer(self.scorer.model.get_classifier(), tests)
+        n_classes = len(class_names)
 
         def blocks() -> Iterator[tuple[Trials, TrialScores]]:
             for run in slices(len(tests.rows), max(1, _TRIALS_AT_ONCE // n_classes)):
@@ -226,7 +231,7 @@ class Verifier:
         return self._outcome(blocks(), tests, missing={})
 
     def listed(self, data: Dataset, trials: Trials) -> Outcome[Verified]:
-        """An enrolment name is a class if there is one, and otherwise the id of an enrolled input or of a test."""
+        """Score some trials. An enrolment name is a class if there is one, and otherwise the id of an input."""
         model = self.scorer.model
         needed_ids = (set(trials.enroll_names) - set(model.classes)) | set(trials.test_names)
         if set(model.classes).isdisjoint(trials.enroll_names) and model.classes:  # all trials are pairs of recordings
@@ -240,7 +245,8 @@ class Verifier:
         reasons = dict(zip(failed.id, failed.status, strict=True))
         absent = [trials.enroll_names[index] for index in np.flatnonzero(class_of_name < 0).tolist()]
         absent += [trials.test_names[index] for index in np.flatnonzero(test_of_name < 0).tolist()]
-        class_ids, test_indices = class_of_name[trials.enroll], test_of_name[trials.test]
+        class_ids = class_of_name[trials.enroll]
+        test_indices = test_of_name[trials.test]
         usable = (class_ids >= 0) & (test_indices >= 0)
         scored = TrialScores(np.full(len(usable), np.nan), np.full(len(usable), -1, np.int8))
         if usable.any():
@@ -268,6 +274,7 @@ class Verifier:
     def _outcome(
         self, blocks: Iterator[tuple[Trials, TrialScores]], tests: EmbeddedData, missing: dict[str, str]
     ) -> Outcome[Verified]:
+        """Gather the results, with warnings that are complete once all the blocks have been taken."""
         warnings = list(tests.warnings)
         if self.uses_models_threshold and self.calibration and self.calibration.stale:
             warnings.append(
@@ -286,32 +293,24 @@ class Verifier:
                 )
             warnings.extend(advice)
 
-        cells = (
-            self.scorer.warnings(Embedded(tests.rows, tests.batch, tests.measures), self.scorer.criteria[0])
-            if len(tests.rows)
-            else []
-        )
+        cells = []
+        if len(tests.rows):
+            cells = self.scorer.warnings(Embedded(tests.rows, tests.batch, tests.measures), self.scorer.criteria[0])
         advice = WarningCount().add(cells).advice(self.scorer.model)
-        return Outcome(
-            Verified(
-                checked(),
-                tests.inputs,
-                missing,
-                {name: cell for name, cell in zip(tests.rows.id.tolist(), cells, strict=True) if cell},
-            ),
-            warnings,
-        )
+        cells_by_id = {name: cell for name, cell in zip(tests.rows.id.tolist(), cells, strict=True) if cell}
+        return Outcome(Verified(checked(), tests.inputs, missing, cells_by_id), warnings)
 
 
 def _with_recordings_enrolled(
     model: Model, names: Sequence[str], sources: Sequence[EmbeddedData]
 ) -> tuple[Classifier[Scorable], list[str]]:
-    """The model's classifier, with a class of one recording for each of the ``names`` that is no class of its own.
+    """Enrol a class of one recording for each of the ``names`` that is no class of the model.
 
     The recording is the one with that id in the first of the ``sources`` that has it. Returns the names of all the
     classes too. A name that was found nowhere is not among them.
     """
-    classifier, class_names = model.get_classifier(), list(model.classes)
+    classifier = model.get_classifier()
+    class_names = list(model.classes)
     for source in sources:
         wanted = set(names) - set(class_names)
         found = np.flatnonzero([name in wanted for name in source.rows.id])

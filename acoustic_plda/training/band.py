@@ -15,14 +15,16 @@ from acoustic_plda.corpora.manifest import Manifest, group_rows
 from acoustic_plda.data.files import first_samples
 from acoustic_plda.errors import AudioError
 
-_MAX_CLASSES, _CLIPS_PER_CLASS = 12, 5
+_MAX_CLASSES = 12
+_CLIPS_PER_CLASS = 5
 _SECONDS = 3.0  # of each clip
 _MAX_START_SECONDS = 120  # a later segment is not worth decoding up to
 _N_BANDS = 8  # on either side of the edge
 _FFT_SIZE = 1024
 _MIN_DEVIATION = 0.1  # of a band's natural log power between clips; any less is taken for chance
 # Two classes differ above the band if Student's t there is so large, and so many times that within the band.
-_MIN_T, _MIN_T_RATIO = 8.0, 3.0
+_MIN_T = 8.0
+_MIN_T_RATIO = 3.0
 
 
 class _Levels(NamedTuple):
@@ -33,7 +35,7 @@ class _Levels(NamedTuple):
 
 
 def _band_powers(samples: Array, rate: int, edges_hz: Array) -> Array:
-    """(bands,): the mean power between each pair of edges."""
+    """Give a signal's mean power between each pair of edges."""
     frames = samples[: len(samples) // _FFT_SIZE * _FFT_SIZE].reshape(-1, _FFT_SIZE).astype(float)
     spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * np.hanning(_FFT_SIZE))
     power = (np.abs(spectra) ** 2).mean(axis=0)
@@ -41,6 +43,7 @@ def _band_powers(samples: Array, rate: int, edges_hz: Array) -> Array:
 
 
 def _levels_of_class(rows: Manifest, edges_hz: Array, raw_rate: int | None) -> _Levels:
+    """Measure the clips of one class that can be read and are not silent."""
     powers = []
     for row in range(len(rows)):
         with suppress(AudioError):  # it is reported when it is extracted
@@ -51,14 +54,19 @@ def _levels_of_class(rows: Manifest, edges_hz: Array, raw_rate: int | None) -> _
 
 
 def _largest_t(first: Array, second: Array) -> float:
-    """Over the bands, between two classes' powers (clips, bands)."""
-    logs = [np.log(powers + 1e-9) for powers in (first, second)]
-    variance = sum(np.maximum(own.var(axis=0, ddof=1), _MIN_DEVIATION**2) / len(own) for own in logs)
-    return float((np.abs(logs[0].mean(axis=0) - logs[1].mean(axis=0)) / np.sqrt(variance)).max())
+    """Give Student's t in the band where two classes' (clips, bands) powers differ most clearly."""
+
+    def mean_and_its_variance(powers: Array) -> tuple[Array, Array]:
+        levels = np.log(powers + 1e-9)
+        return levels.mean(axis=0), np.maximum(levels.var(axis=0, ddof=1), _MIN_DEVIATION**2) / len(levels)
+
+    first_mean, first_variance = mean_and_its_variance(first)
+    second_mean, second_variance = mean_and_its_variance(second)
+    return float((np.abs(first_mean - second_mean) / np.sqrt(first_variance + second_variance)).max())
 
 
 def matters_above(rows: Manifest, edge_hz: float, top_hz: float, raw_rate: int | None) -> bool:
-    """Whether the band from ``edge_hz`` to ``top_hz`` is needed, as a few clips of some of the classes show."""
+    """Tell from a few clips of some classes whether the band from ``edge_hz`` to ``top_hz`` is needed."""
     rows = rows[~(rows.start > _MAX_START_SECONDS)]
     by_class = [members for _, members in sorted(group_rows(rows.label).items())]
     if not by_class:
@@ -76,6 +84,6 @@ def matters_above(rows: Manifest, edge_hz: float, top_hz: float, raw_rate: int |
             return True
     comparable = [levels for levels in classes if len(levels.below) >= 3]
     return any(
-        _largest_t(one.above, other.above) > max(_MIN_T, _MIN_T_RATIO * _largest_t(one.below, other.below))
-        for one, other in itertools.combinations(comparable, 2)
+        _largest_t(first.above, second.above) > max(_MIN_T, _MIN_T_RATIO * _largest_t(first.below, second.below))
+        for first, second in itertools.combinations(comparable, 2)
     )

@@ -24,37 +24,45 @@ from acoustic_plda.training.settings import has_companions, with_shrinkage, with
 
 log = logging.getLogger(__name__)
 
-DEFAULT_SHRINKAGE, DEFAULT_SMOOTHING = 0.5, 0.1
+DEFAULT_SHRINKAGE = 0.5
+DEFAULT_SMOOTHING = 0.1
 _NEARLY_ALL = 0.9
 _PLDA_AFTER_WCCN = {"shrinkage": 0.99, "smoothing": 0.1}
 
 
 def embedding_of(branch: str) -> str:
-    """Its name in the catalogue."""
+    """Give the catalogue's name for the embedding that a branch uses."""
     return {DEVICE: "spectra", TELEPHONE: "ivector"}.get(branch, branch)
 
 
 def learns_from(branch: str, rows: Manifest) -> Array:
-    """A mask. A device is told by the very colour and noise that the corrupted copies change."""
+    """Mark the rows that a branch is trained on.
+
+    A device is told by the very colour and noise that the corrupted copies change, so it takes only the originals.
+    """
     if branch == DEVICE:
         return rows.originals
     return np.ones(len(rows), bool) if branch in (TELEPHONE, ENCODER) else keeps_its_band(rows)
 
 
 def keeps_its_band(rows: Manifest) -> Array:
-    """A mask of all rows but the copies that a telephone line has narrowed."""
+    """Mark all rows but the copies that a telephone line has narrowed."""
     narrow = is_narrow(rows.quality)
     return ~narrow | narrow[rows.original_of_each]
 
 
 def _changed(config: Config, **sections: Mapping[str, object]) -> Config:
+    """Copy a config, with some values changed in each of the named sections."""
     return config.model_copy(
         update={name: getattr(config, name).model_copy(update=changes) for name, changes in sections.items()}
     )
 
 
 def branch_configs(config: Config, rows: Manifest) -> dict[str, Config]:
-    """That of each embedding, and then of each companion. ``rows`` have had their bandwidth measured, if it can be."""
+    """Give the config of each embedding, and then of each companion, by the name of its branch.
+
+    If nearly all the ``rows`` were measured to be narrow-band, the main branch keeps to the telephone's band too.
+    """
     if not has_companions(config):
         return dict.fromkeys(config.embedding, config)
     on_telephone_band = _changed(config, speech={"telephone_band": True})
@@ -70,8 +78,9 @@ def branch_configs(config: Config, rows: Manifest) -> dict[str, Config]:
 
 
 def _back_end_config(config: Config, branch: str, steps: Chain) -> Config:
-    """Beside other embeddings, an encoder keeps the back end of the preset vectors, which loses least of it.
+    """Adjust the config's back end to what a branch's vectors need.
 
+    Beside other embeddings, an encoder keeps the back end of the preset vectors, which loses least of it.
     Layers were never trained to be compared by angle, so there WCCN takes over the shrinkage from PLDA.
     """
     if branch == ENCODER and len(config.embedding) > 1:
@@ -102,6 +111,11 @@ class Tuning(NamedTuple):
     centring: float = 1.0
 
     @property
+    def choices(self) -> tuple[float, float, bool, float]:
+        """What tells the candidates for one branch apart."""
+        return self.shrinkage, self.smoothing, self.rescale, self.centring
+
+    @property
     def tuned_config(self) -> Config:
         config = _changed(self.config, plda={"centring": self.centring * self.config.plda.centring})
         if self.rescale:
@@ -110,18 +124,20 @@ class Tuning(NamedTuple):
 
 
 def untuned(data: Dataset, config: Config) -> list[Tuning]:
-    """One for each branch of the chain that made the data. Frames count as one branch."""
-    chains, fused = branches_of(data.steps) or {str(data.level): data.steps}, fused_branches(data.steps)
+    """Give the default tuning of each branch of the chain that made the data. Frames count as one branch."""
+    chains = branches_of(data.steps) or {str(data.level): data.steps}
+    fused = fused_branches(data.steps)
     columns = fused.columns if fused else dict.fromkeys(chains, slice(0, data.width))
     return [Tuning(name, columns[name], _back_end_config(config, name, steps)) for name, steps in chains.items()]
 
 
 def train_back_end(data: TrainingSet, tuning: Tuning, *, is_trial: bool = False) -> BackEnd:
-    """The projections in order, and then the classifier.
+    """Train the projections in order, and then the classifier.
 
     One that ``is_trial`` is never stored. It projects float32 vectors in float32, which takes half the time.
     """
-    config, in_float32 = tuning.tuned_config, is_trial and data.sample().dtype == np.float32
+    config = tuning.tuned_config
+    in_float32 = is_trial and data.sample().dtype == np.float32
     steps = []
     with data.engine.for_matrices(data.width):
         for name in config.projections:

@@ -22,7 +22,7 @@ STAGE_PRESET = "paper"  # for a command that runs one stage, where nothing else 
 
 
 def _finished_sections(steps: Chain, *, from_audio: bool) -> set[str]:
-    """The sections of the config that made these steps, and so can no longer change."""
+    """Name the sections of the config that made these steps, and so can no longer change."""
     section_of: dict[type, str] = {FrontEnd: "mfcc", Gmm: "ubm"} | {
         kind.step_type: name for name, kind in EMBEDDINGS.items()
     }
@@ -51,12 +51,23 @@ class Choice:
         return overrides if self.encoder is None else overrides | {"encoder.source": self.encoder}
 
     def named_settings(self) -> Settings:
-        """Those that the user has set, on the command line or in a file of their own."""
+        """Give the settings that the user has set, on the command line or in a file of their own."""
         overrides = self._overrides()
         if not self.name or not Path(self.name).is_file():
             return overrides
         tree = {key: value for key, value in read_yaml(Path(self.name)).items() if key.lower() != "extends"}
         return flatten(tree, self.name) | overrides
+
+    def _base_settings(self, inherited: Settings, default: str) -> Settings:
+        """Give the settings that --set then changes: those of a preset, of a file, or of the input."""
+        if self.encoder is not None and self.name in (None, "vectors"):  # which has no embedding of its own
+            return read_settings(ENCODER_PRESET)
+        if self.name:
+            return read_settings(self.name)
+        if inherited:
+            return inherited
+        log.info("no -c given: using the preset %s", default)
+        return read_settings(default)
 
     def resolve(
         self,
@@ -67,23 +78,17 @@ class Choice:
         from_audio: bool = False,
         forced: Settings | None = None,
     ) -> Config:
-        """``earlier`` is the config that made the ``steps``. It holds for those, and without -c for the rest too.
+        """Build the config from the user's choices, keeping what the ``earlier`` config has fixed in the ``steps``.
 
-        The preset ``default`` serves where there is neither. ``forced`` are settings that the command itself implies.
-        ``from_audio`` says that the steps are yet to be applied, so that the augmentation can still change.
+        Without -c, the earlier config holds for the rest too, and the preset ``default`` serves if there is none.
+        ``forced`` are settings that the command itself implies. ``from_audio`` says that the steps are yet to be
+        applied, so that the augmentation can still change.
         """
-        inherited, forced = flatten(earlier or {}, "the input's config"), forced or {}
+        forced = forced or {}
+        inherited = flatten(earlier or {}, "the input's config")
         if inherited:  # with the keys that were added after its release
             inherited = settings_of(build_config(inherited, "the input's config"))
-        if self.encoder is not None and self.name in (None, "vectors"):  # which has no embedding of its own
-            base = read_settings(ENCODER_PRESET)
-        elif self.name:
-            base = read_settings(self.name)
-        elif inherited:
-            base = inherited
-        else:
-            log.info("no -c given: using the preset %s", default)
-            base = read_settings(default)
+        base = self._base_settings(inherited, default)
         if any(base.get(key, value) != value for key, value in forced.items()):
             base = base | {"criterion": None}  # it was meant for another kind of model
         overrides = self._overrides()

@@ -52,7 +52,8 @@ _OTHER_WEIGHTS = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".nemo", ".safetensors
 
 
 _MAX_ROWS = 2000
-_MAX_SIZE, _TRIAL_SIZE = 512, 192
+_MAX_SIZE = 512  # dimensions that are kept of the chosen layers
+_TRIAL_SIZE = 192  # dimensions in which one layer is tried
 _TRIAL_SHRINKAGE = 0.25
 _MAX_LAYERS = 3
 _NEAR_BEST = 1.3  # times the loss of the best layer
@@ -71,6 +72,7 @@ class EncoderChain(NamedTuple):
 
 
 def open_network(settings: EncoderSettings) -> Network:
+    """Open the network that the settings name: a file, a folder, or a name on the hub."""
     if not settings.source:
         raise UsageError("the embedding encoder needs a network; give --encoder, or --set encoder.source=FILE")
     path = local_path(settings.source, VOICE_ENCODER)
@@ -93,6 +95,7 @@ def open_network(settings: EncoderSettings) -> Network:
 
 
 def _layers(settings: EncoderSettings, network: Network) -> tuple[int, ...]:
+    """Give the layers that the settings name, or all of the network's. Raises UsageError if it lacks one."""
     if not settings.layers:
         return tuple(range(network.n_layers))
     if not network.n_layers:
@@ -107,7 +110,8 @@ def _layers(settings: EncoderSettings, network: Network) -> tuple[int, ...]:
 
 def _probed_width(encoder: Encoder) -> int:
     """Try the network on noise of two lengths, so that a wrong one is refused before any audio is read."""
-    network, widths = encoder.network, set()
+    network = encoder.network
+    widths = set()
     for seconds in (1.0, 1.7):
         n_samples = min(round(seconds * network.sample_rate), network.max_samples or network.sample_rate * 2)
         try:
@@ -124,8 +128,9 @@ def _probed_width(encoder: Encoder) -> int:
 
 
 def encoder_chain(config: Config, rows: Manifest) -> EncoderChain:
-    """The MFCCs find the pauses and measure the quality, and any other embeddings share them."""
-    settings, network = config.encoder, open_network(config.encoder)
+    """Build an encoder's steps. Its MFCCs find the pauses and measure the quality, and other embeddings share them."""
+    settings = config.encoder
+    network = open_network(config.encoder)
     mfcc = build_front_end(config.mfcc, rows, encoder_rate=network.sample_rate, is_shared=len(config.embedding) > 1)
     encoder = Encoder(
         network=network,
@@ -139,23 +144,29 @@ def encoder_chain(config: Config, rows: Manifest) -> EncoderChain:
 
 
 def _with_encoders(steps: Chain, change: Callable[[Encoder], Encoder]) -> Chain:
+    """Copy a chain with each encoder changed, in whatever branch it lies."""
+
     def changed(step: AnyStep) -> AnyStep:
         if isinstance(step, Branches):
-            return Branches(tuple(replace(own, steps=_with_encoders(own.steps, change)) for own in step.branches))
+            return Branches(
+                tuple(replace(branch, steps=_with_encoders(branch.steps, change)) for branch in step.branches)
+            )
         return change(step) if isinstance(step, Encoder) else step
 
     return tuple(map(changed, steps))
 
 
 def caching(steps: Chain) -> Chain:
-    """The same chain, to be run but not stored, whose encoder keeps its results for later runs."""
-    return _with_encoders(
-        steps, lambda own: CachingEncoder.of(own, cache_folder(), fingerprint((own.network, own.layers)))
-    )
+    """Copy a chain with an encoder that keeps its results for later runs. Such a chain is run, but never stored."""
+
+    def with_cache(encoder: Encoder) -> Encoder:
+        return CachingEncoder.of(encoder, cache_folder(), fingerprint((encoder.network, encoder.layers)))
+
+    return _with_encoders(steps, with_cache)
 
 
 def untrained_model(choice: Choice) -> Model:
-    """A model of the encoder alone, which scores by the cosine."""
+    """Make a model of the encoder alone, which scores by the cosine."""
     config = choice.resolve(default=ENCODER_PRESET)
     mfcc, encoder, width = encoder_chain(config, Manifest.of([]))
     if encoder.layers:
@@ -179,17 +190,19 @@ def untrained_model(choice: Choice) -> Model:
 
 
 def speech_detector_for(segmenter: str | None, encoder: str | None = None) -> SpeechDetector | None:
-    """What --segmenter names, if anything. The encoder ``voices`` comes with its own."""
+    """Open the speech detector that --segmenter names, if any. The encoder ``voices`` comes with its own."""
     source = VOICES if segmenter is None and encoder == VOICES else segmenter
-    if source is None or source.lower() == "none":
-        return None if source is None else VoicingDetector()
+    if source is None:
+        return None
+    if source.lower() == "none":
+        return VoicingDetector()
     if not (path := local_path(source, VOICE_SEGMENTER)).is_file():
         raise ApldaError(f"the segmenter {source} does not exist; give an .onnx file, voices or none")
     return open_segmenter(path)
 
 
 def _trial_scores(vectors: Vectors, class_ids: Array, split: Split) -> Array:
-    """(held-out rows, classes), by shrunk WCCN and the cosine, which are quick enough to try on every layer."""
+    """Give a split's (tests, classes) scores by shrunk WCCN and the cosine, which are quick enough for every layer."""
     by_class = sum_by_class(class_ids[split.is_training], vectors[split.is_training])
     means = np.zeros((class_ids.max() + 1, vectors.shape[1]))
     means[by_class.class_ids] = by_class.sums / by_class.counts[:, None]
@@ -201,8 +214,9 @@ def _trial_scores(vectors: Vectors, class_ids: Array, split: Split) -> Array:
 
 
 def _losses(data: Dataset, sample: Vectors, columns: Array, config: Config) -> Array:
-    """(layers,): the held-out cross-entropy of each, whose ``columns`` (layers, values) they are."""
-    class_ids, folds = index_names(data.rows.label)[1], training_folds(data.rows, config.validation.folds)
+    """Give each layer's held-out cross-entropy. ``columns`` (layers, values) says where it lies in the ``sample``."""
+    class_ids = index_names(data.rows.label)[1]
+    folds = training_folds(data.rows, config.validation.folds)
     splits = splits_of(folds.of_row, np.flatnonzero(folds.testable))
     if not splits or not all(split.is_training.any() for split in splits):
         raise DataError("no class has two inputs")
@@ -221,10 +235,14 @@ def _losses(data: Dataset, sample: Vectors, columns: Array, config: Config) -> A
 
 
 def train_layer_axes(data: Dataset, layers: tuple[int, ...], config: Config) -> LayerAxes:
-    """``data`` has the statistics of these ``layers``, side by side. If the config names them, all are kept."""
+    """Choose the best of the ``layers``, or keep those that the config names, and fit their principal axes.
+
+    The data has the statistics of each layer, side by side.
+    """
     usable = np.flatnonzero(data.rows.ok & data.rows.originals)
     data = data[usable[subsample(len(usable), _MAX_ROWS)]]
-    sample, columns = data.vectors(np.arange(len(data))), np.arange(data.width).reshape(len(layers), -1)
+    sample = data.vectors(np.arange(len(data)))
+    columns = np.arange(data.width).reshape(len(layers), -1)
     chosen = np.arange(len(layers))
     if not config.encoder.layers:
         try:

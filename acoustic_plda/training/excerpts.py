@@ -149,7 +149,8 @@ def _perturbed(source: Excerpt, span: Span, rate: int, random: np.random.Generat
 
 def _draw_stretch(source: Excerpt, event: Span, max_seconds: float, rate: int, random: np.random.Generator) -> Span:
     """Choose what to take of a source for one of its events: the event, a part of it, or as much of the background."""
-    start, length = event.start, min(event.end - event.start, max_seconds)
+    start = event.start
+    length = min(event.end - event.start, max_seconds)
     if length > 2 * _MIN_PART_SECONDS and random.random() < _SHARE_OF_PARTS:  # a long sound may come briefly too
         length = math.exp(random.uniform(math.log(_MIN_PART_SECONDS), math.log(length)))
         start = random.choice([event.start, random.uniform(event.start, event.end - length)])
@@ -160,14 +161,14 @@ def _draw_stretch(source: Excerpt, event: Span, max_seconds: float, rate: int, r
 
 
 def _has_room(events: Sequence[Span], added: Sequence[Span], place: Span, *, may_overlap: bool) -> bool:
-    """A sound keeps its distance from others of its class, or the two would become one event."""
+    """Tell whether a sound may be added at a place. It keeps away from its own class, or the two would merge."""
     margin = (place.end - place.start) / 4
     nearby = {event.name for event in within(events, [Span(place.start - margin, place.end + margin)])} - {UNANNOTATED}
     return nearby.isdisjoint(event.name for event in added) if may_overlap else not nearby
 
 
 def mixture(base: Excerpt, sources: Sequence[Excerpt], rate: int, seed: Sequence[int], *, may_overlap: bool) -> Excerpt:
-    """Perturb an excerpt, and lay events of the ``sources`` over it. Each class is drawn equally often.
+    """Make a new excerpt by perturbing one, and laying events of the ``sources`` over it, each class equally often.
 
     Stretches of their background are laid over it too, or the background that an event brings would give it away.
     """
@@ -180,7 +181,8 @@ def mixture(base: Excerpt, sources: Sequence[Excerpt], rate: int, seed: Sequence
     classes = list(events_by_class.values())
 
     samples, events, *_ = _perturbed(base, Span(0, len(base.samples) / rate), rate, random)
-    seconds, covered_seconds = len(samples) / rate, 0.0
+    seconds = len(samples) / rate
+    covered_seconds = 0.0
     for _ in range(_MAX_ADDED if classes else 0):
         candidates = classes[random.integers(len(classes))]
         source, event = candidates[random.integers(len(candidates))]

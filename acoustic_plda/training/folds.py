@@ -37,7 +37,8 @@ class _Memberships:
         class_names, flat_ids = index_names(np.array([name for names in names_by_cell for name in names], object))
         sizes = np.array(list(map(len, names_by_cell)), int)
         firsts = np.cumsum(sizes) - sizes
-        self.n_rows, self.n_classes = len(labels), len(class_names)
+        self.n_rows = len(labels)
+        self.n_classes = len(class_names)
         self.rows = np.repeat(np.arange(len(labels)), sizes[cell_of_row])
         self.class_ids = flat_ids[ranges(firsts[cell_of_row], sizes[cell_of_row])]
 
@@ -104,7 +105,8 @@ def group_folds(rows: Manifest, groups: Array, n_folds: int) -> Array:
 
     A group gets -1 if holding it out could test none of its classes.
     """
-    memberships, group_ids = _Memberships(rows.label), index_names(groups)[1]
+    memberships = _Memberships(rows.label)
+    group_ids = index_names(groups)[1]
     pairs = memberships.pairs_with(group_ids)
     has_mixed_groups = len(pairs) > group_ids.max() + 1
     fold_of_group = _folds_by_balancing(pairs, n_folds) if has_mixed_groups else _folds_in_runs(pairs[:, 1], n_folds)
@@ -181,7 +183,8 @@ def shortage_of_sessions(rows: Manifest, folds: Folds) -> str:
     """Say why a test on these folds will do worse than the model of all the rows, if it will by much."""
     if folds.held_out not in ("folds", "sessions") or not folds.testable.any():
         return ""
-    rows, fold_of_row = rows[folds.testable], folds.of_row[folds.testable]
+    rows = rows[folds.testable]
+    fold_of_row = folds.of_row[folds.testable]
     memberships = _Memberships(rows.label)
     session_ids = index_names(sessions_or_files(rows))[1]
     columns = [memberships.class_ids, session_ids[memberships.rows], fold_of_row[memberships.rows]]

@@ -27,7 +27,9 @@ from acoustic_plda.training.settings import embeds_from, has_companions
 
 log = logging.getLogger(__name__)
 
-_FRAMES_PER_EVENT, _FRAME_IN_SHIFTS, _MIN_SHIFT_SAMPLES = 24, 4, 16
+_FRAMES_PER_EVENT = 24  # of a brief one
+_FRAME_IN_SHIFTS = 4
+_MIN_SHIFT_SAMPLES = 16
 _FILES_FOR_RATE = 100
 _FILES_FOR_CHANNELS = 25
 _MIN_ENCODER_RATE = 8000  # below this some mel bands would be empty, so the encoder's own step resamples
@@ -35,7 +37,7 @@ _MIN_DROPPED_RATIO = 1.2  # of the files' Nyquist frequency to the mel bank's to
 
 
 def _is_binaural(rows: Manifest, raw_rate: int | None) -> bool:
-    """Whether every readable file has two channels, and most of the first few do not merely repeat one."""
+    """Tell whether every readable file has two channels, and most of the first few do not merely repeat one."""
     channels_differ: list[bool] = []
     for path in dict.fromkeys(rows.path):
         # A file that cannot be read is reported when it is extracted.
@@ -50,7 +52,7 @@ def _is_binaural(rows: Manifest, raw_rate: int | None) -> bool:
 
 
 def _usual_rate(rows: Manifest, raw_rate: int | None) -> int | None:
-    """The median sample rate of some evenly spaced files, or None if none can be read."""
+    """Give the median sample rate of some evenly spaced files, or None if none can be read."""
     paths = list(dict.fromkeys(rows.path))
     rates = []
     for path in paths[:: 1 + len(paths) // _FILES_FOR_RATE]:
@@ -72,6 +74,7 @@ def _warn_of_dropped_band(edge_hz: float, file_rate: int, dropped_by: str) -> No
 
 
 def _with_needed_band(settings: MfccSettings, rows: Manifest, file_rate: int) -> MfccSettings:
+    """Raise the sample rate to the files' if the classes need the higher band, or warn if that is not allowed."""
     edge_hz = settings.high_hz or settings.sample_rate / 2
     if not _needs_higher_band(settings, rows, edge_hz, file_rate):
         return settings
@@ -85,13 +88,17 @@ def _with_needed_band(settings: MfccSettings, rows: Manifest, file_rate: int) ->
 def build_front_end(
     settings: MfccSettings, rows: Manifest, *, encoder_rate: int = 0, is_shared: bool = True
 ) -> FrontEnd:
-    """An encoder takes its samples from this step, at the ``encoder_rate`` unless the step ``is_shared``."""
+    """Build the step from audio to MFCCs, at the rate and with the channels that suit the files.
+
+    An encoder takes its samples from this step, at the ``encoder_rate`` unless other embeddings share the step.
+    """
     usual_rate = _usual_rate(rows, settings.raw_rate) or settings.sample_rate
     if is_shared:
         settings = _with_needed_band(settings, rows, usual_rate)
     elif (rows.label != "").any() and _needs_higher_band(settings, rows, encoder_rate / 2, usual_rate):
         _warn_of_dropped_band(encoder_rate / 2, usual_rate, "the encoder drops; keep it with -c scene")
-    rate, channels = max(settings.sample_rate, encoder_rate), settings.channels
+    rate = max(settings.sample_rate, encoder_rate)
+    channels = settings.channels
     if not is_shared and encoder_rate >= _MIN_ENCODER_RATE:
         rate = encoder_rate
     if is_shared and settings.adapt_rate and usual_rate < rate:
@@ -117,7 +124,7 @@ def build_front_end(
 
 
 def front_end_for_events(config: Config, rows: Manifest, brief_seconds: float, encoder_rate: int) -> FrontEnd:
-    """That of the config, with shorter frames if the events need them."""
+    """Build the config's front end, with shorter frames if events of ``brief_seconds`` need them."""
     settings = config.mfcc.model_copy(update={"channels": "mix"} if config.mfcc.channels == "binaural" else {})
     usual = build_front_end(settings, rows, encoder_rate=encoder_rate)
     shift = max(round(brief_seconds * usual.sample_rate / _FRAMES_PER_EVENT), _MIN_SHIFT_SAMPLES)
@@ -132,7 +139,9 @@ def front_end_for_events(config: Config, rows: Manifest, brief_seconds: float, e
 
 
 def _speech_steps(config: Config, mfcc: FrontEnd) -> list[AnyStep]:
-    settings, bands = config.speech, mfcc.bands
+    """Build the steps that keep the frames of speech, and make cepstra of the band in use."""
+    settings = config.speech
+    bands = mfcc.bands
     low_hz, high_hz = TELEPHONE_HZ if settings.telephone_band else (0, mfcc.sample_rate / 2)
     used = bands.between(low_hz, high_hz)
     if used.start == used.stop:
@@ -157,6 +166,7 @@ def _speech_steps(config: Config, mfcc: FrontEnd) -> list[AnyStep]:
 
 
 def _frame_steps(config: Config, mfcc: FrontEnd) -> list[AnyStep]:
+    """Build the steps that the config's sections ``speech`` and ``frames`` ask for."""
     settings = config.frames
     steps: list[AnyStep] = []
     if config.speech.detect:
@@ -176,14 +186,14 @@ def _frame_steps(config: Config, mfcc: FrontEnd) -> list[AnyStep]:
 
 
 def mfcc_steps(data: Dataset, config: Config) -> Chain:
-    """The chain that takes this audio to MFCCs, or the one that has made these frames."""
+    """Give the chain that takes this audio to MFCCs, or the one that has made these frames."""
     if data.level is Level.VECTORS:
         raise ApldaError(f"{data.source} holds {data.level}, and this stage needs frames; give audio or features")
     return data.steps or (build_front_end(config.mfcc, data.rows),)
 
 
 def feature_steps(data: Dataset, config: Config) -> Chain:
-    """The same, followed by the steps of the config's ``frames`` section if the data has yet to pass them."""
+    """Give the chain to MFCCs, and on through the config's ``frames`` section if the data has yet to pass that."""
     steps = mfcc_steps(data, config)
     if len(steps) == 1 and isinstance(steps[0], FrontEnd):
         return (*steps, *_frame_steps(config, steps[0]))
@@ -191,13 +201,16 @@ def feature_steps(data: Dataset, config: Config) -> Chain:
 
 
 def shared_steps(data: Dataset, config: Config) -> Chain:
-    """As much of that chain as all of the config's embeddings take."""
+    """Give as much of the chain to features as all of the config's embeddings take."""
     needs_cepstra = embeds_from(Source.CEPSTRA, config) or has_companions(config)
     return mfcc_steps(data, config) if needs_cepstra else feature_steps(data, config)
 
 
 def augmentation_of(config: Config, n_inputs: int = 0) -> Augmentation | None:
-    """Training knows how many inputs there are in all. ``extract`` may yet be given more, and so copies every one."""
+    """Build the config's augmentation, if any. Of too many inputs, only a share is copied.
+
+    ``extract`` may yet be given more inputs, so it gives no ``n_inputs``, and every one is copied.
+    """
     settings = config.augment
     if not settings.copies:
         return None

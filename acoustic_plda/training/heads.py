@@ -41,7 +41,8 @@ def _clip_examples(head: Head[Any, Any], stages: Stages, data: Dataset) -> tuple
 
 def _profile(head: Head[Any, Any], examples: Examples, splits: list[Split], engine: Engine) -> Profile:
     """Describe the training data, so that an input that is worse than nearly all of it gets a warning."""
-    quality, n_steps = examples.rows.quality, len(examples.steps)
+    quality = examples.rows.quality
+    n_steps = len(examples.steps)
     branch, columns = next(iter(columns_by_branch(examples.steps, examples.vectors.shape[1]).items()))
     if head.judges_novelty:
         measures = measures_of(quality, novelties=np.full(len(quality), np.nan))

@@ -40,7 +40,7 @@ _ROWS_FOR_NOVELTY = 4000
 
 
 def _evenly(indices: Array, max_items: int) -> Array:
-    """All the indices, or just ``max_items`` that are evenly spaced among them."""
+    """Keep all the indices, or just ``max_items`` that are evenly spaced among them."""
     return indices if len(indices) <= max_items else indices[np.arange(max_items) * len(indices) // max_items]
 
 
@@ -49,8 +49,9 @@ def _has_ubm(steps: Chain) -> bool:
 
 
 def sample_for_holding_out(data: Dataset, class_ids: Array) -> Dataset:
-    """Small data whole. Of large data, evenly spaced classes and rows, with those rows' augmented copies."""
-    originals, n_classes = data.rows.originals, int(class_ids.max()) + 1
+    """Keep small data whole. Of large data, take evenly spaced classes and rows, with those rows' copies."""
+    originals = data.rows.originals
+    n_classes = int(class_ids.max()) + 1
     if n_classes <= MAX_CLASSES and originals.sum() <= MAX_ROWS:
         return data
     chosen_classes = _evenly(np.arange(n_classes), MAX_CLASSES)
@@ -76,8 +77,11 @@ class HeldOut:
     """
 
     def __init__(self, data: Dataset, config: Config, engine: Engine, reembed: Reembed | None = None) -> None:
-        """``reembed`` is needed if the chain that made the vectors has learned from their labels."""
-        self.config, self._data, self._engine, self._reembed = config, data, engine, reembed
+        """Divide the data into folds. If its chain has learned from the labels, ``reembed`` makes it anew for each."""
+        self.config = config
+        self._data = data
+        self._engine = engine
+        self._reembed = reembed
         self._originals = data.rows.originals
         self._training_sets: dict[tuple[Split, str], TrainingSet] = {}
         self._reembedded: dict[Split, Dataset] = {}
@@ -90,11 +94,13 @@ class HeldOut:
         self.has_shaped_embedding = _has_ubm(data.steps)
         copies = np.flatnonzero(~self._originals & self.folds.testable & np.isfinite(rows.quality["seconds"]))
         self.tests = np.union1d(self.tests, np.random.default_rng(config.seed).permutation(copies)[: len(self.tests)])
-        self.test_class_ids, self.test_is_original = self._class_ids[self.tests], self._originals[self.tests]
+        self.test_class_ids = self._class_ids[self.tests]
+        self.test_is_original = self._originals[self.tests]
         self._conditions = conditions_of(rows.quality)
         self.test_conditions = self._conditions[self.tests]
-        enrolled = self._class_ids[self._originals], self._conditions[self._originals]
-        self._counts = count_conditions(*enrolled, len(self.class_names))
+        self._counts = count_conditions(
+            self._class_ids[self._originals], self._conditions[self._originals], len(self.class_names)
+        )
         default = CLASSIFIERS[config.classifier].criteria[0]
         self.criterion = known_criteria()[config.criterion] if config.criterion else default
 
@@ -116,7 +122,7 @@ class HeldOut:
 
     @cached_property
     def _splits_by_class(self) -> list[Split]:
-        """Each holds out some whole classes. There are none if the classes are too few."""
+        """The splits that each hold out some whole classes. There are none if the classes are too few."""
         n_classes = len(self.class_names)
         n_groups = min(self.config.validation.folds, n_classes)
         if n_classes - math.ceil(n_classes / n_groups) < 2:
@@ -128,8 +134,9 @@ class HeldOut:
         return Split(np.ones(len(self._data), bool), tests=np.empty(0, int))
 
     def _training_set(self, tuning: Tuning, split: Split) -> TrainingSet:
-        """It knows only the classes that it is trained on, in their order."""
-        indices, columns = np.flatnonzero(split.is_training & learns_from(tuning.branch, self.rows)), tuning.columns
+        """Gather what a branch is trained on in a split. It numbers only the classes that are among those rows."""
+        indices = np.flatnonzero(split.is_training & learns_from(tuning.branch, self.rows))
+        columns = tuning.columns
         present, class_ids = np.unique(self._class_ids[indices], return_inverse=True)
 
         def blocks(chosen: Array | slice) -> list[Block]:
@@ -145,7 +152,7 @@ class HeldOut:
         )
 
     def _train(self, tuning: Tuning, split: Split) -> BackEnd:
-        """Candidate settings share a split's training set, and so its statistics, unless those are large."""
+        """Train a back end on a split. Tunings share the split's statistics, unless those are too large to keep."""
         key = split, tuning.branch
         training_set = self._training_sets.get(key) or self._training_set(tuning, split)
         if training_set.width <= _MAX_KEPT_WIDTH:
@@ -161,7 +168,7 @@ class HeldOut:
         return float(self._score(back_end, columns, split, indices).std(axis=1).mean()) + 1e-300
 
     def _train_and_score(self, tuning: Tuning, split: Split, tests: Array) -> Array:
-        """(tests, classes that are trained on), in units of the spread."""
+        """Give the (tests, classes that are trained on) scores of a split's back end, in units of its spread."""
         back_end = self._train(tuning, split)
         return self._score(back_end, tuning.columns, split, tests) / self._spread(back_end, tuning.columns, split)
 
@@ -190,7 +197,7 @@ class HeldOut:
         return [trial.scores for trial in cross_validate(fit, score, tunings, self._splits, self._engine)]
 
     def fused(self, weights: Sequence[Weights], scores: Mapping[str, Array]) -> Array:
-        """(tests, classes) as the model would give them, from such scores of each branch."""
+        """Fuse each branch's (tests, classes) scores as the model would."""
         return fuse(weights, scores, self.test_conditions, self._counts)
 
     def novelty(self, columns: slice, split: Split | None = None) -> Novelty:
@@ -209,9 +216,9 @@ class HeldOut:
         return measures_of(self.rows.quality[self.tests], trial.scores)
 
     def pair_scores(self, tuning: Tuning) -> tuple[Array, Array]:
-        """Those of the target and the non-target pairs of rows whose classes were held out. Either may be empty.
+        """Score pairs of rows whose classes were held out, and give the target scores and the non-target ones.
 
-        Where the rows have sessions, a target pair spans two.
+        Either may be empty. Where the rows have sessions, a target pair spans two.
         """
 
         def score_pairs(split: Split) -> tuple[Array, Array]:
@@ -224,7 +231,8 @@ class HeldOut:
             vectors = back_end.project(self._vectors(split, tests, tuning.columns))
             first, second = np.triu_indices(len(tests), 1)
             scores = back_end.classifier.score_pairs(vectors, vectors, self.criterion)[first, second]
-            class_ids, sessions = self._class_ids[tests], index_names(self.rows.session[tests])[1]
+            class_ids = self._class_ids[tests]
+            sessions = index_names(self.rows.session[tests])[1]
             is_target = class_ids[first] == class_ids[second]
             spans_sessions = is_target & (sessions[first] != sessions[second])
             return scores[spans_sessions if spans_sessions.any() else is_target], scores[~is_target]
@@ -235,7 +243,7 @@ class HeldOut:
     def stranger_scores(
         self, tunings: Sequence[Tuning], spreads: Sequence[float], weights: Sequence[Weights]
     ) -> Array | None:
-        """(strangers,): the best fused score of rows whose whole class was held out. None with too few classes."""
+        """Give the best fused score of some rows whose whole class was held out, or None with too few classes."""
         splits = self._splits_by_class
         if not splits:
             return None

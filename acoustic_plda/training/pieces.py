@@ -29,7 +29,7 @@ from acoustic_plda.system.model import Task
 
 log = logging.getLogger(__name__)
 
-_STEP = 0.05  # seconds, of the levels
+_LEVEL_SECONDS = 0.05  # a recording has a level for each stretch of this length
 _ROWS_PROBED = 5
 # A class's usual recording is worth cutting if it is long, or fairly long and one of few.
 _LONG_SECONDS = 60
@@ -48,32 +48,36 @@ _MIN_BACKGROUND_PIECES = 300
 
 
 class Pieces(NamedTuple):
-    """``seconds`` is None if the data was left as it is."""
+    """The ``data``, in pieces of about so many ``seconds``, or with None as it was."""
 
     data: Dataset
     seconds: float | None = None
 
 
 def _levels_db(path: str, channel: int, raw_rate: int | None, max_seconds: float = math.inf) -> tuple[Array, float]:
-    """The level of each step of a recording, and its length in seconds. Raises AudioError."""
+    """Measure a recording's levels, and its length in seconds, up to about ``max_seconds``. Raises AudioError."""
     with open_audio(path, raw_rate=raw_rate) as recording:
         (mono,) = ChannelMix("mix", channel).apply(Waveforms([recording]))
-        chunker, parts = Chunker(mono.rate, core_seconds=20, margin_seconds=0), [np.empty(0)]
+        chunker = Chunker(mono.rate, core_seconds=20, margin_seconds=0)
         blocks = itertools.takewhile(lambda _: chunker.seconds < max_seconds, mono.blocks)
-        for chunk in itertools.chain((one for block in blocks for one in chunker.feed(block)), chunker.finish()):
-            (samples,), n_steps = chunk.samples, max(round((chunk.core.end - chunk.start) / _STEP), 1)
-            parts.append(np.array([step.var() for step in np.array_split(samples, n_steps)]))
-        return 10 * np.log10(np.concatenate(parts) + 1e-20), chunker.seconds
+        chunks = itertools.chain.from_iterable(map(chunker.feed, blocks))
+        powers = [np.empty(0)]
+        for chunk in itertools.chain(chunks, chunker.finish()):
+            n_levels = max(round((chunk.core.end - chunk.start) / _LEVEL_SECONDS), 1)
+            powers.append(np.array([stretch.var() for stretch in np.array_split(chunk.samples[0], n_levels)]))
+        return 10 * np.log10(np.concatenate(powers) + 1e-20), chunker.seconds
 
 
 def _are_long(rows: Manifest, raw_rate: int | None, *, only_if_single: bool) -> bool:
+    """Tell from a few recordings whether they are too long to learn from whole."""
     counts = list(Counter(rows.label.tolist()).values())
     if only_if_single and max(counts) > 1:
         return False
     enough = _LONG_IF_FEW_SECONDS if np.median(counts) <= _FEW else _LONG_SECONDS
     lengths = []
     for row in range(len(rows))[subsample(len(rows), _ROWS_PROBED)]:
-        start, end = np.nan_to_num(rows.start[row]), rows.end[row]
+        start = np.nan_to_num(rows.start[row])
+        end = rows.end[row]
         with suppress(AudioError):  # it is reported when it is extracted
             end = _levels_db(rows.path[row], rows.channel[row], raw_rate, start + enough)[1] if np.isnan(end) else end
             lengths.append(end - start)
@@ -81,53 +85,60 @@ def _are_long(rows: Manifest, raw_rate: int | None, *, only_if_single: bool) -> 
 
 
 def _peak(levels: Array, span: Span) -> float:
-    first = min(int(span.start / _STEP + 1e-6), len(levels) - 1)
-    return float(levels[first : max(int(span.end / _STEP + 1e-6), first + 1)].max())
+    """Give the highest of the ``levels`` within a span."""
+    first = min(int(span.start / _LEVEL_SECONDS + 1e-6), len(levels) - 1)
+    return float(levels[first : max(int(span.end / _LEVEL_SECONDS + 1e-6), first + 1)].max())
 
 
 def _pieces_of_long(spans: Sequence[Span], levels: Array, length: float) -> list[tuple[int, Span]]:
-    """End to end, without the quiet ones. Each comes with the index of its span."""
+    """Cut spans into pieces of about this ``length``, leaving out quiet ones. Each comes with its span's index."""
     pieces = []
     for index, span in enumerate(spans):
         edges = np.linspace(span.start, span.end, max(round((span.end - span.start) / length), 1) + 1).tolist()
-        own = [Span(start, end, span.name) for start, end in itertools.pairwise(edges)]
-        peaks = np.array([_peak(levels, piece) for piece in own])
+        of_span = [Span(start, end, span.name) for start, end in itertools.pairwise(edges)]
+        peaks = np.array([_peak(levels, piece) for piece in of_span])
         is_kept = peaks > max(np.quantile(peaks, 0.95) - _QUIET_DROP_DB, _SILENT_DB)
-        pieces += [(index, piece) for piece in itertools.compress(own, is_kept)] or [(index, span)]
+        pieces += [(index, piece) for piece in itertools.compress(of_span, is_kept)] or [(index, span)]
     return pieces
+
+
+def _pieces_of_event(event: Span, free: Sequence[Span], length: float) -> list[Span]:
+    """Lay overlapping pieces along an event and a little beyond it, where the time is ``free`` of other classes."""
+    duration = event.end - event.start
+    reach = max(length - duration, length / 2)  # a window that holds only its start or its end must find it too
+    widened = within([event._replace(start=event.start - reach, end=event.end + reach)], free)
+    room = next((part for part in widened if part.start <= event.start and part.end >= event.end), event)
+    return list(windows_in(room, length, length / (2 if duration > length else 4)))
 
 
 def _pieces_of_events(
     events: Sequence[Span], levels: Array, seconds: float, length: float, background: str
 ) -> list[Span]:
-    """Overlapping, as the windows of detect will be. A short event gets as much of its surroundings as they would."""
-    everything, pieces = union(events), []
+    """Cut a recording of so many ``seconds`` into pieces that overlap, as the windows of detect will."""
+    pieces = []
     for name in sorted({event.name for event in events} - {""}):
         free = gaps((event for event in events if event.name != name), 0, seconds)
-        own = [event._replace(end=max(event.end, event.start + _STEP)) for event in events if event.name == name]
+        of_class = [event for event in events if event.name == name]
+        of_class = [event._replace(end=max(event.end, event.start + _LEVEL_SECONDS)) for event in of_class]
         # Where two classes overlap, the sound is of neither alone. It is used only if the class has nothing else.
-        for span in within(own, free) or within(own, [Span(0, seconds)]):
-            # A window that holds only the start or the end of an event must find it too.
-            reach = max(length - (span.end - span.start), length / 2)
-            around = within([span._replace(start=span.start - reach, end=span.end + reach)], free)
-            room = next((one for one in around if one.start <= span.start and one.end >= span.end), span)
-            pieces += windows_in(room, length, length / (2 if span.end - span.start > length else 4))
+        for event in within(of_class, free) or within(of_class, [Span(0, seconds)]):
+            pieces += _pieces_of_event(event, free, length)
     if background:
-        between = [gap._replace(name=background) for gap in gaps(everything, 0, seconds)]
-        pieces += [
-            w for gap in between if gap.end - gap.start > length / 2 for w in windows_in(gap, length, length / 2)
-        ]
-    by_start = {round(piece.start, 3): piece for piece in pieces if piece.end - piece.start >= _STEP - 1e-9}
+        for gap in gaps(union(events), 0, seconds):
+            if gap.end - gap.start > length / 2:
+                pieces += windows_in(gap._replace(name=background), length, length / 2)
+    by_start = {round(piece.start, 3): piece for piece in pieces if piece.end - piece.start >= _LEVEL_SECONDS - 1e-9}
     return [piece for piece in by_start.values() if _peak(levels, piece) > _SILENT_DB]
 
 
 def _cut_signal(rows: Manifest, config: Config, length: float, background: str | None) -> Manifest:
-    """For the rows of one file and channel. ``background`` is None unless they are events."""
+    """Cut the rows of one file and channel into pieces. ``background`` is None unless the rows are events."""
     try:
         levels, seconds = _levels_db(rows.path[0], rows.channel[0], config.mfcc.raw_rate)
     except AudioError:
         return rows[rows.label != ""][:1]  # its fault is reported when it is extracted
-    starts, ends = np.nan_to_num(rows.start), np.where(np.isnan(rows.end), seconds, rows.end)
+    starts = np.nan_to_num(rows.start)
+    ends = np.where(np.isnan(rows.end), seconds, rows.end)
     is_outside = (starts >= seconds) | (ends > seconds + OVERSHOOT)
     spans = list(map(Span, starts.tolist(), np.minimum(ends, seconds).tolist(), rows.label))
     if is_outside.any() and (background is None or not seconds):
@@ -150,7 +161,7 @@ def _cut_signal(rows: Manifest, config: Config, length: float, background: str |
 
 
 def _with_less_background(rows: Manifest, background: str) -> Manifest:
-    """Hours of it would swamp the events in training."""
+    """Keep an even sample of the background's pieces, since hours of it would swamp the events in training."""
     between = np.flatnonzero(rows.label == background)
     largest = max(Counter(rows.label[rows.label != background].tolist()).values(), default=0)
     if not len(between):
@@ -161,12 +172,13 @@ def _with_less_background(rows: Manifest, background: str) -> Manifest:
 
 
 def _length_for_events(rows: Manifest) -> float:
-    """About as long as the shorter events, within limits. The HMM gathers the evidence along a longer one."""
+    """Choose pieces about as long as the shorter events. The HMM gathers the evidence along a longer one."""
     lengths = (rows.end - rows.start)[(rows.label != "") & (rows.end >= rows.start)]
     return round(float(np.clip(np.quantile(lengths, 0.25) if len(lengths) else 0, *_EVENT_PIECE_RANGE)), 1)
 
 
 def warn_of_unnamed(rows: Manifest, *, strict: bool) -> None:
+    """Warn of annotations without a label, or under --strict refuse them."""
     if len(unnamed := rows.id[(rows.label == "") & (rows.end > rows.start)]):
         left_out = counted(len(unnamed), "annotations have no label, and are left out")
         message = f"{left_out}: in {some(dict.fromkeys(unnamed), 3)}"
@@ -176,8 +188,9 @@ def warn_of_unnamed(rows: Manifest, *, strict: bool) -> None:
 def cut_into_pieces(
     data: Dataset, config: Config, background: str, engine: Engine, *, task: Task, strict: bool
 ) -> Pieces:
-    """Annotations are always cut. Other audio is, if the config says so, or if it is too long to learn from whole."""
-    rows, asked = data.rows, config.pieces.seconds
+    """Cut annotations, and other audio if the config says so or if it is too long to learn from whole."""
+    rows = data.rows
+    asked = config.pieces.seconds
     if background and not (data.is_audio and (data.is_annotated or not np.isnan(rows.end).all())):
         raise UsageError(f"--background is what lies between annotations, and {data.source} has none; give some")
     if data.is_partly_heard:
@@ -197,8 +210,8 @@ def cut_into_pieces(
     if are_events and not isinstance(asked, float):
         length = _SPEECH_PIECE_SECONDS if task is Task.SPEAKERS else _length_for_events(rows)
 
-    def cut(own: Manifest) -> Manifest:
-        return _cut_signal(own, config, length, background if are_events else None)
+    def cut(of_signal: Manifest) -> Manifest:
+        return _cut_signal(of_signal, config, length, background if are_events else None)
 
     signals = [rows[np.array(members)] for members in rows_by_signal(rows).values()]
     pieces = Manifest.join(list(engine.map(cut, signals, "cutting")))
@@ -224,7 +237,9 @@ def cut_evenly(data: Dataset, config: Config, engine: Engine, *, max_pieces: int
     """
     if not data.is_audio:
         return Pieces(data)
-    rows, asked, raw_rate = data.rows, config.pieces.seconds, config.mfcc.raw_rate
+    rows = data.rows
+    asked = config.pieces.seconds
+    raw_rate = config.mfcc.raw_rate
     usual = _usual_seconds(rows, raw_rate)
     if usual <= _LONG_NORMAL_SECONDS and not isinstance(asked, float):
         return Pieces(data, max(round(usual, 1), 0.1))

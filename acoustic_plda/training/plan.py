@@ -93,7 +93,8 @@ class Plan:
         head_name = _name_of_head(data, config, choice, background)
         if head_name == ONE_CLASS:
             return cls._for_one_class(data, config, engine, options, Head.false_alarms)
-        head, pieces = None, Pieces(data)
+        head = None
+        pieces = Pieces(data)
         if head_name is None:
             warn_of_label_sets(data.rows, data.source)
             pieces = cut_into_pieces(data, config, background, engine, task=task, strict=options.strict)

@@ -26,6 +26,7 @@ Reembed: TypeAlias = Callable[[Manifest, Manifest], Dataset]
 
 
 def learns_from_labels(steps: Chain) -> bool:
+    """Tell whether any step of a chain, in any branch, is one that is trained on labels."""
     return any(
         any(learns_from_labels(branch.steps) for branch in step.branches)
         if isinstance(step, Branches)
@@ -35,14 +36,14 @@ def learns_from_labels(steps: Chain) -> bool:
 
 
 def chain_has_seen_labels(data: Dataset) -> bool:
-    """Whether a step that the data has already passed may have been trained on its classes."""
+    """Tell whether a step that the data has already passed may have been trained on its classes."""
     if not learns_from_labels(data.steps):
         return False
     return not data.learned_classes or not set(data.learned_classes).isdisjoint(data.rows.label)
 
 
 def reembedder(stages: Stages, data: Dataset) -> Reembed:
-    """For audio or frames whose stages include the PLDA transform of frames."""
+    """Make what trains the stages again without some labels, for a chain with the PLDA transform of frames."""
 
     def reembed(rows: Manifest, held_out: Manifest) -> Dataset:
         log.info("training the stages again without the labels of %d held-out inputs", held_out.originals.sum())

@@ -19,18 +19,18 @@ _MAX_HARM = 3.0  # nats, summed over the tests; a smaller loss may be chance
 
 
 def even_weights(branches: Sequence[str]) -> tuple[Weights, ...]:
-    """By condition, for where nothing can be held out."""
+    """Give equal weights for each condition, for data of which nothing can be held out."""
     wide = Weights(dict.fromkeys(branches, 1 / len(branches)), floors={DEVICE: 0} if DEVICE in branches else {})
     return (wide, Weights({TELEPHONE: 1})) if TELEPHONE in branches else (wide,)
 
 
 def _stack(scores: Mapping[str, Array], floors: Mapping[str, float]) -> Array:
-    """(tests, classes, branches)."""
-    return np.stack([above_floor(own, floors.get(name)) for name, own in scores.items()], axis=2)
+    """Stack the branches' scores as (tests, classes, branches), counting each only above its floor."""
+    return np.stack([above_floor(branch_scores, floors.get(name)) for name, branch_scores in scores.items()], axis=2)
 
 
 def _fit(scores: Mapping[str, Array], class_ids: Array, floors: Mapping[str, float]) -> dict[str, float]:
-    """Weights that sum to 1.
+    """Fit a weight for each branch, so that they sum to 1.
 
     Those that logistic regression fits are mixed with a prior, in which each branch is calibrated on its own and all
     count equally. The prior matters while the tests are few.
@@ -42,46 +42,54 @@ def _fit(scores: Mapping[str, Array], class_ids: Array, floors: Mapping[str, flo
 
 
 def _wide_band_weights(held_out: HeldOut, scores: Mapping[str, Array]) -> Weights:
-    """A device's score counts only above a floor: a match is evidence, but people do change their devices.
+    """Fit the weights for audio that has its whole band.
 
-    It is weighed against all the others together, and without the corrupted copies, which have no device of their own.
+    A device's score counts only above a floor: a match is evidence, but people do change their devices. It is weighed
+    against all the others together, and without the corrupted copies, which have no device of their own.
     """
-    usual, class_ids = keeps_its_band(held_out.rows)[held_out.tests], held_out.test_class_ids
-    others = _fit({name: own[usual] for name, own in scores.items() if name != DEVICE}, class_ids[usual], floors={})
+    is_wide = keeps_its_band(held_out.rows)[held_out.tests]
+    without_device = {name: branch_scores[is_wide] for name, branch_scores in scores.items() if name != DEVICE}
+    other_weights = _fit(without_device, held_out.test_class_ids[is_wide], floors={})
     if DEVICE not in scores:
-        return Weights(others)
-    tests = held_out.test_is_original
-    both = {"others": Weights(others).combine(scores)[tests], DEVICE: scores[DEVICE][tests]}
+        return Weights(other_weights)
+
+    is_original = held_out.test_is_original
+    class_ids = held_out.test_class_ids[is_original]
+    both = {"others": Weights(other_weights).combine(scores)[is_original], DEVICE: scores[DEVICE][is_original]}
     candidates = [{DEVICE: floor} for floor in np.quantile(both[DEVICE], _FLOOR_QUANTILES).tolist()]
-    losses = np.array([tests.sum() * fit_weights(_stack(both, own), class_ids[tests]).loss for own in candidates])
+    losses = len(class_ids) * np.array([fit_weights(_stack(both, floors), class_ids).loss for floors in candidates])
     floors = candidates[np.argmax(losses < losses.min() + _MAX_HARM)]
-    shares = _fit(both, class_ids[tests], floors)
-    return Weights(
-        {name: shares[name] if name == DEVICE else shares["others"] * others[name] for name in scores}, floors
-    )
+    shares = _fit(both, class_ids, floors)
+    weights = {name: shares[name] if name == DEVICE else shares["others"] * other_weights[name] for name in scores}
+    return Weights(weights, floors)
 
 
 def _telephone_weights(held_out: HeldOut, scores: Mapping[str, Array], wide: Weights) -> Weights:
-    """Of the branches that a line leaves enough for, scaled to be calibrated as the ``wide`` band's scores are."""
-    narrow, class_ids = held_out.test_conditions == Condition.TELEPHONE, held_out.test_class_ids
-    tests = narrow if narrow.sum() >= _MIN_NARROW_TESTS else ~narrow
-    own, weights = {name: scores[name][tests] for name in (TELEPHONE, ENCODER) if name in scores}, {TELEPHONE: 1.0}
-    if ENCODER in own:
-        fitted = _fit(own, class_ids[tests], floors={})
+    """Weigh the branches that a line leaves enough for, and scale them to match the ``wide`` band's scores."""
+    is_narrow = held_out.test_conditions == Condition.TELEPHONE
+    class_ids = held_out.test_class_ids
+    is_used = is_narrow if is_narrow.sum() >= _MIN_NARROW_TESTS else ~is_narrow
+    usable_scores = {name: scores[name][is_used] for name in (TELEPHONE, ENCODER) if name in scores}
+    weights = {TELEPHONE: 1.0}
+    if ENCODER in usable_scores:
+        fitted = _fit(usable_scores, class_ids[is_used], floors={})
         weights[ENCODER] = fitted[ENCODER] / fitted[TELEPHONE]
-    aim = calibrate(held_out.criterion.name, wide.combine(scores)[~narrow], class_ids[~narrow])
-    found = calibrate(held_out.criterion.name, Weights(weights).combine(own), class_ids[tests])
-    return Weights(weights, scale=found.slope / aim.slope, offset=(found.offset - aim.offset) / aim.slope)
+    of_wide = calibrate(held_out.criterion.name, wide.combine(scores)[~is_narrow], class_ids[~is_narrow])
+    of_narrow = calibrate(held_out.criterion.name, Weights(weights).combine(usable_scores), class_ids[is_used])
+    return Weights(
+        weights, scale=of_narrow.slope / of_wide.slope, offset=(of_narrow.offset - of_wide.offset) / of_wide.slope
+    )
 
 
 def fit_fusion(held_out: HeldOut, scores: Mapping[str, Array]) -> tuple[Weights, ...]:
-    """By condition. The telephone's are left out unless they are of use."""
+    """Fit the weights for each condition. The telephone's are left out unless they are of use."""
     if len(scores) == 1:
         return even_weights(list(scores))
     wide = _wide_band_weights(held_out, scores)
     if TELEPHONE not in scores or (held_out.test_conditions == Condition.TELEPHONE).all():
         return (wide,)
-    both, is_original = (wide, _telephone_weights(held_out, scores, wide)), held_out.test_is_original
+    both = (wide, _telephone_weights(held_out, scores, wide))
+    is_original = held_out.test_is_original
 
     def loss(weights: Sequence[Weights]) -> float:
         fused = held_out.fused(weights, scores)[is_original]

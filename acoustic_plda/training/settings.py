@@ -39,7 +39,7 @@ def build_config(settings: Settings, source: str = "config") -> Config:
 
 
 def _conflict(config: Config) -> str | None:
-    """What is wrong between the settings of different sections, with a remedy."""
+    """Say what is wrong between the settings of different sections, with a remedy, or give None."""
     frames_wanted = on_frames(config) or config.latent.frames or config.frames != FrameSettings()
     if config.mfcc.centred_frames and frames_wanted:
         return "mfcc.centred_frames gives vectors, and other settings ask for frames; drop one or the other"
@@ -61,17 +61,17 @@ def _conflict(config: Config) -> str | None:
 
 
 def on_frames(config: Config) -> bool:
-    """Whether the classifier takes frames, and no embedding."""
+    """Tell whether the classifier takes frames, and no embedding."""
     return CLASSIFIERS[config.classifier].frames_only or not config.embedding
 
 
 def embeds_from(source: Source, config: Config) -> bool:
-    """Whether one of the config's embeddings takes this source."""
+    """Tell whether one of the config's embeddings takes this source."""
     return any(EMBEDDINGS[name].source is source for name in config.embedding)
 
 
 def has_companions(config: Config) -> bool:
-    """Whether the config names some, and its other settings leave room for them."""
+    """Tell whether the config names companion branches, and its other settings leave room for them."""
     has_plain_frames = config.speech.detect and config.frames.concatenate == 1 and not config.latent.frames
     gives_ratios = config.criterion is None or known_criteria()[config.criterion].kind is ScoreKind.RATIO
     suits = "ivector" in config.embedding and CLASSIFIERS[config.classifier].takes_companions
@@ -79,7 +79,7 @@ def has_companions(config: Config) -> bool:
 
 
 def _auto_shrinkage_sections(config: Config) -> set[str]:
-    """The sections that are in use, and whose shrinkage is ``auto``."""
+    """Name the sections that are in use, and whose shrinkage is ``auto``."""
     sections = {name for name in config.projections if PROJECTIONS[name].has_shrinkage}
     if CLASSIFIERS[config.classifier].is_plda:
         sections.add("plda")
@@ -91,7 +91,7 @@ def has_auto_shrinkage(config: Config) -> bool:
 
 
 def with_shrinkage(config: Config, shrinkage: float) -> Config:
-    """With this value for every shrinkage that is ``auto``."""
+    """Copy the config with this value for every shrinkage that is ``auto``."""
     sections = _auto_shrinkage_sections(config)
     return config.model_copy(
         update={name: getattr(config, name).model_copy(update={"shrinkage": shrinkage}) for name in sections}
@@ -103,14 +103,15 @@ def has_auto_smoothing(config: Config) -> bool:
 
 
 def with_smoothing(config: Config, smoothing: float) -> Config:
-    """With this value, if the config's is ``auto``."""
+    """Copy the config with this smoothing, if its own is ``auto``."""
     if not has_auto_smoothing(config):
         return config
     return config.model_copy(update={"plda": config.plda.model_copy(update={"smoothing": smoothing})})
 
 
 def holds_out(config: Config) -> bool:
-    """Whether training needs scores on held-out data."""
-    wanted, is_fused = config.validation, len(config.embedding) > 1 or has_companions(config)
+    """Tell whether training needs scores on held-out data."""
+    wanted = config.validation
+    is_fused = len(config.embedding) > 1 or has_companions(config)
     has_auto = has_auto_shrinkage(config) or has_auto_smoothing(config)
     return wanted.estimate or wanted.calibrate or wanted.rescale or has_auto or is_fused

@@ -55,7 +55,7 @@ class Stages:
     branch: str = ""
 
     def _cached_dataset(self, data: Dataset, steps: Chain, make_parts: Callable[[Path], Iterator[Part]]) -> Dataset:
-        """The dataset that the chain ``steps`` makes of ``data``, from the workspace or else from ``make_parts``."""
+        """Load the dataset that the chain ``steps`` makes of the data, or make it from ``make_parts`` and save it."""
         augmentation = augmentation_of(self.config, len(data)) if data.is_audio else None
 
         def make(path: Path) -> Dataset:
@@ -71,7 +71,7 @@ class Stages:
         return replace(dataset, source=data.source)
 
     def advance(self, data: Dataset, steps: Chain) -> Dataset:
-        """The data after the whole chain ``steps``, whose start it has already passed."""
+        """Take the data through the rest of the chain ``steps``, whose start it has already passed."""
         if len(steps) == len(data.steps):
             return data
         options = replace(self.options, augmentation=augmentation_of(self.config, len(data)))
@@ -81,7 +81,7 @@ class Stages:
         )
 
     def features(self, data: Dataset) -> Dataset:
-        """The frames that a UBM or a classifier takes: MFCCs after the ``frames`` settings, or their latents."""
+        """Make the frames that a UBM or a classifier takes: MFCCs after the ``frames`` settings, or their latents."""
         features = self.advance(data, feature_steps(data, self.config))
         has_latents = isinstance(features.steps[-1], PerFrame)
         if has_latents or not self.config.latent.frames:
@@ -98,7 +98,7 @@ class Stages:
         return self.advance(features, (*features.steps, PerFrame(latent)))
 
     def chain_with_ubm(self, features: Dataset) -> Chain:
-        """The chain that made the features, and a UBM that is trained on them."""
+        """Train a UBM on the features, and add it to the chain that made them."""
         key = features.fingerprint, self.config.ubm.model_dump()
         return (*features.steps, self.workspace.trained("ubm", key, partial(fit_gmm, features, self.config.ubm)))
 
@@ -107,21 +107,22 @@ class Stages:
 
         Returns the data as far along that chain as it had to be taken, and the chain.
         """
-        kind, config = EMBEDDINGS[name], self.config
+        kind = EMBEDDINGS[name]
+        config = self.config
         if kind.check_size and before and isinstance(ubm := before[-1], Gmm):
             kind.check_size(config, *ubm.means.shape)
         # Training needs the data at hand. UBM statistics are kept in any case, since embeddings may share them.
         if kind.train or kind.source is Source.UBM_STATISTICS:
             data = self.advance(data, before)
         if kind.train:
-            own = data.subset(learns_from(self.branch, data.rows))
-            key = own.fingerprint, config.model_dump(include={name, "seed"})
-            return data, (*before, self.workspace.trained(name, key, partial(kind.train, own, config)))
+            training = data.subset(learns_from(self.branch, data.rows))
+            key = training.fingerprint, config.model_dump(include={name, "seed"})
+            return data, (*before, self.workspace.trained(name, key, partial(kind.train, training, config)))
         assert kind.build is not None
         return data, (*before, kind.build(before, config))
 
     def _sample_for_ubm(self, cepstra: Dataset) -> Dataset:
-        """Random rows with about as many frames as EM will see, so that the others' features need not be stored."""
+        """Draw rows with about as many frames as EM will see, so that the others' features need not be stored."""
         settings = self.config.ubm
         mixtures = MAX_AUTO_MIXTURES if settings.mixtures == "auto" else settings.mixtures
         candidates = np.flatnonzero(learns_from(self.branch, cepstra.rows) & cepstra.rows.ok)
@@ -131,7 +132,7 @@ class Stages:
         return cepstra.subset(np.isin(np.arange(len(cepstra)), shuffled[frames_before < n_wanted]))
 
     def _embedded(self, name: str, data: Dataset) -> Dataset:
-        """Audio, frames or a UBM's statistics, after one embedding and all that it needs."""
+        """Take audio, frames or a UBM's statistics through one embedding, training whatever that needs."""
         takes = EMBEDDINGS[name].source
         before: Chain = ()
         if takes is Source.UBM_STATISTICS and data.steps and isinstance(data.steps[-1], Gmm):
@@ -147,7 +148,7 @@ class Stages:
         return self.advance(*self.chain_with_embedding(name, data, before))
 
     def _statistics(self, cepstra: Dataset, branches: Mapping[str, "Stages"]) -> dict[str, Dataset]:
-        """The UBM statistics of each branch that takes them.
+        """Train a UBM for each branch that takes one, and give each such branch's statistics.
 
         They are made in one pass, so that the steps which branches share are applied once, and no features are stored
         but those that a UBM is trained on.
@@ -162,6 +163,7 @@ class Stages:
         return {name: joined.of_branch(step.columns[name], chain) for name, chain in branches_of(joined.steps).items()}
 
     def _encoded(self, data: Dataset) -> Dataset:
+        """Take audio through the config's encoder."""
         if not data.is_audio:
             raise ApldaError(f"{data.source} holds {data.level}, and an encoder needs audio; give it that")
         steps = encoder_chain(self.config, data.rows).steps
@@ -170,8 +172,9 @@ class Stages:
         return self._with_layers_reduced(self.advance(data, steps))
 
     def _with_layers_reduced(self, data: Dataset) -> Dataset:
-        """The statistics of an encoder's layers are too many for a back end. Other vectors stay as they are."""
-        last, config = data.steps[-1], self.config
+        """Reduce the statistics of an encoder's layers, which are too many for a back end. Other vectors stay."""
+        last = data.steps[-1]
+        config = self.config
         if not isinstance(last, Encoder) or not last.layers:
             return data
         key = data.fingerprint, config.encoder.layers, config.validation.folds
@@ -179,7 +182,7 @@ class Stages:
         return self.advance(data, (*data.steps, axes))
 
     def vectors(self, data: Dataset) -> Dataset:
-        """A vector for each recording. Those of several embeddings are joined."""
+        """Make a vector for each input. Those of several embeddings are joined."""
         config = self.config
         if data.level is Level.VECTORS:
             return self._with_layers_reduced(data)
@@ -187,28 +190,40 @@ class Stages:
             return self.features(data)
         if data.is_audio:
             _check_sizes(config)
+        if len(config.embedding) > 1 or has_companions(config):
+            return self._vectors_of_branches(data)
+        if embeds_from(Source.SAMPLES, config):
+            return self._encoded(data)
+        return self._embedded(config.embedding[0], data)
+
+    def _vectors_of_branches(self, data: Dataset) -> Dataset:
+        """Take the data as far as all branches go together, embed it in each, and join their vectors."""
+        config = self.config
         encoded = self._encoded(data) if embeds_from(Source.SAMPLES, config) else None
-        if len(config.embedding) == 1 and not has_companions(config):
-            return self._embedded(config.embedding[0], data) if encoded is None else encoded
         if encoded is not None:
             shared = self.advance(data, encoded.steps[:1])
+        elif embeds_from(Source.WAVEFORM, config):
+            shared = data
         else:
-            shared = data if embeds_from(Source.WAVEFORM, config) else self.advance(data, mfcc_steps(data, config))
+            shared = self.advance(data, mfcc_steps(data, config))
+
         with_companions = has_companions(config) and _holds_cepstra(shared)
         configs = branch_configs(config, shared.rows) if with_companions else dict.fromkeys(config.embedding, config)
-        branches = {name: replace(self, config=own, branch=name) for name, own in configs.items()}
-        inputs = dict.fromkeys(branches, shared) | (self._statistics(shared, branches) if with_companions else {})
-        embedded = {
-            name: encoded
-            if encoded is not None and name == ENCODER
-            else stages._embedded(embedding_of(name), inputs[name])
-            for name, stages in branches.items()
-        }
+        branches = {name: replace(self, config=branch_config, branch=name) for name, branch_config in configs.items()}
+        statistics = self._statistics(shared, branches) if with_companions else {}
+        embedded = {}
+        for name, stages in branches.items():
+            if name == ENCODER and encoded is not None:
+                embedded[name] = encoded
+            else:
+                embedded[name] = stages._embedded(embedding_of(name), statistics.get(name, shared))
         return self._fused(shared, embedded) if len(embedded) > 1 else embedded[config.embedding[0]]
 
     def _fused(self, shared: Dataset, embedded: Mapping[str, Dataset]) -> Dataset:
-        """The vectors that each branch has made of the ``shared`` data, side by side."""
-        branches = tuple(Branch(name, own.steps[len(shared.steps) :], own.width) for name, own in embedded.items())
+        """Join the vectors that each branch has made of the ``shared`` data, side by side."""
+        branches = tuple(
+            Branch(name, vectors.steps[len(shared.steps) :], vectors.width) for name, vectors in embedded.items()
+        )
         if shared.is_audio and len({audio_format_of(branch.steps) for branch in branches}) > 1:
             names = " and ".join(embedded)
             raise UsageError(f"{names} take audio at different rates or with different channels; make mfcc agree")
@@ -221,7 +236,7 @@ def _holds_cepstra(data: Dataset) -> bool:
 
 
 def _side_by_side(datasets: Sequence[Dataset]) -> Iterator[Part]:
-    """The joined vectors of datasets that have the same rows. A row that has failed in one fails in all."""
+    """Join the vectors of datasets that have the same rows. A row that has failed in one fails in all."""
     for run in slices(len(datasets[0]), _ROWS_AT_ONCE):
         parts = [dataset[run] for dataset in datasets]
         rows = parts[-1].rows  # a telephone branch comes last, and its rows always have their bandwidth
@@ -232,7 +247,7 @@ def _side_by_side(datasets: Sequence[Dataset]) -> Iterator[Part]:
 
 
 def _check_sizes(config: Config) -> None:
-    """Before any audio is read, if the settings alone fix the size of the UBM."""
+    """Refuse an embedding that would be too large before any audio is read, if the settings fix its size."""
     if config.ubm.mixtures == "auto" or config.latent.frames or config.mfcc.channels == "binaural":
         return
     frames = config.frames

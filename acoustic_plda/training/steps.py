@@ -23,7 +23,7 @@ from acoustic_plda.errors import DataError, some
 from acoustic_plda.features.front_end import FrontEnd
 from acoustic_plda.features.multi_scale import MultiScaleFeatures, floor_of
 from acoustic_plda.features.pooled import Pooled
-from acoustic_plda.features.quality import NARROW_HZ, QUALITY, UNMEASURED
+from acoustic_plda.features.quality import NARROW_HZ, QUALITY, UNMEASURED, ClipCounter
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.spans import Span, gaps
 from acoustic_plda.store import records
@@ -68,10 +68,12 @@ def _events_by_recording(data: Dataset, background: str) -> tuple[Manifest, list
 
     Where only the listed stretches were heard, all between them is UNANNOTATED.
     """
-    first_rows, events = [], []
+    first_rows = []
+    events = []
     for members in rows_by_signal(data.rows).values():
         marks = data.rows[np.array(members)]
-        starts, ends = np.nan_to_num(marks.start).tolist(), np.nan_to_num(marks.end, nan=math.inf).tolist()
+        starts = np.nan_to_num(marks.start).tolist()
+        ends = np.nan_to_num(marks.end, nan=math.inf).tolist()
         spans = [
             Span(start, end, name)
             for start, end, label in zip(starts, ends, marks.label, strict=True)
@@ -177,14 +179,16 @@ def _steps_of(model: Model, excerpt: Excerpt) -> _Steps:
     """Embed an excerpt, and mark the classes that sound in each of its steps."""
     vectors, bounds, embedded = embed_steps(model, _frames_of(model, excerpt))
     middles = (bounds[1:] + bounds[:-1]) / 2
-    targets, is_annotated = np.zeros((len(vectors), len(model.classes)), bool), np.ones(len(vectors), bool)
+    targets = np.zeros((len(vectors), len(model.classes)), bool)
+    is_annotated = np.ones(len(vectors), bool)
     events = []
     for event in excerpt.events if len(vectors) else ():
         first, stop = np.searchsorted(middles, event[:2]).tolist()
         if event.name == UNANNOTATED:
             is_annotated[first:stop] = False
             continue
-        class_id, first = model.classes.index(event.name), min(first, len(vectors) - 1)
+        class_id = model.classes.index(event.name)
+        first = min(first, len(vectors) - 1)
         stop = max(stop, first + 1)  # even the briefest event has a step
         targets[first:stop, class_id] = True
         events.append((class_id, first, stop))
@@ -265,20 +269,29 @@ def _embed_with_mixtures(
     def embed_copy(task: tuple[int, int]) -> tuple[int, _Steps]:
         copy, index = task
         if copy == 0:
-            return index, _steps_of(model, excerpts[index])
-        sources, seed = excerpts_by_fold[folds[index]], (head.config.seed, copy, index)
+            steps = _steps_of(model, excerpts[index])
+            return index, steps._replace(quality=_quality_of(excerpts[index], steps.quality, front_end.sample_rate))
+        sources = excerpts_by_fold[folds[index]]
+        seed = (head.config.seed, copy, index)
         mixed = mixture(excerpts[index], sources, front_end.sample_rate, seed, may_overlap=head.is_multi_label)
-        steps, kept = _steps_of(unmeasured, mixed), slice(None, None, _MIXTURE_STRIDE)
+        steps = _steps_of(unmeasured, mixed)
+        kept = slice(None, None, _MIXTURE_STRIDE)
         return index, _Steps(steps.vectors[kept].copy(), steps.targets[kept], steps.is_annotated[kept], [], UNMEASURED)
 
     return engine.map(embed_copy, list(itertools.product(range(1 + n_mixtures), range(len(excerpts)))), "mixtures")
 
 
-def _quality_of_excerpts(measured: Sequence[Array]) -> Array:
-    """Keep the measures that say the same of a whole excerpt and of one event: its clipping, and a telephone's band."""
-    quality = np.full(len(measured), UNMEASURED, QUALITY)
-    quality["clipped"] = np.concatenate(measured)["clipped"]
-    quality["bandwidth_hz"] = np.minimum(np.concatenate(measured)["bandwidth_hz"], 1.1 * NARROW_HZ)
+def _quality_of(excerpt: Excerpt, measured: Array, rate: int) -> Array:
+    """Keep the measures that say the same of a whole excerpt and of one event: its clipping, and a telephone's band.
+
+    A pure tone spends much time near its peak, so an excerpt counts as clipped as its usual event does alone.
+    """
+    quality = np.full(1, UNMEASURED, QUALITY)
+    quality["bandwidth_hz"] = np.minimum(measured["bandwidth_hz"], 1.1 * NARROW_HZ)
+    events = [event for event in excerpt.events if event.name != UNANNOTATED]
+    signals = [excerpt.samples[None, round(event.start * rate) : round(event.end * rate)] for event in events]
+    shares = [ClipCounter.share_of(signal) for signal in signals if signal.size]
+    quality["clipped"] = np.maximum(measured["clipped"], np.median(shares) if shares else 0)
     return quality
 
 
@@ -310,7 +323,7 @@ def _write_steps(path: Path, head: Head[Any, Any], data: Dataset, engine: Engine
             for offset, steps in zip(np.cumsum(n_steps) - n_steps, recorded, strict=False)
             for class_id, first, stop in steps.events
         ]
-        quality = _quality_of_excerpts([steps.quality for steps in recorded])
+        quality = np.concatenate([steps.quality for steps in recorded])
         arrays |= {name: np.ascontiguousarray(quality[name]) for name in QUALITY.names or ()}
         arrays["targets"] = np.vstack([steps.targets for _, steps in parts]).view(np.uint8)
         arrays["is_annotated"] = np.concatenate([steps.is_annotated for _, steps in parts]).view(np.uint8)
@@ -325,7 +338,8 @@ def _write_steps(path: Path, head: Head[Any, Any], data: Dataset, engine: Engine
 def _load_steps(path: Path, head: Head[Any, Any], data: Dataset) -> tuple[StepExamples, Manifest]:
     """Read what ``_write_steps`` has saved. The vectors stay on the disk."""
     container = read_container(path)
-    content, arrays = container.content, container.arrays
+    content = container.content
+    arrays = container.arrays
     model = records.decode(content["model"], stored_types(), arrays)
     recordings = _events_by_recording(data, head.background)[0]
     recordings = replace(recordings, status=np.array(content["statuses"], object))

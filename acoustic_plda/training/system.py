@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def count_classes(rows: Manifest, source: str, *, needs_pairs: bool) -> Counter[str]:
-    """The usable inputs of each class, if they are enough to train on. With ``needs_pairs``, some class needs two."""
+    """Count each class's usable inputs, and refuse too few. With ``needs_pairs``, some class must have two."""
     rows.check_labelled(source)
     counts = Counter(rows.label[rows.ok & rows.originals].tolist())
     if len(counts) < 2:
@@ -51,7 +51,7 @@ def count_classes(rows: Manifest, source: str, *, needs_pairs: bool) -> Counter[
 
 
 def warn_of_odd_classes(listed: Counter[str], usable: Counter[str]) -> None:
-    """The counts are of each class's inputs: those that were ``listed``, and those that proved ``usable``."""
+    """Warn of classes that are lost, lone or spelt alike, from the counts of their inputs."""
     if lost := sorted(listed.keys() - usable.keys()):
         log.warning("no input of %d classes can be used, so the model will not know them: %s", len(lost), some(lost))
     if single := [name for name, count in usable.items() if count == 1]:
@@ -75,19 +75,24 @@ def note_degeneracy(data: TrainingSet, *, has_shrinkage: bool) -> None:
 
 
 def _training_set(data: Dataset, branch: str, engine: Engine) -> TrainingSet:
+    """Gather the rows that a branch learns from."""
     class_names, class_ids = index_names(data.rows.label)
-    own = learns_from(branch, data.rows)
-    if not own.all():
-        data, class_ids = data[own], class_ids[own]
+    is_used = learns_from(branch, data.rows)
+    if not is_used.all():
+        data = data[is_used]
+        class_ids = class_ids[is_used]
     return data.training_set(class_names, class_ids, engine)
 
 
 def _fusion(data: Dataset, validation: Validation, engine: Engine) -> Fusion:
-    def train(tuning: Tuning) -> BackEnd:
-        own = _training_set(data, tuning.branch, engine).after(lambda vectors: vectors[:, tuning.columns])
-        return train_back_end(own, tuning)
+    """Train each branch's back end, and join them under the weights that held-out data has chosen."""
 
-    parts, rows = tuple(map(train, validation.tunings)), data.originals().rows
+    def train(tuning: Tuning) -> BackEnd:
+        of_branch = _training_set(data, tuning.branch, engine).after(lambda vectors: vectors[:, tuning.columns])
+        return train_back_end(of_branch, tuning)
+
+    parts = tuple(map(train, validation.tunings))
+    rows = data.originals().rows
     counts = count_conditions(index_names(rows.label)[1], conditions_of(rows.quality), parts[0].classifier.n_classes)
     return Fusion(parts, validation.weights, counts)
 
@@ -95,8 +100,9 @@ def _fusion(data: Dataset, validation: Validation, engine: Engine) -> Fusion:
 def fit_classifier(
     data: Dataset, config: Config, validation: Validation, engine: Engine, *, is_quiet: bool = False
 ) -> Model:
-    """The whole model, but for its config, from vectors or frames that are all usable."""
-    tuning, kind = validation.tunings[0], CLASSIFIERS[config.classifier]
+    """Train the whole model, but for its config, on vectors or frames that are all usable."""
+    tuning = validation.tunings[0]
+    kind = CLASSIFIERS[config.classifier]
     training_set = _training_set(data, tuning.branch, engine)
     projections: Chain = ()
     classifier: Classifier[Any]
@@ -108,7 +114,8 @@ def fit_classifier(
         if kind.is_plda and not is_quiet:
             note_degeneracy(training_set, has_shrinkage=bool(config.plda.shrinkage))
         back_end = train_back_end(training_set, tuning)
-        projections, classifier = back_end.steps, back_end.classifier
+        projections = back_end.steps
+        classifier = back_end.classifier
     model = Model((*data.steps, *projections), {}, classifier=classifier, classes=tuple(training_set.class_names))
     originals = np.flatnonzero(data.rows.originals)
     remembered = data[originals[subsample(len(originals), SAMPLE_SIZE)]]
@@ -126,12 +133,12 @@ def fit_classifier(
 
 
 def classifier_input(stages: Stages, data: Dataset) -> Dataset:
-    """The frames or the vectors that the back end is trained on."""
+    """Make the frames or the vectors that the back end is trained on."""
     return stages.features(data) if on_frames(stages.config) else stages.vectors(data)
 
 
 def validate_classifier(stages: Stages, data: Dataset, usable: Dataset, engine: Engine) -> Validation:
-    """What held-out rows show. ``usable`` is the classifier's input, which the stages have made of ``data``."""
+    """Tune and measure the back end on held-out rows of ``usable``, which the stages have made of ``data``."""
     config = stages.config
     if holds_out(config) and chain_has_seen_labels(data):
         log.warning(
@@ -145,7 +152,7 @@ def validate_classifier(stages: Stages, data: Dataset, usable: Dataset, engine: 
 
 
 def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
-    """The model, and the training rows with their statuses."""
+    """Train a model that picks one of several classes, and give it with the training rows' statuses."""
     config = stages.config
     needs_pairs = CLASSIFIERS[config.classifier].is_plda and not on_frames(config)
     listed = count_classes(data.rows, data.source, needs_pairs=needs_pairs)
@@ -161,7 +168,7 @@ def train_system(stages: Stages, data: Dataset) -> tuple[Model, Manifest]:
         del settings["criterion"], settings["plda"]["cmax"]
 
     def train(engine: Engine) -> Model:
-        """Without the steps that made the data, which the workspace has already."""
+        """Train the back end alone, since the workspace has the steps that made the data already."""
         model = fit_classifier(usable, config, validate_classifier(stages, data, usable, engine), engine)
         return replace(model, steps=model.steps[len(usable.steps) :])
 

@@ -1,8 +1,7 @@
 """Choose a branch's shrinkage, and whether to rescale its columns, by the loss of its held-out scores."""
 
-import itertools
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,20 +21,21 @@ SHRINKAGES = (0.003, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)  # the candidates fo
 _ALWAYS_TRIED = (0.25, 0.5, 0.75)  # the default and its neighbours
 _MIN_GAIN = 3.0  # nats, summed over the tests; a smaller gain may be chance, and is no reason to move
 _NEAR_CHANCE = 0.8  # of the loss of guessing
-# Ratios of the widest column's deviation to the narrowest one's. Above the first, rescaling is tried. Above the second,
-# the columns are taken to be in different units, and are rescaled unless that proves worse.
-_UNEVEN, OTHER_UNITS = 3, 100
+# These two are ratios of the widest column's deviation to the narrowest one's.
+_UNEVEN = 3  # above it, rescaling is tried
+OTHER_UNITS = 100  # above it, the columns are rescaled unless that proves worse
 _ROWS_FOR_SCALES = 2000
 _SMOOTHINGS = (0.9, 0.5, 0.1)  # the candidates for ``auto``, from the cosine's end
 _CLASSES_FOR_HALF_CENTRING = 60  # chosen on CAM++ and Resemblyzer, with speakers held out of the training speech
 _CLASSES_PER_DIMENSION = 2  # with more, the classes seen tell what others are like
 _MIN_PAIRS = 20
-_MIN_PAIR_GAIN, _MAX_SESSION_COST = 0.05, 0.15  # shares of a loss
+_MIN_PAIR_GAIN = 0.05  # the share of its loss on new classes that a candidate must save to leave the cosine
+_MAX_SESSION_COST = 0.15  # the share by which one near the cosine may raise the loss on known classes
 _MIN_PAIR_BITS = 0.01  # of Cllr; where few pairs are wrong, a smaller gain is chance
 
 
 def scale_ratio(data: Dataset, config: Config) -> float:
-    """The deviation of the widest column over that of the narrowest; or 1 if rescaling is not in question."""
+    """Give the widest column's deviation over the narrowest one's, or 1 if rescaling is not in question."""
     already_scaled = bool(config.projections) and PROJECTIONS[config.projections[0]].scales_columns
     if not config.validation.rescale or already_scaled or not isinstance(data.steps[-1], OutsideVectors):
         return 1
@@ -47,86 +47,121 @@ def scale_ratio(data: Dataset, config: Config) -> float:
     return 1 if have_one_length or not len(deviations) else float(deviations.max() / deviations.min())
 
 
+class _Trials:
+    """The held-out scores of one branch under each candidate tuning, which are worked out once."""
+
+    def __init__(self, held_out: HeldOut, branch: str) -> None:
+        self._held_out = held_out
+        self._is_judged = learns_from(branch, held_out.rows)[held_out.tests]
+        self._scores: dict[tuple[object, ...], Array] = {}
+        self._losses: dict[tuple[object, ...], float] = {}
+        self.loss_of_guessing = float(self._is_judged.sum() * np.log(len(held_out.class_names)))
+
+    def run(self, tunings: Sequence[Tuning]) -> None:
+        """Cross-validate some candidates together, which keeps the cores busier than one at a time does."""
+        untried = [tuning for tuning in tunings if tuning.choices not in self._scores]
+        if untried:
+            keys = [tuning.choices for tuning in untried]
+            self._scores.update(zip(keys, self._held_out.scores(untried), strict=True))
+
+    def scores(self, tuning: Tuning) -> Array:
+        """Give a candidate's (tests, classes) scores."""
+        self.run([tuning])
+        return self._scores[tuning.choices]
+
+    def loss(self, tuning: Tuning) -> float:
+        """Give the cross-entropy of a candidate's calibrated scores, summed over the tests."""
+        if tuning.choices not in self._losses:
+            class_ids = self._held_out.test_class_ids[self._is_judged]
+            fitted = fit_weights(self.scores(tuning)[self._is_judged, :, None], class_ids)
+            self._losses[tuning.choices] = len(class_ids) * fitted.loss
+        return self._losses[tuning.choices]
+
+
 def tune(held_out: HeldOut, start: Tuning, ratio_of_scales: float, n_classes: int) -> tuple[Tuning, Array]:
-    """The choices for one branch, and the held-out scores that they give. ``n_classes`` counts the model's."""
-    columns, config, own = start.columns, start.config, learns_from(start.branch, held_out.rows)[held_out.tests]
-    n_tests = int(own.sum())
-    loss_of_guessing = n_tests * np.log(len(held_out.class_names))
-
-    known: dict[tuple[float, bool], Array] = {}
-
-    def scores(shrinkage: float, rescale: bool) -> Array:
-        if (shrinkage, rescale) not in known:
-            starts_search = has_auto_shrinkage(config) and shrinkage == DEFAULT_SHRINKAGE
-            shrinkages = _ALWAYS_TRIED if starts_search else (shrinkage,)
-            found = held_out.scores([start._replace(shrinkage=one, rescale=rescale) for one in shrinkages])
-            known.update({(one, rescale): own for one, own in zip(shrinkages, found, strict=True)})
-        return known[shrinkage, rescale]
-
-    def loss_of(found: Array) -> float:
-        """The cross-entropy of the calibrated scores, summed over the tests."""
-        return n_tests * fit_weights(found[own, :, None], held_out.test_class_ids[own]).loss
-
-    @cache
-    def loss(shrinkage: float, rescale: bool) -> float:
-        return loss_of(scores(shrinkage, rescale))
-
-    def best_shrinkage(rescale: bool) -> float:
-        if not has_auto_shrinkage(config):
-            return DEFAULT_SHRINKAGE
-        return _search(lambda shrinkage: loss(shrinkage, rescale), loss_of_guessing)
-
-    rescale = ratio_of_scales > OTHER_UNITS
-    shrinkage = best_shrinkage(rescale)
+    """Choose one branch's tuning, and give it with its held-out scores. The model will have ``n_classes``."""
+    trials = _Trials(held_out, start.branch)
+    tuning = _with_best_shrinkage(trials, start._replace(rescale=ratio_of_scales > OTHER_UNITS))
     if ratio_of_scales > _UNEVEN:
-        other_shrinkage = best_shrinkage(not rescale)
-        if loss(other_shrinkage, not rescale) < loss(shrinkage, rescale) - _MIN_GAIN:
-            shrinkage, rescale = other_shrinkage, not rescale
-    if has_auto_shrinkage(config) and held_out.folds.held_out in ("files", "segments"):
+        rival = _with_best_shrinkage(trials, start._replace(rescale=not tuning.rescale))
+        if trials.loss(rival) < trials.loss(tuning) - _MIN_GAIN:
+            tuning = rival
+    if has_auto_shrinkage(start.config) and held_out.folds.held_out in ("files", "segments"):
         # New sessions differ more than these do, and need more.
-        shrinkage = SHRINKAGES[min(SHRINKAGES.index(shrinkage) + 1, len(SHRINKAGES) - 1)]
-    tuning = start._replace(shrinkage=shrinkage, rescale=rescale)
-    has_few_classes = n_classes < _CLASSES_PER_DIMENSION * (columns.stop - columns.start)
-    if not (has_auto_smoothing(config) and has_few_classes and held_out.criterion.kind is ScoreKind.RATIO):
-        return tuning, scores(shrinkage, rescale)
-    candidates = [tuning._replace(smoothing=smoothing) for smoothing in _SMOOTHINGS]
+        next_index = min(SHRINKAGES.index(tuning.shrinkage) + 1, len(SHRINKAGES) - 1)
+        tuning = tuning._replace(shrinkage=SHRINKAGES[next_index])
+
+    has_few_classes = n_classes < _CLASSES_PER_DIMENSION * (start.columns.stop - start.columns.start)
+    if has_auto_smoothing(start.config) and has_few_classes and held_out.criterion.kind is ScoreKind.RATIO:
+        candidates = _near_cosine(trials, tuning, n_classes)
+        candidates += [tuning._replace(smoothing=smoothing) for smoothing in _SMOOTHINGS]
+        tuning = _best_for_new_classes(held_out, candidates) or tuning._replace(smoothing=_SMOOTHINGS[1])
+    return tuning, trials.scores(tuning)
+
+
+def _with_best_shrinkage(trials: _Trials, start: Tuning) -> Tuning:
+    """Choose the shrinkage, if the config leaves it open."""
+    if not has_auto_shrinkage(start.config):
+        return start
+    trials.run([start._replace(shrinkage=shrinkage) for shrinkage in _ALWAYS_TRIED])
+    best = _search(lambda shrinkage: trials.loss(start._replace(shrinkage=shrinkage)), trials.loss_of_guessing)
+    return start._replace(shrinkage=best)
+
+
+def _near_cosine(trials: _Trials, tuning: Tuning, n_classes: int) -> list[Tuning]:
+    """List the candidates that score nearly as the cosine does, and lose little on the known classes."""
     # The mean of few classes is largely their own, and no origin for others.
     centring = n_classes / (n_classes + _CLASSES_FOR_HALF_CENTRING)
-    shrinkages = dict.fromkeys([SHRINKAGES[-1], shrinkage] if has_auto_shrinkage(config) else [shrinkage])
-    near_cosine = [candidates[0]._replace(shrinkage=one, centring=centring) for one in shrinkages]
-    tolerated = (1 + _MAX_SESSION_COST) * loss(shrinkage, rescale) + _MIN_GAIN
-    candidates[:0] = itertools.compress(near_cosine, [loss_of(one) < tolerated for one in held_out.scores(near_cosine)])
-    tuning = _for_new_classes(held_out, candidates) or tuning._replace(smoothing=_SMOOTHINGS[1])
-    return tuning, held_out.scores([tuning])[0]
+    shrinkages = [SHRINKAGES[-1], tuning.shrinkage] if has_auto_shrinkage(tuning.config) else [tuning.shrinkage]
+    candidates = [
+        tuning._replace(shrinkage=shrinkage, smoothing=_SMOOTHINGS[0], centring=centring)
+        for shrinkage in dict.fromkeys(shrinkages)
+    ]
+    trials.run(candidates)
+    max_loss = (1 + _MAX_SESSION_COST) * trials.loss(tuning) + _MIN_GAIN
+    return [candidate for candidate in candidates if trials.loss(candidate) < max_loss]
 
 
-def pair_calibration(held_out: HeldOut, tuning: Tuning) -> tuple[float, float, float] | None:
-    """The slope and offset that calibrate pairs of held-out classes, and their Cllr then. None with too few pairs."""
+class PairCalibration(NamedTuple):
+    """The ``slope`` and ``offset`` that make some pairs' scores log-likelihood ratios, and their ``cllr`` then."""
+
+    slope: float
+    offset: float
+    cllr: float
+
+
+def pair_calibration(held_out: HeldOut, tuning: Tuning) -> PairCalibration | None:
+    """Calibrate the scores of pairs whose classes were held out, or give None if there are too few pairs."""
     targets, nontargets = held_out.pair_scores(tuning)
     if min(len(targets), len(nontargets)) < _MIN_PAIRS:
         return None
     nontargets = nontargets[subsample(len(nontargets), 5 * len(targets))]
     slope, offset = fit_ratio(targets, nontargets)
-    return slope, offset, Detection(slope * targets + offset, slope * nontargets + offset).cllr
+    return PairCalibration(slope, offset, Detection(slope * targets + offset, slope * nontargets + offset).cllr)
 
 
-def _for_new_classes(held_out: HeldOut, candidates: list[Tuning]) -> Tuning | None:
-    """The best candidate near the cosine, unless another is clearly better on classes that it has not seen.
+def _best_for_new_classes(held_out: HeldOut, candidates: list[Tuning]) -> Tuning | None:
+    """Take the best candidate near the cosine, unless another is clearly better on classes that it has not seen.
 
-    The cosine learns nothing from the training classes, and so holds in other domains too. None with too few pairs.
+    The cosine learns nothing from the training classes, and so holds in other domains too. With too few pairs to
+    judge by, there is no best one.
     """
-    best, best_loss = None, np.inf
+    best = None
+    best_cllr = np.inf
     for candidate in candidates:
-        if not (found := pair_calibration(held_out, candidate)):
+        pairs = pair_calibration(held_out, candidate)
+        if pairs is None:
             break
         trusts_the_classes = candidate.smoothing < _SMOOTHINGS[0]
-        if found[2] < ((1 - _MIN_PAIR_GAIN) * best_loss - _MIN_PAIR_BITS if trusts_the_classes else best_loss):
-            best, best_loss = candidate, found[2]
+        to_beat = (1 - _MIN_PAIR_GAIN) * best_cllr - _MIN_PAIR_BITS if trusts_the_classes else best_cllr
+        if pairs.cllr < to_beat:
+            best = candidate
+            best_cllr = pairs.cllr
     return best
 
 
 def _search(loss: Callable[[float], float], loss_of_guessing: float) -> float:
-    """A local search in SHRINKAGES: from the default, move to a neighbour for as long as its loss is clearly lower."""
+    """Search SHRINKAGES from the default, moving to a neighbour for as long as its loss is clearly lower."""
     index = SHRINKAGES.index(DEFAULT_SHRINKAGE)
     # Strong noise in a few directions, once spread over all, drowns the classes, and no neighbour does any better.
     is_drowned = loss(DEFAULT_SHRINKAGE) > _NEAR_CHANCE * loss_of_guessing

@@ -50,14 +50,14 @@ class Validation:
 
 
 def without_validation(data: Dataset, config: Config) -> Validation:
-    """For data of which nothing is held out."""
+    """Give the default tunings and equal weights, for data of which nothing is held out."""
     rescale = scale_ratio(data, config) > OTHER_UNITS
     tunings = tuple(start._replace(rescale=rescale) for start in untuned(data, config))
     return Validation(tunings, even_weights([tuning.branch for tuning in tunings]))
 
 
 def validate(data: Dataset, config: Config, engine: Engine, reembed: Reembed | None = None) -> Validation:
-    """``data`` is vectors or frames that are all usable. Where nothing can be held out, the defaults are returned."""
+    """Tune and measure a back end on usable vectors or frames. If nothing can be held out, the defaults stand."""
     branches = untuned(data, config)
     is_fused = len(branches) > 1
     if not (holds_out(config) or is_fused):
@@ -85,13 +85,13 @@ def validate(data: Dataset, config: Config, engine: Engine, reembed: Reembed | N
 
 
 def _find(held_out: HeldOut, branches: list[Tuning], n_classes: int, ratio_of_scales: float) -> Validation:
+    """Tune each branch, fuse their held-out scores, and from those estimate the accuracy and calibrate."""
     if not len(held_out.tests):
         raise DataError("no class has two inputs")
-    tunings, scores_in_spreads = zip(
-        *(tune(held_out, own, ratio_of_scales, n_classes) for own in branches), strict=True
-    )
+    tuned = [tune(held_out, start, ratio_of_scales, n_classes) for start in branches]
+    tunings = tuple(tuning for tuning, _ in tuned)
     spreads = held_out.spreads_of_all(tunings)
-    by_branch = {t.branch: own * spread for t, own, spread in zip(tunings, scores_in_spreads, spreads, strict=True)}
+    by_branch = {tuning.branch: scores * spread for (tuning, scores), spread in zip(tuned, spreads, strict=True)}
     validation = Validation(tunings, fit_fusion(held_out, by_branch))
     scores = held_out.fused(validation.weights, by_branch)
     if held_out.config.validation.estimate:
@@ -103,7 +103,9 @@ def _find(held_out: HeldOut, branches: list[Tuning], n_classes: int, ratio_of_sc
 
 
 def _calibrated(held_out: HeldOut, validation: Validation, scores: Array) -> Validation:
-    originals, class_ids = held_out.test_is_original, held_out.test_class_ids
+    """Add the calibration and the profile that the fused held-out ``scores`` give."""
+    originals = held_out.test_is_original
+    class_ids = held_out.test_class_ids
     # Only the telephone band means the same for every input.
     by_branch = {tuning.branch: tuning for tuning in validation.tunings}
     branch, columns, *_ = by_branch[TELEPHONE] if len(validation.weights) > 1 else validation.tunings[0]
@@ -114,12 +116,9 @@ def _calibrated(held_out: HeldOut, validation: Validation, scores: Array) -> Val
         sharpness *= _HEDGE
     calibration = calibrate(held_out.criterion.name, scores[originals], class_ids[originals])
     is_one_plda = has_auto_smoothing(held_out.config) and len(validation.tunings) == 1
-    if (
-        is_one_plda
-        and held_out.criterion.kind is ScoreKind.RATIO
-        and (found := pair_calibration(held_out, validation.tunings[0]))
-    ):
-        calibration = replace(calibration, pair_line=found[:2])
+    if is_one_plda and held_out.criterion.kind is ScoreKind.RATIO:
+        pairs = pair_calibration(held_out, validation.tunings[0])
+        calibration = replace(calibration, pair_line=(pairs.slope, pairs.offset) if pairs else None)
     best = scores[originals].max(axis=1)
     return replace(
         validation,
@@ -130,7 +129,7 @@ def _calibrated(held_out: HeldOut, validation: Validation, scores: Array) -> Val
 
 
 def _estimate(held_out: HeldOut, scores: Array, n_classes: int) -> Json:
-    """``n_classes`` counts the model's classes, of which the held-out data may be a sample."""
+    """Sum up the held-out accuracy. The model has ``n_classes``, of which the held-out data may be a sample."""
     names = np.array(held_out.class_names, object)
     originals = held_out.test_is_original
     confusion = Confusion.of(names[held_out.test_class_ids[originals]], names[scores[originals].argmax(axis=1)])

@@ -171,6 +171,6 @@ def test_ringing_is_no_speech_but_a_quiet_person_is():
 def test_enrolled_people_are_not_merged(talk, monkeypatch):
     conversation("known.wav", [1, 6])
     conversation("strangers.wav", [20, 21])
-    monkeypatch.setattr("acoustic_plda.tasks.speakers._MIN_SEPARATION", 100)
+    monkeypatch.setattr("acoustic_plda.tasks.diarisation.clustering._min_separation", lambda *_: 100)
     found = summary("diarize", talk / "model", "known.wav", "strangers.wav", "-o", "turns.csv")
     assert found["speakers"] == {"known.wav": 2, "strangers.wav": 1}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from helpers import start
-from networks import TONES, tone_segmenter, voice_model
+from networks import TONES, tone_encoder, tone_segmenter, tones, voice_model
 from typer.testing import CliRunner
 
 import acoustic_plda
@@ -59,6 +59,15 @@ def test_strangers_keep_their_numbers():
     names = [row.predicted for row, _ in ended if abs(row.end % 7 - 6) < 0.1]  # as each turn ends
     assert len(names) == 4 and names[:2] == names[2:] and len(set(names)) == 2
     assert all(came - row.end < 2.05 for row, came in ended)
+
+
+def test_somebody_who_has_long_been_silent_keeps_their_number(monkeypatch):
+    monkeypatch.setattr("acoustic_plda.tasks.diarisation.live._RECENT_WINDOWS", 12)  # so that 30 s is long
+    turns = [(0, 1, 8), (1, 9, 39), (0, 40, 46)]
+    stream = acoustic_plda.import_encoder(tone_encoder(), segmenter=tone_segmenter()).stream(RATE, latency=2)
+    ended = [row for row, _ in arrivals(stream, tones(turns)) if not math.isnan(row.end)]
+    first, other, again = (next(row.predicted for row in ended if abs(row.end - end) < 0.2) for *_, end in turns)
+    assert first == again != other
 
 
 def listened(content, *arguments):

@@ -1,6 +1,7 @@
 """diarize with a segmenter, with transcripts, and across recordings. The people here are tones."""
 
 import hashlib
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -12,11 +13,12 @@ import soundfile
 import srt
 import webvtt
 from helpers import aplda, column, refused, sets, summary, table, write_audio
-from networks import TONES, tone_segmenter, tones, voice_model
+from networks import TONES, tone_encoder, tone_segmenter, tones, voice_model
 
 import acoustic_plda
 from acoustic_plda.corpora.synthetic import RATE
 from acoustic_plda.features.networks import hub_files
+from acoustic_plda.features.networks.segmenter import Segmenter
 
 TURNS = [(0, 1, 9), (1, 7, 16), (0, 17, 27), (1, 24, 34), (0, 35, 42)]
 
@@ -49,6 +51,22 @@ def test_two_people_can_speak_at_once(voices_model):
     assert turns_in("direct.csv") == EXPECTED
     aplda("diarize", voices_model, "meeting.wav", "--segmenter", "none", "-o", "none.csv")
     assert column("none.csv", "end", float)[0] <= column("none.csv", "start", float)[1]
+
+
+def test_a_segmenter_may_number_its_speakers_anew_in_each_window(voices_model, monkeypatch):
+    """A real one does. Were its windows averaged as they come, each person would be two local speakers at once."""
+    activity, n_calls = Segmenter.activity, itertools.count()
+    monkeypatch.setattr(Segmenter, "activity", lambda *given: np.roll(activity(*given), next(n_calls), axis=1))
+    aplda("diarize", voices_model, "meeting.wav", "--jobs", 1, "-o", "turns.csv")
+    assert turns_in("turns.csv") == EXPECTED and next(n_calls) > 5
+
+
+def test_a_short_utterance_is_one_speaker_and_two_people_in_7_s_are_two():
+    aplda("import", "--encoder", tone_encoder(), "--segmenter", tone_segmenter(), "-o", "model")
+    for seconds in (3.2, 3.7, 4.2, 5.1, 5.6):
+        meeting(f"in/alone{seconds}.wav", [(0, 0, seconds)])
+    meeting("in/two.wav", [(0, 0, 3.5), (1, 3.5, 7)])
+    assert list(summary("diarize", "model", "in", "-o", "turns.csv")["speakers"].values()) == [1] * 5 + [2]
 
 
 def test_given_speech_holds_with_a_segmenter(voices_model):
@@ -122,6 +140,7 @@ def test_linked_people_keep_their_labels_from_night_to_night(voices_model):
 
 
 def test_samples_are_listened_to_renamed_and_enrolled(voices_model):
+    aplda("import", "--encoder", tone_encoder(), "--segmenter", tone_segmenter(), "-o", voices_model)
     aplda("diarize", voices_model, "meeting.wav", "--samples", "samples", "-o", "turns.csv")
     assert sorted(path.name for path in Path("samples").iterdir()) == ["meeting-speaker1", "meeting-speaker2"]
     for path in Path("samples/meeting-speaker2").glob("*.wav"):

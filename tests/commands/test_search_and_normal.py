@@ -76,9 +76,8 @@ def test_one_voice_by_a_model_or_an_encoder(model):
     for option in (["--model", model], ["--encoder", voice_model()]):
         aplda("search", "season", "--like", "wanted", *option, "--top", 2, "-o", "hits.csv")
         turns = [one for one in read_annotations(Path("season/talk.rttm")).items if one.label == "voice02"]
-        assert all(
-            any(one.start - 1 < start < one.end for one in turns) for start in column("hits.csv", "start", float)
-        )
+        starts = column("hits.csv", "start", float)
+        assert len(starts) == 2 and all(any(turn.start - 1 < start < turn.end for turn in turns) for start in starts)
     assert "not both" in refused(
         "search", "season", "--like", "wanted", "--model", model, "--encoder", "voice.onnx", code=2
     )

@@ -9,8 +9,10 @@ from pathlib import Path
 import distributed
 import numpy as np
 import pytest
-from helpers import SMALL, aplda, column, refused, start, wait_for
+from helpers import SMALL, aplda, column, refused, sets, start, table, wait_for, write_audio
 
+import acoustic_plda
+from acoustic_plda.corpora.synthetic_recordings import sound, soundscape
 from acoustic_plda.engines.cluster import Cluster
 
 
@@ -79,6 +81,30 @@ def test_the_cluster_gives_the_local_results_also_when_a_worker_is_killed(cluste
         scheduler.kill()
         output, errors = child.communicate(timeout=120)
     assert f"the cluster at {remote[1]} lost" in json.loads(output)["error"] and "Traceback" not in errors, errors
+
+
+def test_events_search_and_count_give_their_work_to_the_workers(cluster):
+    client, _, _ = cluster
+    for seed in range(2):
+        soundscape(f"pond/{seed}.wav", seed, count=4)
+    Path("events.csv").write_text("id,start,end,predicted\n0.wav,1,2,frog\n")
+    write_audio("frog.wav", sound("frog", 1.0, np.random.default_rng(0)))
+
+    def tasks_done():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    for command in [
+        ("train", "system", "pond", *sets("events.mixtures=0 events.hidden=8")),
+        ("search", "pond", "--like", "frog.wav", "--top", 3),
+        ("count", "events.csv", "pond"),
+    ]:
+        before = tasks_done()
+        aplda(*command, "-o", f"{command[0]}-there.csv", "--scheduler", client.scheduler.address)
+        assert tasks_done() >= before + 2, command
+        aplda(*command, "-o", f"{command[0]}-here.csv")
+    assert table("count-there.csv") == table("count-here.csv")
+    assert column("search-there.csv", "start") == column("search-here.csv", "start")
+    assert len(acoustic_plda.load("train-there.csv").detect("pond")) >= 6
 
 
 def test_no_scheduler_or_no_dask_is_a_clear_error(voices, model, monkeypatch):

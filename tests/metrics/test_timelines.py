@@ -1,8 +1,10 @@
+import json
 import warnings
 from collections import Counter
 
 import numpy as np
 import pytest
+from helpers import ROOT
 from sklearn.metrics import adjusted_rand_score
 
 from acoustic_plda.metrics.classification import adjusted_rand_index
@@ -41,20 +43,11 @@ def test_diarisation_errors_are_pyannotes(seed, collar, with_overlap):
     np.testing.assert_allclose(found, [*expected, named["confusion"]], atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_f1_scores_are_sed_evals(seed):
-    with warnings.catch_warnings(action="ignore"):
-        from sed_eval import sound_event
-
-    pair = timelines(seed)
-    lists = [[{"filename": "f", "onset": a, "offset": b, "event_label": c} for a, b, c in spans] for spans in pair]
-    names = sorted({span.name for spans in pair for span in spans})
-    for theirs, ours in [
-        (sound_event.SegmentBasedMetrics(names), segment_matches(*pair)),
-        (sound_event.EventBasedMetrics(names), event_matches(*pair, collar=0.2)),
-    ]:
-        theirs.evaluate(*lists)
-        assert 0 < ours.f1 == pytest.approx(theirs.overall_f_measure()["f_measure"])
+@pytest.mark.parametrize("case", json.loads((ROOT / "tests/fixtures/sed_eval.json").read_text())["cases"])
+def test_f1_scores_are_sed_evals(case):
+    pair = [[Span(*event) for event in case[side]] for side in ("reference", "output")]
+    assert 0 < segment_matches(*pair).f1 == pytest.approx(case["segment_f1"])
+    assert 0 < event_matches(*pair, collar=0.2).f1 == pytest.approx(case["event_f1"])
 
 
 @pytest.mark.parametrize(("n_classes", "n_groups"), [(3, 5), (1, 1), (1, 4), (40, 2)])

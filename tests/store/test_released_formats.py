@@ -1,5 +1,6 @@
 """What a release has stored opens in every later one. Run this file to store the fixtures of a new format."""
 
+import io
 import json
 import os
 import pickle
@@ -145,6 +146,35 @@ def test_what_a6e833d_pickled_loads_in_a_new_process():
     found = stored["audio_classifier"].decision_function([FIXTURES / "release-a6e833d/audio/wide.wav"])
     np.testing.assert_allclose(found, stored["decisions"], atol=1e-3)
     np.testing.assert_allclose([one.score_classes([[1, 1]]) for one in stored["estimators"]], stored["scores"])
+
+
+def pickled_by_b80b3b1():
+    return pickle.loads((FIXTURES / "pickles/objects-b80b3b1.pickle").read_bytes())  # our own file
+
+
+def test_what_b80b3b1_pickled_loads():
+    stored = pickled_by_b80b3b1()
+    np.testing.assert_allclose([fitted.score_classes([[1, 1]]) for fitted in stored["estimators"]], stored["scores"])
+    np.testing.assert_allclose(stored["model"].scores(np.ones((1, 2))), stored["model_scores"])
+    row_types = [getattr(acoustic_plda, name) for name in acoustic_plda.__all__ if name.endswith("Row")]
+    assert list(map(type, stored["rows"])) == row_types
+
+
+def test_a_new_pickle_names_only_public_paths():
+    classifier = pickle.loads((FIXTURES / "pickles/objects-a6e833d.pickle").read_bytes())["audio_classifier"]
+    objects = pickled_by_b80b3b1() | {"classifier": classifier, "unfitted": acoustic_plda.PLDA()}
+    named = set()
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module.startswith("acoustic_plda"):
+                named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    again = Watching(io.BytesIO(pickle.dumps(objects))).load()
+    assert {"acoustic_plda.LocalPLDA", "acoustic_plda.HitRow", "acoustic_plda.load"} <= named
+    assert named <= {f"acoustic_plda.{name}" for name in acoustic_plda.__all__}
+    np.testing.assert_allclose([fitted.score_classes([[1, 1]]) for fitted in again["estimators"]], objects["scores"])
 
 
 @pytest.mark.filterwarnings("ignore::acoustic_plda.ApldaWarning")

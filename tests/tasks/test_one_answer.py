@@ -16,10 +16,10 @@ from acoustic_plda.corpora.synthetic_recordings import sound
 from acoustic_plda.models.engine import SERIAL
 from acoustic_plda.spans import Span
 from acoustic_plda.tasks.detect import Detector, detect
-from acoustic_plda.tasks.diarize import Diariser, diarize
-from acoustic_plda.tasks.naming import Roster
+from acoustic_plda.tasks.diarisation.clustering import SpeakerCount
+from acoustic_plda.tasks.diarisation.naming import Roster
+from acoustic_plda.tasks.diarisation.pipeline import Diariser, diarize
 from acoustic_plda.tasks.scorer import Scorer
-from acoustic_plda.tasks.speakers import SpeakerCount
 from acoustic_plda.tasks.timeline import Event, Tracks
 
 pytestmark = pytest.mark.filterwarnings("ignore::acoustic_plda.ApldaWarning")

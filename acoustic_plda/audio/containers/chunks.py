@@ -34,7 +34,8 @@ _JOINED_FORMATS = "unsupported: files of different formats are joined in one"
 _AUDIO_NAMES = (b"data", b"SSND")
 _MAX_METADATA_BYTES = 2**24
 # How far from the end the closing metadata is looked for. A stream closes with a few lines of text at most.
-_STREAMED_TAIL_BYTES, _TAIL_BYTES = 2**12, 2**20
+_STREAMED_TAIL_BYTES = 2**12
+_TAIL_BYTES = 2**20
 _MAX_CHUNKS = 1000
 _MAX_JOINED_BYTES = 2**26  # how far into audio of unknown size another file is looked for, so that opening stays quick
 

@@ -12,7 +12,8 @@ from acoustic_plda.errors import AudioError
 _FLAC_MAGIC = b"fLaC"
 # The header of the block that comes first, with and without the flag that says it is also the last.
 _STREAMINFO_HEADERS = (b"\0\0\0\x22", b"\x80\0\0\x22")
-_FLAC_LENGTH, _FLAC_LENGTH_BITS = slice(21, 26), 36
+_FLAC_LENGTH = slice(21, 26)
+_FLAC_LENGTH_BITS = 36
 
 _WAVPACK_MAGIC = b"wvpk"
 _WAVPACK_HEADER = struct.Struct("<4xI4xIII")

@@ -8,7 +8,10 @@ from acoustic_plda.audio.containers.tags import check_leftover, skip_filler
 from acoustic_plda.errors import AudioError
 
 MAGIC = b"\x1aE\xdf\xa3"
-_SEGMENT, _INFO, _CLUSTER, _DURATION = b"\x18S\x80g", b"\x15I\xa9f", b"\x1fC\xb6u", b"D\x89"
+_SEGMENT = b"\x18S\x80g"
+_INFO = b"\x15I\xa9f"
+_CLUSTER = b"\x1fC\xb6u"
+_DURATION = b"D\x89"
 # Void, CRC-32, Timestamp, SilentTracks, Position, PrevSize, SimpleBlock, BlockGroup and EncryptedBlock
 _IN_CLUSTER = frozenset([b"\xec", b"\xbf", b"\xe7", b"XT", b"\xa7", b"\xab", b"\xa3", b"\xa0", b"\xaf"])
 _TOP_LEVEL_ID_BYTES = 4

@@ -11,17 +11,21 @@ from acoustic_plda.errors import AudioError
 _BOX_NAME = re.compile(rb"[ -~]{4}")
 _NEEDED_BOXES = (b"moov", b"sidx", b"moof", b"mdat")
 _BOX_HEADER_BYTES = 8
-_BOX_TO_THE_END, _BOX_HAS_LONG_SIZE = 0, 1
+_BOX_TO_THE_END = 0
+_BOX_HAS_LONG_SIZE = 1
 
 _AVI_PLACEHOLDERS = (0, 0xFFFFFFFF)
 
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-_ASF_SIZE_OFFSET, _ASF_FLAGS_OFFSET = 40, 88
+_ASF_SIZE_OFFSET = 40
+_ASF_FLAGS_OFFSET = 88
 _ASF_BROADCAST = 1  # the size is unknown
 
 _FLV_FILE_SIZE = re.compile(rb"\0\x08filesize\0(.{8})", re.DOTALL)
 _FLV_TAG_TYPES = (b"\x08", b"\x09", b"\x12")  # audio, video and metadata
-_FLV_HEADER_BYTES, _FLV_TAG_HEADER_BYTES, _FLV_TAG_FOOTER_BYTES = 9, 11, 4
+_FLV_HEADER_BYTES = 9
+_FLV_TAG_HEADER_BYTES = 11
+_FLV_TAG_FOOTER_BYTES = 4
 
 
 def mp4_parts(source: Source, start: int) -> Iterator[Payload]:

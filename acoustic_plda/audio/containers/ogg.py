@@ -10,7 +10,10 @@ from acoustic_plda.audio.containers.source import SNDFILE, Payload, Source
 from acoustic_plda.audio.containers.tags import check_leftover, skip_filler
 from acoustic_plda.errors import AudioError
 
-CONTINUED, FIRST_PAGE, LAST_PAGE = 1, 2, 4  # flags
+# These three are the flags in a page's header.
+CONTINUED = 1
+FIRST_PAGE = 2
+LAST_PAGE = 4
 FULL_SEGMENT = 255  # a shorter segment ends its packet
 _MAGIC = b"OggS"
 _HEADER = struct.Struct("<5xBqIIIB")

@@ -14,7 +14,8 @@ _ID3V1_BYTES = 128
 _ID3V1_EXTENSION_BYTES = 227
 _APE_MARKER = b"APETAGEX"
 _APE_HEADER_BYTES = 32
-_APE_HAS_HEADER, _APE_IS_HEADER = 1 << 31, 1 << 29
+_APE_HAS_HEADER = 1 << 31
+_APE_IS_HEADER = 1 << 29
 # Recorders append notes in formats of their own. More than this is likely to be audio that would be lost.
 _MAX_LEFTOVER_BYTES = 2**14
 

@@ -18,7 +18,11 @@ _WAVE64 = Layout(b"riff", "little", first_chunk=40, name_bytes=16, size_bytes=8,
 _LAYOUTS = {layout.magic: layout for layout in (_RIFF, _RIFX, _RF64, _WAVE64)}
 
 # Format tags
-_PCM, _FLOAT, _ALAW, _MULAW, _EXTENSIBLE = 0x01, 0x03, 0x06, 0x07, 0xFFFE
+_PCM = 0x01
+_FLOAT = 0x03
+_ALAW = 0x06
+_MULAW = 0x07
+_EXTENSIBLE = 0xFFFE
 _MPEG_TAGS = (0x50, 0x55)
 _SNDFILE_COMPRESSED_TAGS = (0x02, 0x11, 0x31, 0x38, 0x40)  # MS ADPCM, IMA ADPCM, GSM 6.10, NMS ADPCM and G.721
 _SUBTYPES = {  # by tag and bytes to a sample

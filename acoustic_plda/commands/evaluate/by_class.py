@@ -31,6 +31,7 @@ class Found(NamedTuple):
         return Matches(int(self.is_right.sum()), self.n_true, len(self.is_right))
 
     def facts(self) -> dict[str, Any]:
+        """Give the class's counts, precision, recall and F1, and the threshold on the probability that is best."""
         matched, n_true, n_found = self.matches
         facts = {"count": n_true, "found": n_found, "f1": round(self.matches.f1, 4)}
         facts |= {"precision": round(matched / max(n_found, 1), 4), "recall": round(matched / max(n_true, 1), 4)}
@@ -44,9 +45,10 @@ class Found(NamedTuple):
 
 
 def lines_by_class(facts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Lay out each class's facts as a table for the terminal, with only the columns that some class has."""
     titles = {"count": "true", "precision": "precision", "recall": "recall", "f1": "F1"}
     titles |= {"false_alarms_an_hour": "false/hour", "best_threshold": "best threshold"}
-    titles = {key: title for key, title in titles.items() if any(key in own for own in facts.values())}
+    titles = {key: title for key, title in titles.items() if any(key in of_class for of_class in facts.values())}
     width = max(map(len, ["class", *facts]))
 
     def line(name: str, cells: Sequence[str]) -> str:
@@ -60,12 +62,12 @@ def lines_by_class(facts: Mapping[str, Mapping[str, Any]]) -> list[str]:
 
     return [
         line("class", [*titles.values()]),
-        *(line(name, [cell(key, own.get(key)) for key in titles]) for name, own in facts.items()),
+        *(line(name, [cell(key, of_class.get(key)) for key in titles]) for name, of_class in facts.items()),
     ]
 
 
 def evaluate_label_sets(table: Table, summary: Summary, report: Report) -> None:
-    """For the scores of a multi-label model. An input without a label has none of the classes."""
+    """Measure the scores of a multi-label model. An input without a label has none of the classes."""
     rows = ScoreRows.of(table)
     is_scored = rows.is_scored | (rows.status == ABSENT)
     rows.count_into(summary)
@@ -82,10 +84,8 @@ def evaluate_label_sets(table: Table, summary: Summary, report: Report) -> None:
         name: Found(is_right[present.predicted == name], present.probability[present.predicted == name], counts[name])
         for name in sorted({*counts, *present.predicted})
     }
-    f1, by_class = (
-        Matches(int(is_right.sum()), counts.total(), len(is_right)).f1,
-        {name: own.facts() for name, own in found.items()},
-    )
+    f1 = Matches(int(is_right.sum()), counts.total(), len(is_right)).f1
+    by_class = {name: of_class.facts() for name, of_class in found.items()}
     summary.facts = {"f1": round(f1, 6), "tested": len(truths), "classes": by_class}
     summary.lines = [*lines_by_class(by_class), f"F1 {f1:.3f}, over {counted(len(truths), 'inputs')}"]
     report.result = f"The F1 is {f1:.2f}, over {counted(len(truths), 'inputs')}."

@@ -38,13 +38,15 @@ def evaluate(
     draw: bool = True,
     comparison: Comparison = _NO_COMPARISON,
 ) -> tuple[Summary, Report]:
-    """``priors`` are probabilities of a target, for the detection costs. ``class_names`` are the model's, if known."""
-    summary, report = Summary(), Report(f"Evaluation of {path.name}")
-    names = (
-        []
-        if path.suffix.lower() in OWN_SUFFIXES
-        else table_columns(path, ["score"], _ALIASES) or table_columns(path, ["group"], {}) or []
-    )
+    """Tell what kind of table a file holds, and measure it.
+
+    ``priors`` are probabilities of a target, for the detection costs. ``class_names`` are the model's, if known.
+    """
+    summary = Summary()
+    report = Report(f"Evaluation of {path.name}")
+    names: Sequence[str] = []
+    if path.suffix.lower() not in OWN_SUFFIXES:
+        names = table_columns(path, ["score"], _ALIASES) or table_columns(path, ["group"], {}) or []
     if "group" in names:
         evaluate_groups(read_table(path, ["group"]), comparison.reference, summary, report)
         return summary, report
@@ -76,7 +78,9 @@ def evaluate(
 
 
 def _evaluate_trials(table: Table, priors: Sequence[float], summary: Summary, report: Report) -> Detection | None:
-    targets, scores = parse_targets(table.columns["target"], table.where), table.numbers("score")
+    """Fill the summary and the report from a table of trials."""
+    targets = parse_targets(table.columns["target"], table.where)
+    scores = table.numbers("score")
     summary.inputs = len(scores)
     for row in np.flatnonzero(np.isnan(scores)).tolist():
         summary.fail(table.where(row), "the trial has no score")
@@ -98,10 +102,12 @@ def _evaluate_trials(table: Table, priors: Sequence[float], summary: Summary, re
 
 
 def _worst_of_trials(table: Table, targets: Array, scores: Array) -> dict[str, list[dict[str, Any]]]:
+    """Make the report's tables of the weakest classes and the worst errors."""
     names, class_ids = index_names(np.array(table.columns["enroll"], object))
     # At the threshold that as many impostors pass as targets fail.
     threshold = np.sort(scores[targets >= 0])[(targets == 0).sum()]
-    is_miss, is_false = (targets == 1) & (scores < threshold), (targets == 0) & (scores >= threshold)
+    is_miss = (targets == 1) & (scores < threshold)
+    is_false = (targets == 0) & (scores >= threshold)
     misses, accepts, counts = (
         np.bincount(class_ids, mask, len(names)).astype(int) for mask in (is_miss, is_false, targets == 1)
     )

@@ -92,7 +92,7 @@ def _without_unsure(events: list[Span], truth: Annotated) -> list[Span]:
 
 
 def _was_judged(event: Span, judged: list[Span]) -> bool:
-    """Whether a reviewed hit is of this sound: one of its class that overlaps it, or the event itself, relabelled."""
+    """Tell whether a reviewed hit is of this event: it overlaps with the same class, or has the very same times."""
     for hit in judged:
         has_its_times = max(abs(hit.start - event.start), abs(hit.end - event.end)) < _SAME_TIME_SECONDS
         overlaps = hit.start < event.end and event.start < hit.end
@@ -123,7 +123,8 @@ def pair_up(
     names_in_output = _names_in_output(output, reference, analysed)
     if extra := sorted(output.timelines.keys() - names_in_output.values() - set(failed)):
         log.warning(f"{counted(len(extra), 'recordings have no reference, and are left out')}: {some(extra, 3)}")
-    pairs, unanalysed = {}, []
+    pairs = {}
+    unanalysed = []
     for name, truth in sorted(reference.timelines.items()):
         our_name = names_in_output.get(name, name)
         entry = analysed.entry_named(our_name) if analysed and name in names_in_output else None

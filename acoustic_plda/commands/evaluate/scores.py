@@ -26,7 +26,7 @@ _SHOWN_BESIDE_ACCURACY = ("unknown", "eer", "min_dcf", "actual_dcf", "cllr", "ca
 
 
 def may_be_ratios(detection: Detection) -> bool:
-    """A log-likelihood ratio is negative for most non-targets. Votes, and sums of them, never are."""
+    """Tell whether scores may be log-likelihood ratios, which unlike votes are negative for some non-targets."""
     return bool(detection.nontargets.min() < 0)
 
 
@@ -86,7 +86,7 @@ class ScoreRows:
         return type(self)(**{field.name: getattr(self, field.name)[mask] for field in fields(self)})
 
     def criteria(self) -> list[str]:
-        """The main one first. An incremental table may hold rows of earlier criteria too."""
+        """List the table's criteria, the commonest first. An incremental table may hold earlier ones too."""
         return [name for name, _ in Counter(self.criterion[self.is_best]).most_common()]
 
     @property
@@ -94,11 +94,10 @@ class ScoreRows:
         return (self.status == OK) | (self.status == UNKNOWN)
 
     def count_into(self, summary: Summary) -> None:
+        """Add the inputs to the summary, with the status of each that failed."""
         inputs = self[self.is_best]
-        summary.inputs, failed = (
-            len(inputs.id),
-            inputs[~inputs.is_scored & ~np.isin(inputs.status, [SILENT_WINDOW, ABSENT])],
-        )
+        summary.inputs = len(inputs.id)
+        failed = inputs[~inputs.is_scored & ~np.isin(inputs.status, [SILENT_WINDOW, ABSENT])]
         for name, status in zip(failed.id, failed.status, strict=True):
             summary.fail(name, status)
 
@@ -110,7 +109,7 @@ class _Measured(NamedTuple):
 
 
 def stranger_labels(rows: ScoreRows, class_names: Collection[str] | None) -> set[str]:
-    """The labels that are no class of the model.
+    """Find the labels that are no class of the model.
 
     The table does not list its classes. If some input is unknown, the model has a threshold, and a label that is never
     any input's nearest class is taken for a stranger's.
@@ -122,10 +121,11 @@ def stranger_labels(rows: ScoreRows, class_names: Collection[str] | None) -> set
 
 
 def _measure(rows: ScoreRows, criterion_name: str, strangers: set[str], priors: Sequence[float]) -> _Measured:
-    """``rows`` are those of one criterion that have both a label and a prediction."""
+    """Measure the rows of one criterion that have both a label and a prediction."""
     best = rows[rows.is_best]
     is_stranger = np.array([label in strangers for label in best.label], bool)
-    is_rejected, is_nearest = best.status == UNKNOWN, best.predicted == best.label
+    is_rejected = best.status == UNKNOWN
+    is_nearest = best.predicted == best.label
     # With strangers, unknown is one more class, and the right answer for them. Otherwise it is no class.
     rejection = np.array(UNKNOWN if is_stranger.any() else None, object)
     confusion = Confusion.of(
@@ -141,7 +141,8 @@ def _measure(rows: ScoreRows, criterion_name: str, strangers: set[str], priors: 
         facts["calibration_error"] = calibration_error(probabilities, is_nearest[~is_stranger])
 
     # Only a table that ranks every class for every input holds all the trials.
-    times_ranked, is_target = Counter(rows.predicted), rows.predicted == rows.label
+    times_ranked = Counter(rows.predicted)
+    is_target = rows.predicted == rows.label
     has_all_trials = len(times_ranked) > 1 and set(times_ranked.values()) == {confusion.total} and is_target.any()
     criterion = known_criteria().get(criterion_name)  # a table from elsewhere may name none of ours
     if not has_all_trials or (criterion and criterion.kind not in (ScoreKind.RATIO, ScoreKind.SIMILARITY)):
@@ -162,7 +163,11 @@ def evaluate_scores(
     strangers = stranger_labels(rows, class_names)
     usable = rows[rows.is_scored & (rows.label != "")]
     by_criterion = {name: usable[usable.criterion == name] for name in criteria}
-    results = {name: _measure(own, name, strangers, priors) for name, own in by_criterion.items() if own.is_best.any()}
+    results = {
+        name: _measure(of_criterion, name, strangers, priors)
+        for name, of_criterion in by_criterion.items()
+        if of_criterion.is_best.any()
+    }
     if not results:
         raise ApldaError(f"{table.path} has no row with both a label and a prediction; score data that has labels")
     main_name, main = next(iter(results.items()))
@@ -186,11 +191,10 @@ def evaluate_scores(
         "(95% interval: {accuracy_low:.1f} to {accuracy_high:.1f})."
     ).format(**main.facts)
     recalls = [f"{name} ({by_class[name]['recall']:.0f}%)" for name in weakest[:3]]
-    report.notes = [
-        f"The weakest classes are {', '.join(recalls)}.",
-        *[f"Most confused: {', '.join(errors)}."] * bool(errors),
-        *notes,
-    ]
+    findings = [f"The weakest classes are {', '.join(recalls)}."]
+    if errors:
+        findings.append(f"Most confused: {', '.join(errors)}.")
+    report.notes = [*findings, *notes]
     report.facts["model"] = some(sorted(set(table.columns.get("model", ()))))
     report.confusions = {name: result.confusion for name, result in results.items()}
     report.tables["Accuracy in percent, with its 95% interval"] = [
@@ -204,6 +208,7 @@ def evaluate_scores(
 
 
 def _describe(results: dict[str, _Measured], notes: list[str]) -> list[str]:
+    """Give the terminal's lines: each criterion's accuracy, and the main one's strangers, recalls and confusions."""
     lines = []
     for name, (facts, _, _) in results.items():
         line = "{:<16}{accuracy:5.1f}%  (95%: {accuracy_low:.1f} to {accuracy_high:.1f})  of {tested}"

@@ -37,7 +37,8 @@ from acoustic_plda.tasks.reported_events import check_within, report_of
 
 log = logging.getLogger(__name__)
 
-DER_COLLAR, EVENT_COLLAR = 0.25, 0.2
+DER_COLLAR = 0.25  # seconds, on either side of each boundary
+EVENT_COLLAR = 0.2
 _MAX_PICTURES = 6
 _NO_AUDIO = "Some recordings were not found, and have no spectrogram; give their folder with --audio."
 
@@ -54,8 +55,9 @@ class Comparison(NamedTuple):
 
 
 def _facts(pairs: list[Pair], comparison: Comparison, are_sounds: bool) -> dict[str, Any]:
-    """Over some recordings. The errors are in percent of the scored speech."""
-    collar, overlap = comparison.collar, comparison.with_overlap
+    """Measure some recordings together. The errors are in percent of the scored speech."""
+    collar = comparison.collar
+    overlap = comparison.with_overlap
     by_recording = [
         diarisation_errors(
             pair.reference,
@@ -73,7 +75,7 @@ def _facts(pairs: list[Pair], comparison: Comparison, are_sounds: bool) -> dict[
     undetected = errors.missed + errors.false_alarm
     seconds = {"der": undetected + errors.confusion, "missed": errors.missed, "false_alarm": errors.false_alarm}
     seconds |= {"confusion": errors.confusion, "identification_error": undetected + errors.misnamed}
-    facts = {name: round(100 * own / errors.speech, 4) if errors.speech else None for name, own in seconds.items()}
+    facts = {name: round(100 * part / errors.speech, 4) if errors.speech else None for name, part in seconds.items()}
     return facts | {
         "event_f1": round(events.f1, 6),
         "segment_f1": round(segments.f1, 6),
@@ -81,90 +83,110 @@ def _facts(pairs: list[Pair], comparison: Comparison, are_sounds: bool) -> dict[
     }
 
 
+def _note_failures(table: Table | None, summary: Summary) -> set[str]:
+    """Add the recordings that a table of ours gives as failed to the summary, and give their ids."""
+    failed: set[str] = set()
+    if table is None or "status" not in table.columns:
+        return failed
+    for name, status in zip(table.columns["id"], table.columns["status"], strict=True):
+        if status.lower() != OK:
+            summary.fail(name, status)
+            failed.add(name)
+    return failed
+
+
+def _report_recordings(
+    report: Report, total: dict[str, Any], by_recording: dict[str, dict[str, Any]], *, are_sounds: bool
+) -> None:
+    """Add the result, the worst recordings, and the tables of all recordings and of each."""
+    if are_sounds:
+        result = f"event F1 is {total['event_f1']:.2f}"
+        worst_first = sorted(by_recording, key=lambda name: by_recording[name]["event_f1"])
+        shown = ["event_f1", "segment_f1"]
+    else:
+        result = f"diarisation error rate is {total['der'] or 0:.1f}%"
+        worst_first = sorted(by_recording, key=lambda name: -(by_recording[name]["der"] or 0))
+        shown = ["der", "missed", "false_alarm", "confusion"]
+        if total["segment_f1"]:  # or the names are a diariser's own
+            shown.append("identification_error")
+        shown += ["scored_seconds", "classes", "classes_found"]
+    report.result = f"The {result}, over {counted(len(by_recording), 'recordings')}."
+    if len(worst_first) > 1:
+        report.notes = [*report.notes, f"The worst recordings are {some(worst_first, 3)}."]
+    report.tables["All recordings; errors in percent"] = [{key: total[key] for key in total if key in shown}]
+    report.tables["Each recording"] = [
+        {"recording": name} | {key: facts[key] for key in shown} for name, facts in by_recording.items()
+    ]
+
+
+def _draw_timelines(
+    report: Report, pairs: dict[str, Pair], reference: dict[str, Annotated], path: Path, audio_folder: Path | None
+) -> None:
+    """Add a picture of each of the first few recordings, with its spectrogram if its audio is found."""
+    from acoustic_plda.pages.timeline_figures import draw_timeline, find_audio
+
+    for name, pair in list(pairs.items())[:_MAX_PICTURES]:
+        audio = find_audio(name, [reference[name].file, path], audio_folder)
+        report.pictures.append(draw_timeline(name, pair.reference, pair.output, audio))
+        if audio is None and _NO_AUDIO not in report.notes:
+            report.notes = [*report.notes, _NO_AUDIO]
+
+
 def evaluate_timelines(
     path: Path, table: Table | None, comparison: Comparison, summary: Summary, report: Report, *, draw: bool
 ) -> None:
-    """``table`` is the file's, unless it is RTTM."""
+    """Measure a file of events or turns against its reference. ``table`` is the file's, unless that is RTTM."""
     if comparison.reference is None:
         raise UsageError(f"{path} has no truth in it; give --reference, a file of annotations or a folder of them")
     if comparison.collar is not None and not 0 <= comparison.collar < 1e6:
         raise UsageError(f"--collar is {comparison.collar:g}; give seconds, from 0 up")
-    failed = set()
-    for name, status in (
-        zip(table.columns["id"], table.columns["status"], strict=True) if table and "status" in table.columns else ()
-    ):
-        if status.lower() != OK:
-            summary.fail(name, status)
-            failed.add(name)
-    analysed = analysed_for(path)
-    found = read_output(path, analysed)
     reading = Reading(labels=comparison.labels)
     if comparison.labels != "auto" and not reading.label_column:
         raise UsageError(f"--labels is {comparison.labels!r}; give column=NAME, tier=NAME or tiers")
+
+    # Pair each recording's output with its reference.
+    failed = _note_failures(table, summary)
+    analysed = analysed_for(path)
+    found = read_output(path, analysed)
     reference = read_timelines(comparison.reference, found, passed_over=path, label_column=reading.label_column)
     pairs = pair_up(Side(path, found), Side(comparison.reference, reference), analysed, failed, comparison.uem)
     if not pairs:
         raise ApldaError(f"every recording of {path} has failed; there is nothing to measure")
+
+    # Measure each recording, and all together.
     are_sounds = _are_sounds(pairs, reference)
-    by_recording = {
-        name: _facts([pair], comparison, are_sounds)
-        | {"classes": len({span.name for span in pair[0]}), "classes_found": len({span.name for span in pair[1]})}
-        for name, pair in pairs.items()
-    }
+    by_recording = {name: _facts([pair], comparison, are_sounds) for name, pair in pairs.items()}
+    for name, pair in pairs.items():
+        by_recording[name]["classes"] = len({span.name for span in pair.reference})
+        by_recording[name]["classes_found"] = len({span.name for span in pair.output})
     total = _facts(list(pairs.values()), comparison, are_sounds)
-    summary.inputs, summary.facts = len(pairs) + len(failed), total | {"recordings": by_recording}
+
+    summary.inputs = len(pairs) + len(failed)
+    summary.facts = total | {"recordings": by_recording}
     summary.lines = _describe(total, len(pairs))
     if are_sounds:
         _by_class(pairs, _hours(pairs, found, reference, comparison.audio), table, comparison, summary, report)
-    summary.name_label_sources({own.label_source for own in reference.values()} - {""})
-    shown = ["recording", "event_f1", "segment_f1"]
-    if not are_sounds:
-        by_name = ["identification_error"] if total["segment_f1"] else []  # a diariser's names are its own
-        shown = [
-            "recording",
-            "der",
-            "missed",
-            "false_alarm",
-            "confusion",
-            *by_name,
-            "scored_seconds",
-            "classes",
-            "classes_found",
-        ]
-    measure = "event_f1" if are_sounds else "der"
-    worst = sorted(by_recording, key=lambda name: (by_recording[name][measure] or 0) * (1 if are_sounds else -1))
-    result = (
-        f"event F1 is {total[measure]:.2f}" if are_sounds else f"diarisation error rate is {total[measure] or 0:.1f}%"
-    )
-    report.result = f"The {result}, over {counted(len(pairs), 'recordings')}."
-    report.notes = [*report.notes, *[f"The worst recordings are {some(worst, 3)}."] * (len(worst) > 1)]
-    rows = [{"recording": name} | facts for name, facts in by_recording.items()]
-    report.tables["All recordings; errors in percent"] = [{key: summary.facts[key] for key in total if key in shown}]
-    report.tables["Each recording"] = [{key: row[key] for key in shown} for row in rows]
+    summary.name_label_sources({annotated.label_source for annotated in reference.values()} - {""})
+    _report_recordings(report, total, by_recording, are_sounds=are_sounds)
     if draw:
-        from acoustic_plda.pages.timeline_figures import draw_timeline, find_audio
-
-        for name, (truth, output, *_) in list(pairs.items())[:_MAX_PICTURES]:
-            audio = find_audio(name, [reference[name].file, path], comparison.audio)
-            report.pictures.append(draw_timeline(name, truth, output, audio))
-            if audio is None:
-                report.notes = [*dict.fromkeys([*report.notes, _NO_AUDIO])]
+        _draw_timelines(report, pairs, reference, path, comparison.audio)
 
 
 def _are_sounds(pairs: dict[str, Pair], reference: dict[str, Annotated]) -> bool:
-    """Speakers come as RTTM, or have names that only a diariser gives."""
+    """Tell sounds from speakers, who come as RTTM or have names that only a diariser gives."""
     names = {span.name for pair in pairs.values() for span in pair.output}
-    is_rttm = any(own.file.suffix.lower() == ".rttm" for own in reference.values())
+    is_rttm = any(annotated.file.suffix.lower() == ".rttm" for annotated in reference.values())
     return not is_rttm and not any(re.fullmatch(r"(speaker|person)_?\d+", name, re.IGNORECASE) for name in names)
 
 
 def _hours(
     pairs: dict[str, Pair], found: dict[str, Annotated], reference: dict[str, Annotated], audio: Path | None
 ) -> tuple[float, bool]:
-    """Those that are scored, and whether they are exact. A recording that is not found ends with its last event."""
+    """Count the scored hours, and say whether that is exact. A recording that is not found ends with its last event."""
     from acoustic_plda.pages.timeline_figures import find_audio
 
-    total, are_exact = 0.0, True
+    total = 0.0
+    are_exact = True
     for name, pair in pairs.items():
         try:
             seconds = pair.seconds or seconds_of(find_audio(name, [reference[name].file], audio) or "")
@@ -172,9 +194,36 @@ def _hours(
             if pair.name in found:
                 check_within(report_of(found[pair.name]), name, seconds, is_ours=False)
         except AudioError:
-            seconds, are_exact = max((span.end for span in pair.reference + pair.output), default=0), False
+            seconds = max((span.end for span in pair.reference + pair.output), default=0)
+            are_exact = False
         total += sum(span.end - span.start for span in gaps(pair.left_out, 0, seconds))
     return total / 3600, are_exact
+
+
+def _event_key(recording: str, start: float, class_name: str) -> tuple[str, float, str]:
+    return recording, round(start, 6), class_key(rttm_word(class_name))
+
+
+def _found_by_class(pairs: dict[str, Pair], table: Table | None, collar: float | None) -> dict[str, Found]:
+    """Judge every event that was found. Events match by their overlap, whatever their length, or within a collar."""
+    probability_of = {}
+    if table and "probability" in table.columns:
+        keys = map(_event_key, table.columns["id"], table.numbers("start").tolist(), table.columns["predicted"])
+        probability_of = dict(zip(keys, table.numbers("probability").tolist(), strict=True))
+    is_right: dict[str, list[bool]] = defaultdict(list)
+    probabilities: dict[str, list[float]] = defaultdict(list)
+    n_true: Counter[str] = Counter()
+    for pair in pairs.values():
+        truth, output = pair.scored()
+        n_true.update(span.name for span in truth)
+        for name in {span.name for span in output}:
+            true_events = sorted(span for span in truth if span.name == name)
+            events = sorted(span for span in output if span.name == name)
+            is_right[name] += found_events(true_events, events, collar=collar).tolist()
+            keys_of_events = [_event_key(pair.name, event.start, name) for event in events]
+            probabilities[name] += [probability_of.get(key, math.nan) for key in keys_of_events]
+    names = sorted({*n_true, *is_right})
+    return {name: Found(np.array(is_right[name], bool), np.array(probabilities[name]), n_true[name]) for name in names}
 
 
 def _by_class(
@@ -185,37 +234,12 @@ def _by_class(
     summary: Summary,
     report: Report,
 ) -> None:
-    """For sounds. Events match by their overlap, whatever their length, unless a collar is given."""
-    chances = {}
-    if table and "probability" in table.columns:
-        keys = zip(
-            table.columns["id"],
-            table.numbers("start").round(6).tolist(),
-            (class_key(rttm_word(name)) for name in table.columns["predicted"]),
-            strict=True,
-        )
-        chances = dict(zip(keys, table.numbers("probability").tolist(), strict=True))
-    marks, probabilities, n_true = (
-        defaultdict[str, list[bool]](list),
-        defaultdict[str, list[float]](list),
-        Counter[str](),
-    )
-    for pair in pairs.values():
-        truth, output = pair.scored()
-        n_true.update(span.name for span in truth)
-        for name in {span.name for span in output}:
-            true, found = ([span for span in sorted(side) if span.name == name] for side in (truth, output))
-            marks[name] += found_events(true, found, collar=comparison.collar).tolist()
-            probabilities[name] += [
-                chances.get((pair.name, round(span.start, 6), class_key(rttm_word(name))), math.nan) for span in found
-            ]
+    """Add each class of sound to the summary and the report, with its precision, recall and false alarms."""
     hours, are_exact = scored_hours
     by_class = {}
-    for name in sorted(n_true | Counter(marks.keys())):
-        own = Found(np.array(marks[name], bool), np.array(probabilities[name]), n_true[name])
-        by_class[name] = own.facts() | {
-            "false_alarms_an_hour": round(float((~own.is_right).sum() / max(hours, 1e-9)), 2)
-        }
+    for name, found in _found_by_class(pairs, table, comparison.collar).items():
+        false_alarms_an_hour = float((~found.is_right).sum() / max(hours, 1e-9))
+        by_class[name] = found.facts() | {"false_alarms_an_hour": round(false_alarms_an_hour, 2)}
     summary.facts |= {"classes": by_class, "hours": round(hours, 6)}
     summary.lines = [
         *lines_by_class(by_class),
@@ -229,6 +253,7 @@ def _by_class(
 
 
 def _describe(facts: dict[str, Any], n_recordings: int) -> list[str]:
+    """Give the terminal's lines for a timeline of speakers."""
     lines = [f"{counted(n_recordings, 'recordings')}, with {facts['scored_seconds']:.0f} s of scored sound"]
     if facts["der"] is not None:
         lines.append("DER {der:.2f}%: {missed:.2f} missed, {false_alarm:.2f} false alarm, {confusion:.2f} confusion")
@@ -240,8 +265,9 @@ def _describe(facts: dict[str, Any], n_recordings: int) -> list[str]:
 
 
 def evaluate_groups(table: Table, reference: Path | None, summary: Summary, report: Report) -> None:
-    """The truth is the table's own labels, or those that the DATA ``reference`` gives its ids."""
-    ids, groups = table.columns.get("id") or list(map(str, table.lines)), table.columns["group"]
+    """Measure groups against the table's own labels, or against those that the DATA ``reference`` gives its ids."""
+    ids = table.columns.get("id") or list(map(str, table.lines))
+    groups = table.columns["group"]
     labels = table.columns.get("label", [""] * len(ids))
     if reference:
         rows = open_data([str(reference)]).rows
@@ -266,5 +292,5 @@ def evaluate_groups(table: Table, reference: Path | None, summary: Summary, repo
     report.result = f"The adjusted Rand index is {summary.facts['ari']:.3f}, with {counts}."
     report.tables["Groups"] = [summary.facts]
     report.tables["Labels in each group"] = [
-        {"group": g, "label": label, "inputs": n} for (label, g), n in pairs.most_common(200)
+        {"group": group, "label": label, "inputs": count} for (label, group), count in pairs.most_common(200)
     ]

@@ -27,20 +27,21 @@ class _Outcome(NamedTuple):
 
 
 def _outcomes(path: Path) -> dict[tuple[str, float], _Outcome]:
-    """By id and start, under the table's main criterion. An input that a system could not score counts against it."""
+    """Judge each input, by its id and start, under the table's main criterion. One that failed is wrong."""
     table = read_table(path, ["score"])
     if not {"id", "predicted", "label"} <= table.columns.keys():
         raise ApldaError(
             f"{path} has the columns {some(table.columns, 11)}; two systems are compared by tables from score"
         )
-    rows, n_rows = ScoreRows.of(table), len(table.lines)
+    rows = ScoreRows.of(table)
+    n_rows = len(table.lines)
     starts = np.nan_to_num(table.numbers("start")).round(3) if "start" in table.columns else np.zeros(n_rows)
     is_stranger = np.isin(rows.label, list(stranger_labels(rows, None)))
     is_right = np.where(is_stranger, rows.status == UNKNOWN, (rows.status == OK) & (rows.predicted == rows.label))
-    sessions, outcomes = table.columns.get("session", [""] * n_rows), {}
-    for row in np.flatnonzero(
-        rows.is_best & np.isin(rows.criterion, rows.criteria()[:1]) & (rows.label != "")
-    ).tolist():
+    sessions = table.columns.get("session", [""] * n_rows)
+    outcomes = {}
+    is_judged = rows.is_best & np.isin(rows.criterion, rows.criteria()[:1]) & (rows.label != "")
+    for row in np.flatnonzero(is_judged).tolist():
         if (key := (rows.id[row], float(starts[row]))) in outcomes:
             raise ApldaError(
                 f"{table.where(row)}: {key[0]!r} is listed twice; give a table with one row for each input"
@@ -49,41 +50,48 @@ def _outcomes(path: Path) -> dict[tuple[str, float], _Outcome]:
     return outcomes
 
 
+def _session_in_id(name: str, label: str) -> str:
+    """Take the folder below the label's own for the session, if the id has one."""
+    folders = name.split("/")[:-1]
+    below_label = folders[folders.index(label) + 1 :] if label in folders else []
+    return f"{label}/{below_label[0]}" if below_label else ""
+
+
 def _groups(outcomes: dict[tuple[str, float], _Outcome], reference: Path | None) -> tuple[list[str], str]:
-    """What each input is resampled with, and the word for that."""
-    listed: dict[str, str] = {}
+    """Name the group that each input is resampled with, and say whether those are sessions, recordings or inputs."""
+    listed_sessions: dict[str, str] = {}
     if reference:
         rows = open_data([str(reference)]).rows
-        listed = dict(zip(rows.id, rows.session, strict=True))
-    sessions = []
+        listed_sessions = dict(zip(rows.id, rows.session, strict=True))
+    groups = []
+    has_sessions = False
     for (name, _), outcome in outcomes.items():
-        folders = name.split("/")[:-1]
-        after_label = folders[folders.index(outcome.label) + 1 :] if outcome.label in folders else []
-        sessions.append(
-            listed.get(name) or outcome.session or "/".join([outcome.label, *after_label[:1]] if after_label else [])
-        )
-    groups = [
-        f"session {session}" if session else f"id {name}" for session, (name, _) in zip(sessions, outcomes, strict=True)
-    ]
-    return groups, "sessions" if any(sessions) else "recordings" if len(set(groups)) < len(groups) else "inputs"
+        session = listed_sessions.get(name) or outcome.session or _session_in_id(name, outcome.label)
+        has_sessions |= bool(session)
+        groups.append(f"session {session}" if session else f"id {name}")
+    if has_sessions:
+        return groups, "sessions"
+    return groups, "recordings" if len(set(groups)) < len(groups) else "inputs"
 
 
 def compare(first: Path, second: Path, reference: Path | None) -> tuple[Summary, Report]:
-    """``reference`` is the DATA that was scored, for its sessions."""
-    one, other = _outcomes(first), _outcomes(second)
-    shared = {key: outcome for key, outcome in one.items() if key in other}
+    """Compare two tables' accuracies on the inputs that they share. The ``reference`` DATA gives their sessions."""
+    of_first = _outcomes(first)
+    of_second = _outcomes(second)
+    shared = {key: outcome for key, outcome in of_first.items() if key in of_second}
     if not shared:
         raise ApldaError(
             f"{first} and {second} share no labelled input; score the same DATA, with its labels, for both"
         )
-    if differing := [key[0] for key in shared if one[key].label != other[key].label]:
+    if differing := [key[0] for key in shared if of_first[key].label != of_second[key].label]:
         raise ApldaError(
             f"{first} and {second} have other labels for {some(differing, 3)}; score the same list for both"
         )
-    if n_alone := len(one) + len(other) - 2 * len(shared):
+    if n_alone := len(of_first) + len(of_second) - 2 * len(shared):
         log.warning("%d inputs are in only one of the tables, and are left out", n_alone)
-    right = np.array([[one[key].is_right, other[key].is_right] for key in shared], float)
-    differences, (groups, resampled) = 100 * (right[:, 1] - right[:, 0]), _groups(shared, reference)
+    right = np.array([[of_first[key].is_right, of_second[key].is_right] for key in shared], float)
+    differences = 100 * (right[:, 1] - right[:, 0])
+    (groups, resampled) = _groups(shared, reference)
     names, group_ids = index_names(np.array(groups, object))
     low, high = paired_interval(differences, group_ids) if len(names) > 1 else (-100.0, 100.0)
     if len(names) < _FEW_GROUPS:

@@ -47,23 +47,25 @@ _LASTING_KEYS = (
 
 
 def _with_defaults(config: Json) -> Settings:
-    """A stored config lacks the keys that were added after its release. Its task has no effect on extraction."""
+    """Give a stored config the keys that were added after its release, and drop its task, which extraction ignores."""
     return settings_of(build_config(flatten(config, "the output's config") | {"task": "auto"}))
 
 
 def _preset_has_moved_on(old: Dataset, chain: Model, asked: Settings) -> bool:
-    """Whether ``old`` is from before the presets last changed, and the same command seems to have made it."""
+    """Tell whether ``old`` is from before the presets last changed, and the same command seems to have made it."""
     if "pooled" in old.config or chain.inputs or old.level is not chain.steps[-1].gives:
         return False
-    stored, wanted = _with_defaults(old.config), _with_defaults(chain.config)
+    stored = _with_defaults(old.config)
+    wanted = _with_defaults(chain.config)
     wanted["projections"] = [{"fisher": "diagonal_wccn"}.get(name, name) for name in wanted["projections"]]
     lasting = flatten(old.config, old.source) if "speech" in old.config else _LASTING_KEYS
     return all(stored[key] == wanted[key] for key in (*lasting, *asked))
 
 
 def _chain_to_continue(old: Dataset, chain: Model, asked: Settings) -> Model:
-    """The chain with which rows can be added to ``old``. Raises ApldaError if the one asked for is another."""
-    stored, wanted = _with_defaults(old.config), _with_defaults(chain.config)
+    """Give the chain with which rows can be added to ``old``. Raises ApldaError if the one asked for is another."""
+    stored = _with_defaults(old.config)
+    wanted = _with_defaults(chain.config)
     same_stages = [step.name for step in old.steps] == [step.name for step in chain.steps]
     if same_stages and stored == wanted and not chain.inputs:
         # The steps were built after a look at the audio. The rate and the channels stay as the first files set them.
@@ -80,7 +82,7 @@ def _chain_to_continue(old: Dataset, chain: Model, asked: Settings) -> Model:
 
 
 def _interleaved(datasets: Sequence[Dataset]) -> Iterator[Part]:
-    """The rows of all the datasets, in canonical order."""
+    """Give the rows of all the datasets, in canonical order."""
     if not any(map(len, datasets)):
         return
     order = Manifest.join([dataset.rows for dataset in datasets]).canonical_order()
@@ -95,7 +97,9 @@ class _Artifact:
     """The Output of extract. ``data`` is what its file holds, less the rows that have been given up since."""
 
     def __init__(self, path: Path, chain: Model, data: Dataset | None, ledger: Ledger) -> None:
-        self._path, self._chain, self._ledger = path, chain, ledger
+        self._path = path
+        self._chain = chain
+        self._ledger = ledger
         self.data = data
         self._dropped: set[str] = set()
         self._fresh: list[Dataset] = []
@@ -108,7 +112,8 @@ class _Artifact:
         if self.data is not None and new_ids:
             kept = _without(self._dropped, self.data)
             ids = np.array([new_ids.get(name, name) for name in kept.rows.id], object)
-            self.data, self._dropped = replace(kept, rows=replace(kept.rows, id=ids)), set()
+            self.data = replace(kept, rows=replace(kept.rows, id=ids))
+            self._dropped = set()
             self._has_changed = True
 
     def drop(self, name: str, reason: str) -> None:
@@ -132,7 +137,9 @@ class _Artifact:
             save = save_extracted if keeps_chain(self._path) else save_dataset
             save(self._path, self._chain, _interleaved([*self._fresh, *kept]), allow_empty=True)
             self.data = load_dataset(self._path)
-            self._dropped, self._fresh, self._has_changed = set(), [], False
+            self._dropped = set()
+            self._fresh = []
+            self._has_changed = False
         save_ledger(self._path, self._ledger)
 
 

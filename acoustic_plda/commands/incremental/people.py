@@ -17,7 +17,7 @@ from acoustic_plda.levels import AnyVectors, BranchVectors, join_batches
 from acoustic_plda.spans import Span
 from acoustic_plda.system.model import Model
 from acoustic_plda.system.storage import fingerprint
-from acoustic_plda.tasks.naming import PERSON, People, Roster, matches_of
+from acoustic_plda.tasks.diarisation.naming import PERSON, People, Roster, matches_of
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.timeline import TimelineRow
 
@@ -73,15 +73,19 @@ class PeopleKeeper:
 
     def __init__(self, roster: Roster, scorer: Scorer, ledger: Ledger, table: LedgerTable[TimelineRow]) -> None:
         assert roster.people is not None
-        self._roster, self._people, self._scorer = roster, roster.people, scorer
-        self._ledger, self._table = ledger, table
+        self._roster = roster
+        self._people = roster.people
+        self._scorer = scorer
+        self._ledger = ledger
+        self._table = table
         self._embedding = fingerprint(scorer.model.steps)
         self._class_marks = _marks_of_classes(scorer.model)
         self._renamed: set[str] = set()
 
     def restore(self, output: Path, former_makers: Iterable[str], *, is_new_model: bool) -> None:
         """Bring back the people of earlier runs. Vectors of another embedding are of no use, and are left out."""
-        people, stored = self._people, self._ledger.people
+        people = self._people
+        stored = self._ledger.people
         if stored is None:
             stored = earlier_people(output, former_makers, self._embedding)
             people.reserve(set().union(*self._labels_by_recording([PERSON])))
@@ -116,7 +120,8 @@ class PeopleKeeper:
 
     def _name_the_enrolled(self, renamed_classes: Mapping[str, str]) -> None:
         """Give the linked people whom the model now knows, and its renamed classes, their names in all past rows."""
-        people, classes = self._people, self._scorer.model.classes
+        people = self._people
+        classes = self._scorer.model.classes
         matches = [
             (margin, label, name)
             for label, vectors in people.vectors.items()

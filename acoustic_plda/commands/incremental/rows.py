@@ -119,7 +119,8 @@ class RttmRows:
     columns: Sequence[str] = TimelineRow._fields
 
     def __init__(self, path: Path, ids: Mapping[str, str]) -> None:
-        self._path, self._ids = path, ids
+        self._path = path
+        self._ids = ids
 
     def lines_of(self, rows: Sequence[TimelineRow], entry: Entry) -> bytes:
         spans = [Span(row.start, row.end, row.predicted) for row in rows if row.status == OK]
@@ -151,5 +152,6 @@ class RttmRows:
 
     @staticmethod
     def _row(name: str, cells: Sequence[str]) -> TimelineRow:
-        start, length = float(cells[3]), float(cells[4])
+        start = float(cells[3])
+        length = float(cells[4])
         return TimelineRow(name, start, round(start + length, 6), cells[7], math.nan, math.nan, OK, model="")

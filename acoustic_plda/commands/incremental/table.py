@@ -52,7 +52,10 @@ class LedgerTable(Generic[Row]):
         ledger: Ledger,
         rttm_name_of: Callable[[str, Entry], str] = lambda *_: "",
     ) -> None:
-        self._job, self._path, self._ledger, self._rttm_name_of = job, path, ledger, rttm_name_of
+        self._job = job
+        self._path = path
+        self._ledger = ledger
+        self._rttm_name_of = rttm_name_of
         self._format: RowFormat[Row] = row_format
         self._replaced_writer = TableWriter(".csv", [*row_format.columns, "replaced_at", "reason"])
         # The lines that have been replaced, and those that are new, since the last commit.
@@ -67,7 +70,8 @@ class LedgerTable(Generic[Row]):
     def _read(self, content: bytes) -> None:
         entries: dict[str, Entry] = self._ledger.entries
         if checksum_of(content) == self._ledger.table_checksum:
-            body, position = self._format.body_of(content), 0
+            body = self._format.body_of(content)
+            position = 0
             for name, entry in entries.items():
                 self.lines[name] = body[position : position + entry.n_bytes]
                 position += entry.n_bytes
@@ -108,7 +112,8 @@ class LedgerTable(Generic[Row]):
         if not earlier and not self._job.print_new:
             return
         stored = self.rows_of(name)  # rounded as the earlier ones were
-        decisions, earlier_decisions = set(map(_decision, stored)), set(map(_decision, earlier))
+        decisions = set(map(_decision, stored))
+        earlier_decisions = set(map(_decision, earlier))
         self._keep_replaced([row for row in earlier if _decision(row) not in decisions], reason)
         if self._job.print_new:
             new_rows = [row for row in stored if _decision(row) not in earlier_decisions]
@@ -152,7 +157,7 @@ class LedgerTable(Generic[Row]):
             self.n_replaced += len(decided)
 
     def _can_append_to(self, path: Path) -> bool:
-        """Whether a file is yet to be made, or has the columns of this table's replaced rows."""
+        """Tell whether a file is yet to be made, or has the columns of this table's replaced rows."""
         if not path.exists():
             return True
         header = self._replaced_writer.header()
@@ -199,7 +204,9 @@ class LedgerTable(Generic[Row]):
             finish_commit(self._path, self._ledger.replaced_file, self._ledger.replaced_offset)
         else:
             save_ledger(self._path, self._ledger)
-        self._replaced_lines, self._new_lines, self._has_changed = [], [], False
+        self._replaced_lines = []
+        self._new_lines = []
+        self._has_changed = False
 
     @staticmethod
     def _sort(entries: dict[str, Entry]) -> None:

@@ -110,8 +110,12 @@ class Update:
     def __init__(
         self, job: Job, ledger: Ledger, output: Output, method: Method, listed: Mapping[str, Entry], summary: Summary
     ) -> None:
-        self._job, self._ledger, self._output = job, ledger, output
-        self._method, self._listed, self._summary = method, listed, summary
+        self._job = job
+        self._ledger = ledger
+        self._output = output
+        self._method = method
+        self._listed = listed
+        self._summary = summary
         self._contents = Contents()
         self._began = time.time()
         self._unchanged_bytes: set[str] = set()  # the listed ids whose files hold what the ledger knows
@@ -131,7 +135,7 @@ class Update:
         return np.array([name in due for name in data.rows.id.tolist()], bool)
 
     def has_same_bytes(self, name: str) -> bool:
-        """Whether a listed file is known to hold just what its rows in the output were made from."""
+        """Tell whether a listed file is known to hold just what its rows in the output were made from."""
         return name in self._unchanged_bytes
 
     def _check_mounted(self, source: str) -> None:
@@ -157,7 +161,8 @@ class Update:
         if self._job.incremental:
             self._check_mounted(source)
             self._report_failures_of_a_killed_run()
-        known, listed = self._ledger.entries, self._listed
+        known = self._ledger.entries
+        listed = self._listed
         self._unchanged_bytes = {
             name for name, file in listed.items() if name in known and self._contents.are_same(known[name], file)
         }
@@ -197,7 +202,7 @@ class Update:
         del self._ledger.entries[name]
 
     def _drop_leftovers(self, unlisted: Mapping[str, Entry]) -> None:
-        """Of the recordings that the data no longer lists, drop those that something else now stands for."""
+        """Drop the recordings that the data no longer lists, if something else now stands for them."""
         if not unlisted:
             return
         files_by_path = {file.path: file for file in self._listed.values() if file.signature.exists}
@@ -214,7 +219,8 @@ class Update:
 
     def _is_due(self, name: str) -> bool:
         """Decide whether a listed id must be analysed. If not, its entry takes the file's present path and times."""
-        file, entry = self._listed[name], self._ledger.entries.get(name)
+        file = self._listed[name]
+        entry = self._ledger.entries.get(name)
         if entry is None:
             return True
         if name not in self._unchanged_bytes:
@@ -255,7 +261,8 @@ class Update:
         returns the reason under which any decisions that it changes are kept, which is empty if they need not be.
         """
         name = rows.id[0]
-        file, earlier = self._listed[name], self._ledger.entries.get(name)
+        file = self._listed[name]
+        earlier = self._ledger.entries.get(name)
         status = next(iter(rows.status[rows.failed]), OK)
         is_steady = not file.path or signature(file.path) == file.signature
         if status != OK and self._should_wait(name, status, is_steady=is_steady):
@@ -289,7 +296,7 @@ class Update:
             yield name, self.accept(rows, measured.get((rows.path[0], rows.channel[0])))
 
     def _should_wait(self, name: str, status: str, *, is_steady: bool) -> bool:
-        """Whether a file that has failed may yet be finished. It is given up once it has not changed between runs."""
+        """Tell whether a file that has failed may yet be finished. It is given up once it stops changing."""
         if not self._job.incremental:
             return False
         file = self._listed[name]
@@ -339,7 +346,8 @@ class Update:
 
     def commits(self, results: Iterator[Item]) -> Iterator[Iterator[Item]]:
         """Give the results in groups that take a few seconds, and commit the output after each group."""
-        work_seconds, work_ended = COMMIT_SECONDS, 0.0
+        work_seconds = COMMIT_SECONDS
+        work_ended = 0.0
 
         def group_from(first: Item) -> Iterator[Item]:
             nonlocal work_ended

@@ -10,7 +10,8 @@ from acoustic_plda.errors import ApldaError
 
 MAX_SECONDS = 1e9
 # In place of the name of the column or the tier that holds the classes.
-NO_COLUMN, TIER_NAMES = "none", "the tiers' names"
+NO_COLUMN = "none"
+TIER_NAMES = "the tiers' names"
 NOTE_NAMES = "note notes comment comments remark remarks observer annotator".split()  # never the classes
 
 

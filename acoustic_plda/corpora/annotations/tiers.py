@@ -48,7 +48,10 @@ def _praat_values(text: str) -> Iterator[str | float]:
 
 
 def read_textgrid(path: Path) -> list[Tier]:
-    """Long or short. An interval without text is the space between two others."""
+    """Read a TextGrid in the long or the short form. An interval without text is the space between two others.
+
+    praatio 6.2 is not used here, since it reads a file that is cut short without a word, and drops minus signs.
+    """
     content = path.read_bytes()
     try:
         values = _praat_values(content.decode(json.detect_encoding(content)))  # Praat saves accents as UTF-16

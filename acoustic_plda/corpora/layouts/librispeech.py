@@ -15,7 +15,8 @@ from acoustic_plda.corpora.manifest import Manifest
 
 SUBSET = r"(dev|test|train)-(clean|other)(-\d+)?"
 _FILE = r"(?P<speaker>\d+)/(?P<chapter>\d+)/(?P<utterance>(?P=speaker)-(?P=chapter)-\d+)"
-_PIECE_SECONDS, _SHORTEST_SECONDS = 3, 2
+_PIECE_SECONDS = 3
+_SHORTEST_SECONDS = 2
 _LONGEST_SECONDS = 3600  # a FLAC file of unknown length claims to be endless
 
 

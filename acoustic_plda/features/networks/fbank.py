@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from acoustic_plda.arrays import Array
 
-_WINDOW_SECONDS, _SHIFT_SECONDS = 0.025, 0.010
+_WINDOW_SECONDS = 0.025
+_SHIFT_SECONDS = 0.010
 _PREEMPHASIS = 0.97
 _LOW_HZ = 20
 

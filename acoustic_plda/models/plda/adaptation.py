@@ -10,7 +10,8 @@ from acoustic_plda.models.plda.classifier import PldaClassifier
 from acoustic_plda.models.statistics import sum_by_class
 
 # Kaldi's shares of the excess variance.
-WITHIN_SCALE, BETWEEN_SCALE = 0.3, 0.7
+WITHIN_SCALE = 0.3
+BETWEEN_SCALE = 0.7
 _CLEAR_MARGIN = 1.2  # times the largest variance that chance gives, above which the domain clearly adds some
 _SHARE_OF_CHANCE = 0.3  # then, taking some chance variance for nuisance does less harm than missing a true one
 

@@ -21,7 +21,8 @@ from acoustic_plda.models.plda.criteria import CRITERIA, DEFAULT_VOTERS, ORDIN_C
 from acoustic_plda.models.plda.model import Plda
 from acoustic_plda.models.statistics import ClassStatistics, ClassSums, sum_by_class
 
-_TESTS_AT_ONCE, _ENROLLED_AT_ONCE = 256, 4096
+_TESTS_AT_ONCE = 256
+_ENROLLED_AT_ONCE = 4096
 _TRIALS_AT_ONCE = 1024  # with fewer, threads would mostly wait for the interpreter lock
 _SPARSE_SHARE = 0.05  # of all pairs; from there on, the whole matrix of scores is quicker
 _MIN_EXPONENT = -600  # further down lie denormals, which are slow

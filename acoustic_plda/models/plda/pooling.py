@@ -25,7 +25,9 @@ Trainer = Callable[[Sequence[Block], ClassStatistics], Classifier[Vectors]]
 
 _SHARES = (1.0, 0.9, 0.75, 0.5, 0.25, 0.0)
 _UNKNOWN_SHARE = 0.5  # where nothing can be held out
-_MAX_CLASSES, _MAX_VECTORS, _MAX_TESTS = 200, 20_000, 1500
+_MAX_CLASSES = 200
+_MAX_VECTORS = 20_000
+_MAX_TESTS = 1500
 _FOLDS = 3
 _MIN_GAIN = 0.1  # of the pooled model's loss, since vectors that are held out singly flatter the parts
 

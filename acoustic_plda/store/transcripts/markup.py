@@ -3,7 +3,9 @@
 import html
 import re
 
-JSON, SRT, VTT = ".json", ".srt", ".vtt"
+JSON = ".json"
+SRT = ".srt"
+VTT = ".vtt"
 
 _TAGS = {
     JSON: re.compile(r"(?!)()"),  # it has none

@@ -28,7 +28,8 @@ from acoustic_plda.models.gmm import Gmm
 if TYPE_CHECKING:
     from acoustic_plda.config.schema import Config
 
-_MIN_AUTO_RANK, _MAX_AUTO_RANK = 10, 200
+_MIN_AUTO_RANK = 10
+_MAX_AUTO_RANK = 200
 _MAX_AUTO_AXES = 300  # which cost far less
 _RECORDINGS_PER_RANK = 4
 _RECORDINGS_FOR_TWO_ITERATIONS = 1500  # on held-out training speech, more iterations then add nothing

@@ -58,7 +58,8 @@ class HysteresisDecoder(Decoder):
 
     def events_in(self, frames: ChunkFrames) -> list[Event]:
         # Score every step, or with a longer hop only some.
-        tagger, step = cast("EventTagger", self.model.get_classifier()), self._features.step_seconds
+        tagger = cast("EventTagger", self.model.get_classifier())
+        step = self._features.step_seconds
         vectors, bounds, embedded = embed_steps(self.model, frames)
         if not len(vectors):
             return []

@@ -32,7 +32,8 @@ class SoundHmmDecoder(WindowDecoder):
         scored = self.score_windows(frames, grid)
         if scored is None:
             return []
-        decisions, heard = scored.decisions, self._heard_windows(scored)
+        decisions = scored.decisions
+        heard = self._heard_windows(scored)
         log_posteriors = np.zeros((len(grid.windows), len(self.model.classes)))
         log_posteriors[scored.indices] = self.log_posteriors(decisions)
 

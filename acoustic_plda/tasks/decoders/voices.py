@@ -42,7 +42,9 @@ class VoiceHmmDecoder(WindowDecoder):
         if not spans:
             return []
         windows = in_sequence(spans, limits=frames.chunk.whole)
-        unshared = np.array([window.seconds / window.length for window in windows])  # overlapping windows repeat
+        unshared = np.array(
+            [window.unshared_seconds / window.length for window in windows]
+        )  # overlapping windows repeat
         evidence = self.log_posteriors(self.scorer.decide(embedded)) * np.sqrt(unshared)[:, None]
 
         # Smooth them into turns.

@@ -178,12 +178,14 @@ def embed_examples(embedder: Embedder, examples: Manifest, archive: Manifest, en
 
     A clip that its sound fills shows no background, and is given the archive's.
     """
-    starts, lengths = np.nan_to_num(examples.start), lengths_of(examples)
+    starts = np.nan_to_num(examples.start)
+    lengths = lengths_of(examples)
     rows_by_file = list(rows_by_signal(examples).values())
     background = _usual_background(embedder.front_end, archive) if embedder.has_descriptor else None
 
     def embed_chunk(file_index: str, chunk: Chunk) -> list[tuple[int, Array]]:
-        frames, found = ChunkFrames(embedder.model.steps, chunk), []
+        frames = ChunkFrames(embedder.model.steps, chunk)
+        found = []
         for row in rows_by_file[int(file_index)]:
             spare = max(embedder.window - lengths[row], 0) / 2
             widened = Span(starts[row] - spare, starts[row] + lengths[row] + spare)

@@ -46,8 +46,10 @@ def _load(file: Path) -> Windows:
 
 
 class _Source(NamedTuple):
-    """What a file of the index says of the audio that it was made from. Earlier releases kept only ``seconds`` and
-    the first two numbers of the signature."""
+    """What a file of the index says of the audio that it was made from.
+
+    A file of format 2 has only ``seconds`` and the first two numbers of the signature.
+    """
 
     seconds: float
     signature: Sequence[int]
@@ -117,7 +119,7 @@ def _content_key(source: _Source) -> tuple[int, str]:
 
 
 def _is_made_from(stored: _Source, audio: _Source, file: Path) -> bool:
-    """Whether the ``file`` of the index was made from the audio as that now is."""
+    """Tell whether the ``file`` of the index was made from the audio as that now is."""
     if stored.content_hash:
         return stored.content_hash == audio.content_hash
     # Without a hash, the audio must not have been touched in any way since the file was written.
@@ -126,8 +128,10 @@ def _is_made_from(stored: _Source, audio: _Source, file: Path) -> bool:
 
 
 def remove_dead_entries(root: Path, archive: str, in_use: Collection[Path]) -> None:
-    """Remove the files of recordings that are gone. One whose whole folder is gone may be on a disk that is not
-    mounted, and stays unless it lay within the ``archive`` that is being searched."""
+    """Remove the files of recordings that are gone.
+
+    One whose whole folder is gone may be on a disk that is not mounted, and stays unless it lay within the ``archive``.
+    """
     for file in set(root.glob("*/*.windows")).difference(in_use):
         opened = _open(file, check_data=False)
         path = opened[0].path if opened else ""
@@ -148,14 +152,16 @@ class IndexedArchive(NamedTuple):
 
 def indexed(embedder: Embedder, rows: Manifest, root: Path, engine: Engine) -> Outcome[IndexedArchive]:
     """Embed the recordings that the index under ``root`` lacks."""
-    folder, warnings = root / embedder.fingerprint, list[str]()
+    folder = root / embedder.fingerprint
+    warnings = list[str]()
     folder.mkdir(parents=True, exist_ok=True)
     files = [_file_of(folder, path, channel) for path, channel in zip(rows.path, rows.channel, strict=True)]
     index = _Index(folder, files)
     found = list(
         engine.local.map(lambda row: index.find(files[row], rows.path[row], rows.channel[row]), range(len(rows)))
     )
-    missing, status = np.flatnonzero([stored is None for stored in found]), rows.status.copy()
+    missing = np.flatnonzero([stored is None for stored in found])
+    status = rows.status.copy()
     signatures = {row: signature(rows.path[row]) for row in missing.tolist()}
     spools: dict[str, Spool] = {}
     starts: dict[str, list[Array]] = defaultdict(list)

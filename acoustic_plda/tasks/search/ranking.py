@@ -14,6 +14,7 @@ from acoustic_plda.corpora.manifest import OK
 from acoustic_plda.models.cosine import unit_length
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.models.tagger import shrunk_whitening
+from acoustic_plda.public import public
 from acoustic_plda.spans import Span, within
 from acoustic_plda.tasks.search.embedding import Windows
 
@@ -27,6 +28,7 @@ _BACKGROUND_WINDOWS = 8192
 _WINDOWS_AT_ONCE = 8192
 
 
+@public
 class HitRow(NamedTuple):
     """A row of the table of hits. A recording that failed has one, with its ``status`` alone."""
 
@@ -65,7 +67,8 @@ def cut_to(recording: Recording, regions: Sequence[Span], window: float) -> Reco
 def _sample_of(archive: Sequence[Recording]) -> Array:
     """Take an even sample of all the archive's windows."""
     stride = max(sum(recording.n_windows for recording in archive) // _BACKGROUND_WINDOWS, 1)
-    parts, n_before = [], 0
+    parts = []
+    n_before = 0
     for recording in archive:
         rows = np.arange(-n_before % stride, recording.n_windows, stride)
         n_before += recording.n_windows
@@ -133,7 +136,8 @@ def _grown(peak: int, scores: Array, starts: Array, is_free: Array, max_spread: 
     first = last = peak
     while neighbours := list(filter(may_join, (first - 1, last + 1))):
         better = max(neighbours, key=scores.__getitem__)
-        first, last = min(first, better), max(last, better)
+        first = min(first, better)
+        last = max(last, better)
     return first, last
 
 

@@ -14,10 +14,10 @@ from acoustic_plda.models.cosine import unit_length
 from acoustic_plda.spans import Span, union, within
 from acoustic_plda.system.branches import flat
 from acoustic_plda.system.class_space import ClassSpace
+from acoustic_plda.tasks.diarisation.embedding import EmbeddedWindows
 from acoustic_plda.tasks.enroll import with_enrolled
 from acoustic_plda.tasks.matching import margins_of_speaker
 from acoustic_plda.tasks.scorer import Scorer
-from acoustic_plda.tasks.speech_windows import EmbeddedWindows
 from acoustic_plda.tasks.turns import WINDOW_SECONDS
 
 PERSON = "person"
@@ -135,6 +135,8 @@ class Roster:
 
     def names(self, windows: EmbeddedWindows, clusters: Array, recording: str = "") -> dict[int, str]:
         """Name each of the windows' ``clusters``. No two get the same name, and numbers go by who speaks first."""
+        if not len(clusters):
+            return {}
         by_time = np.argsort([window.owned[0].start for window in windows.windows], kind="stable")
         members = {
             cluster: np.flatnonzero(clusters == cluster) for cluster in dict.fromkeys(clusters[by_time].tolist())
@@ -204,7 +206,7 @@ def _seconds(spans: Iterable[Span]) -> float:
 def _best_of(windows: EmbeddedWindows, indices: Array, most: int) -> AnyVectors:
     """Give the vectors of the longer half of these windows, and of those without another voice if there are any."""
     chosen = [windows.windows[index] for index in indices]
-    lengths = np.array([min(window.length, WINDOW_SECONDS) * (window.seconds > 0) for window in chosen])
+    lengths = np.array([min(window.length, WINDOW_SECONDS) * (window.unshared_seconds > 0) for window in chosen])
     long_enough = min(np.median(lengths), np.sort(lengths)[-_MIN_WINDOWS:][0]) - 0.01
     longest = indices[lengths >= long_enough]
     return windows.vectors[longest[subsample(len(longest), most)]]

@@ -1,0 +1,1 @@
+"""Who spoke when. ``pipeline.diarize`` is the algorithm, and the other modules are its steps."""
