@@ -1,4 +1,4 @@
-"""The guides' commands run, and start their output as the guides show."""
+"""The guides' commands run, and print what the guides show."""
 
 import os
 import re
@@ -21,16 +21,27 @@ def practice(tmp_path_factory):
     return folder
 
 
-def first_words(text):
-    """Those of the first line, without any numbers."""
-    return re.findall(r"[A-Za-z]+", text.partition("\n")[0])
+def assert_alike(printed, shown, command):
+    """The words and the counts must be equal, and the decimals close. What hangs on rounding errors is left out."""
+
+    def parts(text):
+        text = re.sub(r"most confused:.*|\b[0-9a-f]{16}\b|\d+\.\d{5,}(?=,)|(?<=,)1\.0(?=,)", "", text)
+        return re.split(r"(\d+\.\d+)", text.strip())
+
+    found, expected = parts(printed), parts(shown)
+    assert found[::2] == expected[::2], command
+    for value, shown_value in zip(found[1::2], expected[1::2], strict=True):
+        last_place = 10 ** -len(shown_value.partition(".")[2])
+        assert float(value) == pytest.approx(float(shown_value), rel=0.03, abs=1.5 * last_place), command
 
 
 @pytest.mark.filterwarnings("ignore::acoustic_plda.ApldaWarning")
-@pytest.mark.parametrize("guide", sorted(ROOT.glob("docs/guides/*.md")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "guide", [*sorted(ROOT.glob("docs/guides/*.md")), ROOT / "docs/training.md"], ids=lambda path: path.stem
+)
 def test_a_guide(guide, practice):
     blocks = re.findall(r"```(console|python)\n(.*?)```", guide.read_text(), re.DOTALL)
-    assert len(blocks) > 2
+    assert blocks
     for language, block in blocks:
         if language == "python":
             exec(block, {})
@@ -41,7 +52,7 @@ def test_a_guide(guide, practice):
                 shutil.copytree(practice, "practice")
                 continue
             printed = aplda(*words[1:]).stdout if words[0] == "aplda" else subprocess.check_output(words, text=True)
-            assert first_words(printed) == first_words(shown), command
+            assert_alike(printed, shown, command)
 
 
 def without_measurements(text):

@@ -54,7 +54,9 @@ def soundscape(
     random, path = np.random.default_rng(seed), Path(path)
     names = ["hiss", "tree frog"] * (count // 2)
     sounds = [(name, sound(name, random.uniform(*seconds), random), random.uniform(2, 4)) for name in names]
-    sounds = [(name, own, -0.7 if overlaps and n % 4 == 1 else pause) for n, (name, own, pause) in enumerate(sounds)]
+    sounds = [
+        (name, samples, -0.7 if overlaps and n % 4 == 1 else pause) for n, (name, samples, pause) in enumerate(sounds)
+    ]
     spans = _write(path, sounds, 0.01, random)
     path.with_suffix(".txt").write_bytes(audacity_labels(spans))
     return path
@@ -92,9 +94,22 @@ def write_practice_data(folder: Path, *, known_voices: int, seed: int) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         soundfile.write(folder / f"{name}.wav", samples, RATE)
     # What somebody would save who had reviewed the first events of each recording.
-    marked = [(name, one) for name in days[2:] for one in read_labels(folder / "field" / f"{name}.txt").items[:8]]
+    marked = [(name, event) for name in days[2:] for event in read_labels(folder / "field" / f"{name}.txt").items[:8]]
     lines = [
-        f"{name}.wav,{one.start},{one.end},frog,{'rejected' if one.label == 'hiss' else 'accepted'}\n"
-        for name, one in marked
+        f"{name}.wav,{event.start},{event.end},frog,{'rejected' if event.label == 'hiss' else 'accepted'}\n"
+        for name, event in marked
     ]
     (folder / "field/confirmed.csv").write_text("path,start,end,label,verdict\n" + "".join(lines))
+    _write_label_sets(folder / "field/clips.csv", days[:2])
+    _write_label_sets(folder / "field/new-clips.csv", days[2:])
+
+
+def _write_label_sets(listing: Path, names: Sequence[str]) -> None:
+    """List every 2 s of some annotated recordings, with the classes that fill a tenth of it or more."""
+    lines = ["path,start,end,label\n"]
+    for name in names:
+        events = read_labels(listing.parent / f"{name}.txt").items
+        for start in range(0, int(events[-1].end) - 1, 2):
+            heard = {event.label for event in events if min(event.end, start + 2) - max(event.start, start) >= 0.2}
+            lines.append(f"{name}.wav,{start},{start + 2},{';'.join(sorted(heard))}\n")
+    listing.write_text("".join(lines))

@@ -13,9 +13,10 @@ _ROWS_AT_ONCE = 4096
 _MIN_SILHOUETTE = 0.25  # under which Kaufman and Rousseeuw find no substantial structure
 _COUNTS_TRIED = 80
 _FINER_COUNTS_TRIED = 12
-# These two were chosen on meetings, calls and single utterances from LibriSpeech's training chapters.
+# These three were chosen on meetings, calls and single utterances from LibriSpeech's training chapters.
 _MIN_COUNT = 0.3  # vectors, that a cluster counts as however brief it is
-_PRIOR_DEGREES = 3  # of freedom, that an expected variance counts as
+_CHANCE_MARGIN = 1.2  # clusters are picked for being apart, so chance parts them further than it does on average
+_PRIOR_DEGREES = 10  # of freedom, that an expected variance counts as
 _ROWS_FOR_SPREAD = 2000
 _HALVES_APART = 4  # the squared distance between the halves of a flat-topped cluster, in its own variances
 
@@ -116,7 +117,7 @@ def separations(vectors: Array, labels: Array, amounts: Array, counts: Array, ex
     variance = (scatter + _PRIOR_DEGREES * expected_variance) / (degrees + _PRIOR_DEGREES)
 
     squared_distances = squared_lengths[:, None] + squared_lengths - 2 * means @ means.T
-    by_chance = 1 / np.maximum(counts, _MIN_COUNT)
+    by_chance = _CHANCE_MARGIN / np.maximum(counts, _MIN_COUNT)
     result = squared_distances / max(variance, 1e-12) - by_chance[:, None] - by_chance
     np.fill_diagonal(result, np.inf)
     return result

@@ -16,9 +16,10 @@ from acoustic_plda.audio.chunks import Chunk, Chunker
 from acoustic_plda.audio.segments import OVERSHOOT
 from acoustic_plda.audio.waveform import AudioFormat
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.data.recordings import follow
+from acoustic_plda.data.audio import file_warnings
+from acoustic_plda.data.recordings import Followed, follow
 from acoustic_plda.errors import ApldaError, warn
-from acoustic_plda.models.engine import Engine
+from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.spans import Span, gaps, within
 
 UNANNOTATED = ""  # as the name of a span: nobody has said what sounds there
@@ -115,10 +116,13 @@ def read_excerpts(
     def chunker(rate: int) -> Chunker:
         return Chunker(rate, seconds, seconds / 4)
 
-    warnings: list[str] = []
     numbered = replace(recordings, id=np.arange(len(recordings)).astype(str).astype(object))
-    followed = list(follow(numbered, audio_format, chunker, offer, engine.local, warnings))
-    warn(warnings)
+
+    def read(row: int) -> Followed[None]:  # decoding is nearly all of the work, so each worker takes whole files
+        return next(follow(numbered[row : row + 1], audio_format, chunker, offer, SERIAL, []))
+
+    followed = list(engine.local.map(read, range(len(numbered)), "recordings"))
+    warn(file_warnings([recording.file for recording in followed if recording.file], audio_format.sample_rate))
     for path, its_events, recording in zip(recordings.path, events, followed, strict=True):
         if recording.row.ok[0]:
             _check_annotations_fit(path, its_events, recording.seconds)

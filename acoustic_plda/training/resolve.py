@@ -1,6 +1,8 @@
 """Settle a training's config and task, from what the user asked for and from one probe of the audio."""
 
 import logging
+import statistics
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -65,6 +67,7 @@ class SpeechProbe:
     def __init__(self, rows: Manifest, *, background: str = "", raw_rate: int | None = None) -> None:
         self._rows = rows[(rows.path != "") & (rows.label != "") & (rows.label != background)]
         self._raw_rate = raw_rate
+        self._heard: dict[int, _Speech | None] = {}
 
     def _speech_in(self, rows: list[int]) -> _Speech | None:
         """Measure some clips, or give None if none of them can be read."""
@@ -75,30 +78,37 @@ class SpeechProbe:
                 if len(samples) and np.isfinite(samples).all():
                     seconds = sum(span.end - span.start for span in VoicingDetector().find_speech(samples, rate))
                     measured.append((seconds * rate / len(samples), seconds))
-        return _Speech(*np.median(measured, axis=0)) if measured else None
+        return _Speech(*np.median(measured, axis=0).tolist()) if measured else None
+
+    def _by_class(self) -> Iterator[_Speech]:
+        """Give the speech of each probed class that can be read. A class is heard only once it is asked for."""
+        for index, rows in enumerate(self._probed_rows):
+            if index not in self._heard:
+                self._heard[index] = self._speech_in(rows)
+            if (speech := self._heard[index]) is not None:
+                yield speech
 
     @cached_property
-    def _by_class(self) -> list[_Speech]:
-        classes = [rows for _, rows in sorted(group_rows(self._rows.label).items())]
-        probed = classes[subsample(len(classes), _PROBED_CLASSES)] if classes else []
-        measured = [self._speech_in(rows[:_PROBED_CLIPS_PER_CLASS]) for rows in probed]
-        return [speech for speech in measured if speech is not None]
+    def _probed_rows(self) -> list[list[int]]:
+        classes = [rows[:_PROBED_CLIPS_PER_CLASS] for _, rows in sorted(group_rows(self._rows.label).items())]
+        return classes[subsample(len(classes), _PROBED_CLASSES)] if classes else []
 
     @property
     def is_all_speech(self) -> bool:
         """Whether every class sounds like speech."""
-        return bool(self._by_class) and all(speech.share >= _MIN_SPOKEN_SHARE for speech in self._by_class)
+        return any(self._by_class()) and all(speech.share >= _MIN_SPOKEN_SHARE for speech in self._by_class())
 
     @property
     def has_sentences(self) -> bool:
         """Whether every class is speech, and the usual clip has enough of it for i-vectors."""
-        seconds = [speech.seconds for speech in self._by_class]
-        return self.is_all_speech and float(np.median(seconds)) >= _MIN_SECONDS_FOR_IVECTORS
+        if not self.is_all_speech:
+            return False
+        return statistics.median(speech.seconds for speech in self._by_class()) >= _MIN_SECONDS_FOR_IVECTORS
 
     @property
     def has_little_speech(self) -> bool:
         """Whether most classes hold no speech at all."""
-        return bool(self._by_class) and np.median([speech.share for speech in self._by_class]) == 0
+        return any(self._by_class()) and statistics.median(speech.share for speech in self._by_class()) == 0
 
 
 class Resolved(NamedTuple):
