@@ -145,7 +145,10 @@ def _with_data(
     projections = model.steps[len(embedding) :]
     given = replace(scorer, model=replace(model, steps=embedding)).embed_all(data, engine, options)
     warn_of_two_labels(data)
-    batch, labels = _once_for_each_label(given) if model.is_multi_label else (given.batch, given.rows.label)
+    batch, labels, measures = given.batch, given.rows.label, given.measures
+    if model.is_multi_label:
+        rows, labels = _once_for_each_label(labels)
+        batch, measures = batch[rows], measures[rows]
 
     # Note what has been enrolled.
     warnings = list(given.warnings)
@@ -166,16 +169,15 @@ def _with_data(
     if doubts and options.strict:
         raise ApldaError(f"{doubts[0]}, or leave out --strict")
     warnings += _sessions_as_classes(model, given) + doubts
-    if not classifier.has_own_thresholds:
-        model = with_enrolments(model, batch, labels, given.measures)
+    model = with_enrolments(model, batch, labels, measures)
     return Outcome(Changed(with_enrolled(model, batch, labels), given.inputs), warnings)
 
 
-def _once_for_each_label(given: EmbeddedData) -> tuple[Scorable, Array]:
-    """Repeat an input that has several labels once for each, and give the repeats with their single labels."""
-    pairs = [(row, name) for row, label in enumerate(given.rows.label) for name in labels_in(label)]
+def _once_for_each_label(label_sets: Array) -> tuple[Array, Array]:
+    """List each input's row once for each of its labels, and give those single labels too."""
+    pairs = [(row, name) for row, label in enumerate(label_sets) for name in labels_in(label)]
     rows, names = zip(*pairs, strict=True)
-    return given.batch[np.array(rows)], np.array(names, object)
+    return np.array(rows), np.array(names, object)
 
 
 def _with_means(

@@ -13,6 +13,8 @@ from acoustic_plda.corpora.manifest import LABEL_SEPARATOR, Manifest, index_name
 from acoustic_plda.errors import counted
 
 _PLENTY_OF_SESSIONS = 30  # of a class; with 7 to 12, scenes and sound events were estimated up to 12 points too low
+_MAX_HELD_OUT_SHARE = 2 / 3  # of a class's rows, at one time
+_SHARED_ROOM = ", so the held-out files may share a room and a microphone with the others"
 
 
 class Folds(NamedTuple):
@@ -57,6 +59,15 @@ class _Memberships:
     def testable(self, folds: Array) -> Array:
         """Mark the rows that are held out while one of their classes is still trained on."""
         return (folds >= 0) & self.has_spread_class(folds)
+
+    def in_dominant_group(self, groups: Array) -> Array:
+        """Mark the rows of each group that has most of some class's rows, unless that class has only one."""
+        group_ids = index_names(groups)[1]
+        memberships = np.column_stack([group_ids[self.rows], self.class_ids])
+        pairs, n_in_group = np.unique(memberships, axis=0, return_counts=True)
+        n_in_class = np.bincount(self.class_ids)[pairs[:, 1]]
+        dominates = (n_in_group > _MAX_HELD_OUT_SHARE * n_in_class) & (n_in_class > 1)
+        return np.isin(group_ids, pairs[dominates, 0])
 
     def n_untested(self, folds: Array) -> int:
         """Count the classes that are never tested."""
@@ -172,11 +183,34 @@ def training_folds(rows: Manifest, n_folds: int) -> Folds:
     groups = np.where(memberships.testable(folds), groups, _files(rows))
     folds = group_folds(rows, groups, n_folds)
     if tests_enough(folds):
-        caveat += ", so the held-out files may share a room and a microphone with the others"
-        return found(folds, "files", caveat)
+        return found(folds, "files", caveat + _SHARED_ROOM)
     groups = np.where(memberships.testable(folds), groups, _segments(rows))
     caveat = "most classes have one recording, so the held-out segments share it with the others"
     return found(group_folds(rows, groups, n_folds), "segments", caveat)
+
+
+def folds_for_thresholds(rows: Manifest, n_folds: int) -> Folds:
+    """Make folds that each leave a fair share of every class to learn from, cutting sessions and files if need be.
+
+    A threshold is set on held-out scores, and those of a model that has hardly seen a class say nothing of it.
+    """
+    folds = training_folds(rows, n_folds)
+    memberships = _Memberships(rows.label)
+    groups = _sessions(rows)
+    if folds.held_out == "folds" or not memberships.in_dominant_group(groups).any():
+        return folds
+
+    held_out = "files"
+    caveat = "no sessions are given" if (rows.session == "").all() else "a class lies mostly in one session"
+    caveat += _SHARED_ROOM
+    groups = np.where(memberships.in_dominant_group(groups), _files(rows), groups)
+    is_in_dominant_file = memberships.in_dominant_group(groups)
+    if is_in_dominant_file.any():
+        held_out = "segments"
+        caveat = "a class lies mostly in one recording, so the held-out segments share it with the others"
+        groups = np.where(is_in_dominant_file, _segments(rows), groups)
+    of_row = group_folds(rows, groups, n_folds)
+    return Folds(of_row, memberships.testable(of_row), held_out, caveat)
 
 
 def shortage_of_sessions(rows: Manifest, folds: Folds) -> str:

@@ -20,7 +20,7 @@ from acoustic_plda.system.heads.head import Examples, Head
 from acoustic_plda.system.leakage_check import SAMPLE_SIZE, sketches_of
 from acoustic_plda.system.model import Model
 from acoustic_plda.system.profile import Profile, beyond_limits_only, measures_of, profile_of
-from acoustic_plda.training.folds import Folds, training_folds
+from acoustic_plda.training.folds import Folds, folds_for_thresholds
 from acoustic_plda.training.stages import Stages
 from acoustic_plda.training.steps import step_examples
 from acoustic_plda.training.validation import estimate_of_f1
@@ -35,7 +35,7 @@ def _clip_examples(head: Head[Any, Any], stages: Stages, data: Dataset) -> tuple
     embedded = stages.vectors(data)
     usable = embedded.subset(embedded.rows.ok & embedded.rows.originals)
     examples = head.examples(usable[subsample(len(usable), head.max_clips)] if len(usable) else usable)
-    folds = training_folds(examples.rows, max(stages.config.validation.folds, head.min_folds))
+    folds = folds_for_thresholds(examples.rows, max(stages.config.validation.folds, head.min_folds))
     return examples, folds, embedded.rows
 
 
@@ -79,6 +79,9 @@ def _fit_head(head: Head[Any, Any], examples: Examples, folds: Folds, engine: En
         keeps_models=head.keeps_fold_models,
     )
     classifier, classes, matches = head.decide(examples, trials, fold_of_example)
+    is_measured = any(counts.in_reference for counts in matches)
+    if matches and not is_measured:
+        log.info("no class is in two folds, so there is no estimate, and each class has a plain threshold")
     if folds.caveat and not matches:
         log.info(f"{folds.caveat}; on another day, the model may be wrong more often than was asked")
     return Model(
@@ -87,7 +90,7 @@ def _fit_head(head: Head[Any, Any], examples: Examples, folds: Folds, engine: En
         classifier=classifier,
         classes=classes,
         criterion=classifier.criteria[0].name,
-        estimate=estimate_of_f1(head.measure, classes, matches, folds) if matches else None,
+        estimate=estimate_of_f1(head.measure, classes, matches, folds) if is_measured else None,
         profile=_profile(head, examples, splits, engine),
     )
 

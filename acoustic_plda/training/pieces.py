@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from acoustic_plda.config.schema import Config
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.audio import rows_by_signal
 from acoustic_plda.data.dataset import Dataset
-from acoustic_plda.data.files import first_samples, seconds_of
+from acoustic_plda.data.files import first_samples, seconds_of, signature
 from acoustic_plda.errors import ApldaError, AudioError, UsageError, counted, some, warn_or_refuse
 from acoustic_plda.levels import Waveforms
 from acoustic_plda.models.engine import Engine
@@ -227,13 +228,13 @@ def _usual_seconds(rows: Manifest, raw_rate: int | None) -> float:
         with suppress(AudioError):  # it is reported when it is extracted
             samples, rate = first_samples(rows, row, raw_rate, _LONG_NORMAL_SECONDS + 1)
             lengths.append(len(samples) / rate)
-    return float(np.median(lengths or [_NORMAL_PIECE_SECONDS]))
+    return statistics.median_high(lengths or [_NORMAL_PIECE_SECONDS])
 
 
 def cut_evenly(data: Dataset, config: Config, engine: Engine, *, max_pieces: int) -> Pieces:
     """Cut long recordings of normal sound end to end. Quiet is normal too, so no piece is left out for it.
 
-    Clips stay whole, and their usual length is then given as that of a piece, which detect takes for its window.
+    Where most are clips, those stay whole, and a piece gets their usual length. detect takes it for its window.
     """
     if not data.is_audio:
         return Pieces(data)
@@ -241,16 +242,22 @@ def cut_evenly(data: Dataset, config: Config, engine: Engine, *, max_pieces: int
     asked = config.pieces.seconds
     raw_rate = config.mfcc.raw_rate
     usual = _usual_seconds(rows, raw_rate)
-    if usual <= _LONG_NORMAL_SECONDS and not isinstance(asked, float):
-        return Pieces(data, max(round(usual, 1), 0.1))
+    keeps_clips = usual <= _LONG_NORMAL_SECONDS and not isinstance(asked, float)
     length = asked if isinstance(asked, float) else _NORMAL_PIECE_SECONDS
+    if keeps_clips:
+        length = max(round(usual, 1), 0.1)
+    usual_bytes = statistics.median(signature(path).size for path in rows.path)
 
     def cut(row: Manifest) -> Manifest:
+        if keeps_clips and signature(row.path[0]).size <= 2 * usual_bytes:  # which spares decoding a clip twice
+            return row
         try:
             end = float(np.fmin(row.end[0], seconds_of(row.path[0], raw_rate)))
         except AudioError:
             return row
         start = float(np.nan_to_num(row.start[0]))
+        if keeps_clips and end - start <= _LONG_NORMAL_SECONDS:
+            return row
         times = np.array([piece[:2] for piece in windows_in(Span(start, max(end, start)), length, length)]).round(3)
         return replace(row[np.zeros(len(times), int)], start=times[:, 0], end=times[:, 1])
 

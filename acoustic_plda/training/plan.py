@@ -48,16 +48,26 @@ def _with_background(data: Dataset, background: str) -> tuple[Dataset, str]:
 def _name_of_head(data: Dataset, config: Config, choice: Choice, background: str) -> str | None:
     """Name the head in the catalogue, or give None where the config's classifier picks one of several classes."""
     are_events = data.is_audio and bool(data.is_annotated or background)
+    if config.events.tag:
+        _refuse_other_head(config, EVENTS, "events.tag, as in the preset events,")
     if config.events.tag or config.head == EVENTS:
         if not are_events or np.isnan(data.rows.end).all():
-            what = "--background is what lies between" if background else "events.tag learns from"
+            what = "--background is what lies between" if background else "a model of events learns from"
             raise UsageError(f"{what} annotations, and {data.source} has none; give some")
         return EVENTS
     if are_events and choice.is_multi_label:
         raise UsageError("for annotations, --multi-label needs the preset events; leave out -c and --set")
+    if choice.is_multi_label and config.head == ONE_CLASS:
+        _refuse_other_head(config, INDEPENDENT, "--multi-label")
     if config.head != "auto":
         return config.head
     return INDEPENDENT if choice.is_multi_label else None
+
+
+def _refuse_other_head(config: Config, head_name: str | None, asker: str) -> None:
+    """Raise UsageError if the config names a head, and ``asker`` needs another or none."""
+    if config.head not in ("auto", head_name):
+        raise UsageError(f"{asker} does not go with head={config.head}; leave out one of the two")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +100,8 @@ class Plan:
         """Plan a model of the data's classes."""
         data, background = _with_background(data, background)
         config, task = resolve(data, choice, background=background, classifier=classifier)
+        if classifier:
+            _refuse_other_head(config, None, f"'train {classifier}'")
         head_name = _name_of_head(data, config, choice, background)
         if head_name == ONE_CLASS:
             return cls._for_one_class(data, config, engine, options, Head.false_alarms)
@@ -127,6 +139,7 @@ class Plan:
             settings = {"pooled.percentile_spectra": False} | choice.named_settings()
             choice = replace(choice, name=SOUND_PRESET, settings=settings)
         config = choice.resolve(default=VECTOR_PRESET, earlier=data.config, steps=data.steps)
+        _refuse_other_head(config, ONE_CLASS, "'train normal'")
         return cls._for_one_class(data, config, engine, options, false_alarms)
 
     @classmethod

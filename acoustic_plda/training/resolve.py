@@ -20,6 +20,7 @@ from acoustic_plda.errors import ApldaError, AudioError
 from acoustic_plda.features.networks.hub_files import VOICES
 from acoustic_plda.features.speech_detection import VoicingDetector
 from acoustic_plda.levels import Level
+from acoustic_plda.system.catalogue.heads import EVENTS
 from acoustic_plda.system.model import Task
 from acoustic_plda.training.choice import STAGE_PRESET, Choice
 
@@ -123,6 +124,8 @@ def _preset_for_audio(data: Dataset, choice: Choice, probe: SpeechProbe, *, are_
         must_tag = choice.is_multi_label or data.is_partly_heard
         if not must_tag and (choice.encoder == VOICES or probe.is_all_speech):
             return AUDIO_PRESET, ""
+        if str(choice.named_settings().get("head")).lower() == EVENTS:
+            named.remove("head")
         return (EVENT_PRESET, "the audio is annotated") if named <= _USED_BY_EVENTS else (SOUND_PRESET, "")
     if choice.is_multi_label:
         return SOUND_PRESET, ""

@@ -36,7 +36,7 @@ from acoustic_plda.system.model import Model
 from acoustic_plda.system.storage import stored_types
 from acoustic_plda.training.encoders import encoder_chain
 from acoustic_plda.training.excerpts import UNANNOTATED, Excerpt, mixture, read_excerpts
-from acoustic_plda.training.folds import Folds, training_folds
+from acoustic_plda.training.folds import Folds, folds_for_thresholds
 from acoustic_plda.training.front_end import front_end_for_events
 from acoustic_plda.training.stages import Stages
 
@@ -203,9 +203,9 @@ def _steps_of(model: Model, excerpt: Excerpt) -> _Steps:
 
 def _folds_of(rows: Manifest, n_folds: int) -> Folds:
     """Divide excerpts into folds. Even if no class comes twice, there must be several, for each gives a perceptron."""
-    folds = training_folds(rows, n_folds)
+    folds = folds_for_thresholds(rows, n_folds)
     if folds.testable.sum() < 2:
-        folds = training_folds(replace(rows, label=np.full(len(rows), "", object)), n_folds)
+        folds = folds_for_thresholds(replace(rows, label=np.full(len(rows), "", object)), n_folds)
     are_recordings = folds.held_out == "files" or (folds.held_out == "sessions" and (rows.session == rows.id).all())
     if are_recordings:
         return folds._replace(held_out="recordings", caveat=folds.caveat if folds.held_out == "sessions" else "")

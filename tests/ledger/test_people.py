@@ -12,7 +12,7 @@ from networks import TONES, tone_encoder, tone_segmenter, tones
 
 from acoustic_plda.corpora.synthetic import RATE
 from acoustic_plda.spans import Span
-from acoustic_plda.tasks import naming
+from acoustic_plda.tasks.diarisation import naming
 from acoustic_plda.tasks.diarisation.embedding import EmbeddedWindows
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.turns import SpeechWindow

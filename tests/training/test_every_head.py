@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import aplda, clusters, column, kill, sets, summary, table, write_audio, write_list, write_vectors
+import soundfile
+from helpers import aplda, clusters, column, kill, refused, sets, summary, table, write_audio, write_list, write_vectors
 
 import acoustic_plda
 from acoustic_plda.corpora.synthetic import RATE
@@ -101,6 +102,79 @@ def test_the_given_folds_are_held_out(head):
     else:
         assert by_fold["estimate"]["held_out"] == "folds"
         assert by_fold["estimate"]["accuracy"] < 72 and mixed["estimate"]["accuracy"] > 85
+
+
+def test_mixtures_take_no_events_from_other_folds():
+    data = write_data(EVENTS, "train", by_class_within_a_fold)
+    trained = summary("train", "system", data, "--background", "room", *sets("events.hidden=64"), "-o", "model")
+    assert trained["estimate"]["accuracy"] < 72
+
+
+@pytest.mark.parametrize("has_folds", [False, True])
+@pytest.mark.parametrize("head", [INDEPENDENT, EVENTS])
+def test_a_class_that_only_one_session_has_is_still_learned(head, has_folds):
+    rows = table(write_data(head, "train", by_class, has_folds=True))
+    for row in rows:  # the low tones are left in one fold, and sessions are named as the folds are
+        if row["label"] == "low" and row["fold"] != "0":
+            samples, _ = soundfile.read(row["path"])
+            first, stop = (round(float(row[edge] or whole) * RATE) for edge, whole in [("start", 0), ("end", 1)])
+            samples[first:stop] = tone(2000, (stop - first) / RATE, np.random.default_rng(first))
+            write_audio(row["path"], samples)
+            row["label"] = "high"
+    header = "path,label,start,end," + ("fold" if has_folds else "session")
+    trained = summary(*COMMANDS[head], write_list("l.csv", header, [row.values() for row in rows]), "-o", "model")
+    assert min(trained["estimate"]["by_class"].values()) > 0.8
+    assert ("low" in trained["estimate"]["by_class"]) != has_folds
+
+    test = write_data(head, "test", by_class, seed=1)
+    if head == EVENTS:
+        aplda("detect", "model", *Path("test").glob("*.wav"), "-o", "found.csv")
+    else:
+        aplda("score", "model", test, "-o", "found.csv")
+    assert 22 <= column("found.csv", "predicted").count("low") <= 26
+
+
+def test_a_short_recording_beside_a_long_one_does_not_blind_a_model_of_normal_sound():
+    random = np.random.default_rng(0)
+    write_audio("normal/long.wav", np.concatenate([tone(random.uniform(500, 900), 1, random) for _ in range(200)]))
+    write_audio("normal/short.wav", tone(5000, 6, random))
+    aplda("train", "normal", "normal", "-o", "model")
+    for number in range(5):
+        write_audio(f"faults/{number}.wav", np.concatenate([tone(1500, 1, random) for _ in range(4)]))
+    assert flagged_share("model", "faults") == 1
+
+
+def test_without_a_class_to_test_there_is_no_estimate():
+    vectors, _ = clusters(classes=1, each=12)
+    np.savez("train.npz", vectors=vectors, labels=["dog"] + [""] * 11)
+    assert "estimate" not in summary("train", "system", "train.npz", "--multi-label", "-o", "model")
+
+
+@pytest.mark.parametrize(
+    ("command", "head"),
+    [
+        (["train", "svm"], INDEPENDENT),
+        (["train", "normal"], INDEPENDENT),
+        (["train", "system", *sets("events.tag=true")], ONE_CLASS),
+        (["train", "system", "--multi-label"], ONE_CLASS),
+    ],
+)
+def test_a_head_that_the_command_rules_out_is_refused(command, head):
+    data = write_vectors("train.npz", *clusters())
+    assert f"does not go with head={head}" in refused(*command, data, *sets(f"head={head}"), "-o", "model", code=2)
+
+
+def test_an_enrolled_class_is_no_longer_unlike_the_training_data():
+    vectors, labels = clusters(classes=4, size=12)
+    vectors[labels == 3] += 20
+    aplda(
+        "train", "system", write_vectors("old.npz", vectors[labels < 3], labels[labels < 3]), "--multi-label", "-o", "m"
+    )
+    new, new_labels = vectors[labels == 3], labels[labels == 3]
+    aplda("enroll", "m", write_vectors("new.npz", new[:15], new_labels[:15]), "-o", "m2")
+    for model, warning in [("m", "unlike the training data"), ("m2", "")]:
+        aplda("score", model, write_vectors("test.npz", new[15:], new_labels[15:]), "-o", f"{model}.csv")
+        assert set(column(f"{model}.csv", "warning")) == {warning}
 
 
 @pytest.fixture(scope="module", params=EVERY_HEAD)

@@ -187,26 +187,30 @@ class LedgerTable(Generic[Row]):
         return ReplacedRows(path, lines if ends_its_line else b"\n" + lines)
 
     def commit(self) -> None:
-        """Save all, having first printed any new rows, since after a kill a row twice is better than none."""
+        """Save the table, its ledger and its replaced rows, so that a kill at any moment leaves them in agreement."""
         if self._path is None:
             return
-        replaced = self._replaced_rows(self._path)
+        replaced = self._replaced_rows(self._path)  # this may refuse, so it comes before anything is written
+        # The rows of --print-new go out before they are saved, since after a kill a row twice is better than none.
         if any(self._new_lines):
             sys.stdout.buffer.writelines(self._new_lines)
             sys.stdout.buffer.flush()
         if self._has_changed:
-            entries = self._ledger.entries
-            if self._job.incremental:
-                self._sort(entries)
-            content = self.content()
-            begin_commit(self._path, self._ledger, content, replaced)
-            self._format.write(content)
-            finish_commit(self._path, self._ledger.replaced_file, self._ledger.replaced_offset)
+            self._save_with_ledger(self._path, replaced)
         else:
             save_ledger(self._path, self._ledger)
         self._replaced_lines = []
         self._new_lines = []
         self._has_changed = False
+
+    def _save_with_ledger(self, path: Path, replaced: ReplacedRows | None) -> None:
+        """Replace the table's file between the two halves of the ledger's commit."""
+        if self._job.incremental:
+            self._sort(self._ledger.entries)
+        content = self.content()
+        begin_commit(path, self._ledger, content, replaced)  # sets the next ledger and the replaced rows aside
+        self._format.write(content)
+        finish_commit(path, self._ledger.replaced_file, self._ledger.replaced_offset)  # puts those in place
 
     @staticmethod
     def _sort(entries: dict[str, Entry]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -42,7 +42,14 @@ class StepExamples(Examples):
         return np.arange(len(self.row_of_example)) < self.n_recorded
 
 
-class Events(Head[None, Layers]):
+class _Member(NamedTuple):
+    """One fold's perceptron, and a mask of the classes that it ``has_seen``."""
+
+    layers: Layers
+    has_seen: Array
+
+
+class Events(Head[None, _Member]):
     """It has no setting to try. Held-out tracks choose how each class is decoded."""
 
     stored_types: ClassVar[Types] = {"event_tagger": EventTagger, "tagger": Tagger}
@@ -54,7 +61,7 @@ class Events(Head[None, Layers]):
     def settings(self, examples: Examples) -> Sequence[None]:
         return [None]
 
-    def fit(self, examples: Examples, training: Array, setting: None) -> Layers:
+    def fit(self, examples: Examples, training: Array, setting: None) -> _Member:
         # Each fold has a seed of its own, so that the members of the mean differ more.
         seed = (self.config.seed, len(training))
         training = training[cast(StepExamples, examples).is_annotated[training]]
@@ -63,7 +70,7 @@ class Events(Head[None, Layers]):
         n_repeats = max(len(training) // (_BACKGROUND_STEPS_PER_EVENT_STEP * len(event_steps) + 1) - 1, 0)
         shown = np.concatenate([training, np.tile(event_steps, n_repeats)])
         n_updates = int(np.clip(self.config.events.epochs * len(shown) / BATCH_SIZE, _MIN_UPDATES, _MAX_UPDATES))
-        return fit_perceptron(
+        layers = fit_perceptron(
             examples.vectors,
             examples.targets,
             shown,
@@ -71,12 +78,13 @@ class Events(Head[None, Layers]):
             n_updates=n_updates,
             seed=seed,
         )
+        return _Member(layers, has_seen=examples.targets[training].sum(axis=0) > 0)
 
-    def score(self, fitted: Layers, examples: Examples, tests: Array) -> Array:
+    def score(self, fitted: _Member, examples: Examples, tests: Array) -> Array:
         blocks = (examples.vectors[tests[run]] for run in slices(len(tests), _STEPS_AT_ONCE))
-        return np.vstack([fitted.log_odds(block) for block in blocks])
+        return np.vstack([fitted.layers.log_odds(block) for block in blocks])
 
-    def decide(self, examples: Examples, trials: Sequence[Trial[None, Layers]], folds: Array) -> Decided:
+    def decide(self, examples: Examples, trials: Sequence[Trial[None, _Member]], folds: Array) -> Decided:
         steps, (trial,) = cast(StepExamples, examples), trials
         recorded = slice(steps.n_recorded)
         # A step that is never held out has no score, and counts as one that nobody has annotated.
@@ -87,6 +95,7 @@ class Events(Head[None, Layers]):
             targets=steps.targets[recorded],
             is_annotated=steps.is_annotated[recorded] & (folds[recorded] >= 0),
             events=[steps.events[steps.events[:, 0] == class_id, 1:] for class_id in range(len(steps.classes))],
+            is_tested=steps.is_tested(folds),
             vectors=steps.vectors,
             folds=folds[recorded],
         )
@@ -96,16 +105,23 @@ class Events(Head[None, Layers]):
     def _is_background(self, examples: Examples) -> Array:
         return np.array(examples.classes) == self.background
 
-    def _mean_of(self, members: Sequence[Layers], examples: StepExamples) -> EventTagger:
-        """Join perceptrons into one that averages their log odds. Its decoder has yet to be fitted."""
-        weights = np.hstack([member.first for member in members])
-        biases = np.concatenate([member.first_biases for member in members])
+    def _mean_of(self, members: Sequence[_Member], examples: StepExamples) -> EventTagger:
+        """Join perceptrons into one that averages their log odds. Its decoder has yet to be fitted.
+
+        A member has no say on a class that it has never seen.
+        """
+        perceptrons = [member.layers for member in members]
+        has_seen = np.array([member.has_seen for member in members])  # (members, classes)
+        has_say = has_seen | ~has_seen.any(axis=0)
+        shares = (has_say / has_say.sum(axis=0)).astype(np.float32)
+        weights = np.hstack([layers.first for layers in perceptrons])
+        biases = np.concatenate([layers.first_biases for layers in perceptrons])
         sample = examples.vectors[np.arange(examples.n_recorded)[subsample(examples.n_recorded, _STEPS_AT_ONCE)]]
         mean, whitening = shrunk_whitening(np.maximum(sample @ weights + biases, 0), _ENROLMENT_SHRINKAGE)
         unfitted = np.ones(len(examples.classes))
         outputs = Tagger(
-            weights=np.vstack([member.second for member in members]) / np.float32(len(members)),
-            biases=np.mean([member.second_biases for member in members], axis=0),
+            weights=np.vstack([layers.second * share for layers, share in zip(perceptrons, shares, strict=True)]),
+            biases=(shares * [layers.second_biases for layers in perceptrons]).sum(axis=0),
             thresholds=unfitted,
             counts=examples.targets[: examples.n_recorded].sum(axis=0, dtype=float) + 1,
             is_calibrated=np.ones(len(examples.classes)),

@@ -55,6 +55,14 @@ class Examples:
         """Mark the examples that may be scored when they are held out. A changed copy is only ever trained on."""
         return np.ones(len(self.row_of_example), bool)
 
+    def is_tested(self, folds: Array) -> Array:
+        """Mark the classes that some fold holds out while another has them too. ``folds`` are by example.
+
+        The held-out scores of any other class come from a model that has never seen it.
+        """
+        in_fold = np.array([self.targets[folds == fold].any(axis=0) for fold in np.unique(folds)])  # (folds, classes)
+        return in_fold.sum(axis=0) > 1
+
 
 class Decided(NamedTuple):
     """A finished ``classifier`` with its ``classes``, and how it did on each of them in held-out data, if known."""

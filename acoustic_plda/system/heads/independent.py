@@ -96,7 +96,7 @@ class IndependentClasses(Head[float, Tagger]):
 
     def decide(self, examples: Examples, trials: Sequence[Trial[float, Tagger]], folds: Array) -> Decided:
         tests = trials[0].tests
-        targets = examples.targets[tests]
+        targets = examples.targets[tests] & examples.is_tested(folds)
         by_shrinkage = {trial.setting: _platt_scaled(trial.scores, targets) for trial in trials}
         shrinkage = min(by_shrinkage, key=lambda setting: by_shrinkage[setting].loss)
         slopes, offsets, log_odds, _ = by_shrinkage[shrinkage]

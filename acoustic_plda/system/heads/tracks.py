@@ -31,13 +31,15 @@ _STEPS_FOR_SCALE = 4096
 class HeldOutTracks(NamedTuple):
     """Excerpts end to end: ``log_odds`` and ``targets`` are (steps, classes), and ``folds`` is (steps,).
 
-    ``events`` has each class's (events, 2) steps. Only the steps that are ``is_annotated`` count.
+    ``events`` has each class's (events, 2) steps. Only the steps that are ``is_annotated`` count, and only the
+    classes that are ``is_tested``.
     """
 
     log_odds: Array
     targets: Array
     is_annotated: Array
     events: Sequence[Array]
+    is_tested: Array
     vectors: Matrix
     folds: Array
 
@@ -54,9 +56,12 @@ class _Judge:
     """Compares runs of one class with its true events in the held-out steps."""
 
     def __init__(self, held_out: HeldOutTracks, class_id: int) -> None:
-        events = held_out.events[class_id]
-        self.events = events[held_out.folds[events[:, 0]] >= 0]
+        """Keep the class's held-out events, and running totals from which any run's steps can be counted."""
+        events = held_out.events[class_id]  # (events, 2): the first step, and the step after the last
+        is_held_out = held_out.folds[events[:, 0]] >= 0  # the fold -1 is only ever trained on
+        self.events = events[is_held_out & held_out.is_tested[class_id]]
         self._folds = held_out.folds
+        # Entry i counts the steps before step i that are annotated, or that truly have the class.
         self._n_annotated_before = np.append(0, np.cumsum(held_out.is_annotated))
         self._n_true_before = np.append(0, np.cumsum(held_out.targets[:, class_id], dtype=int))
 

@@ -157,20 +157,31 @@ def lengths_of(examples: Manifest) -> Array:
     return ends - np.nan_to_num(examples.start)
 
 
-def _usual_background(front_end: FrontEnd, archive: Manifest) -> Array | None:
-    """Give the power, (frames, bands), of the quieter half of the first seconds of a usual recording."""
+def _quiet_frames(front_end: FrontEnd, samples: Array, rate: int) -> Array:
+    """Give the power in each mel band, (frames, bands), of the quieter half of a waveform's frames."""
     import soxr
 
+    resampled = soxr.resample(samples, rate, front_end.sample_rate)
+    chunk = Chunk(resampled[None], front_end.sample_rate, 0, Span(0, _BACKGROUND_SECONDS))
+    cepstra = ChunkFrames((front_end,), chunk).cepstra
+    levels = cepstra[:, 0]  # the first coefficient is a frame's mean log power
+    is_quiet = levels <= (np.median(levels) if len(levels) else 0)
+    return front_end.bands.power(cepstra[is_quiet])
+
+
+def _usual_background(front_end: FrontEnd, archive: Manifest) -> Array | None:
+    """Give a sample of the archive's background noise, as (frames, bands) power, or None if no file can be read.
+
+    Several recordings each offer the quiet frames of their first seconds, and the one of median loudness is taken.
+    """
     backgrounds = []
     for row in range(len(archive))[subsample(len(archive), _FILES_FOR_BACKGROUND)]:
-        with suppress(AudioError):
+        with suppress(AudioError):  # it is reported when the archive is indexed
             samples, rate = first_samples(archive, row, front_end.raw_rate, _BACKGROUND_SECONDS)
-            resampled = soxr.resample(samples, rate, front_end.sample_rate)
-            chunk = Chunk(resampled[None], front_end.sample_rate, 0, Span(0, _BACKGROUND_SECONDS))
-            if np.isfinite(samples).all() and len(cepstra := ChunkFrames((front_end,), chunk).cepstra):
-                is_quiet = cepstra[:, 0] <= np.median(cepstra[:, 0])
-                backgrounds.append(front_end.bands.power(cepstra[is_quiet]))
-    return sorted(backgrounds, key=np.mean)[len(backgrounds) // 2] if backgrounds else None
+            if np.isfinite(samples).all():
+                backgrounds.append(_quiet_frames(front_end, samples, rate))
+    quietest_first = sorted(filter(len, backgrounds), key=np.mean)
+    return quietest_first[len(quietest_first) // 2] if quietest_first else None
 
 
 def embed_examples(embedder: Embedder, examples: Manifest, archive: Manifest, engine: Engine) -> list[Array]:
