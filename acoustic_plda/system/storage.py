@@ -22,7 +22,6 @@ from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.container import FORMAT, Container, damaged, read_container
 from acoustic_plda.system.branches import Branch, Branches
 from acoustic_plda.system.fusion import BackEnd, Fusion, Weights
-from acoustic_plda.system.migrations import completed, upgraded
 from acoustic_plda.system.model import Enrolment, Model
 from acoustic_plda.system.profile import Profile
 
@@ -124,11 +123,24 @@ def write_model(file: IO[bytes], model: Model) -> str:
 def model_in(container: Container) -> Model:
     """The model that an artifact holds, or the chain that made its data."""
     if container.format < FORMAT:
+        from acoustic_plda.system.migrations import upgraded
+
         container = upgraded(container)
     model = records.record_of(container, _TypesOnDemand(_USUAL_TYPES))
     if not isinstance(model, Model):
         raise damaged(container.path, "it holds no model")
-    return completed(model)
+    if _lacks_records(model):
+        from acoustic_plda.system.migrations import completed
+
+        return completed(model)
+    return model
+
+
+def _lacks_records(model: Model) -> bool:
+    """Tell whether a model may be an early one, without the owners of its sketches or the anchor of its threshold."""
+    lacks_owners = model.sketches is not None and not model.sketch_owners
+    calibration = model.calibration
+    return lacks_owners or bool(calibration and calibration.threshold is not None and not calibration.anchor)
 
 
 def load_model(path: Path, *, whole: bool = True) -> tuple[Model, str]:

@@ -19,6 +19,9 @@ from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, score_blocks
 
 _MAX_COSINE_SEPARATION = 0.9  # the squared distance from a class's mean, over the speaker's own variance
 _WINDOWS_PER_CLIP = 2  # an enrolled clip says as much as so many windows
+# The share of the sampling error of a speaker's mean that is allowed for. On held-out chapters of LibriSpeech, all of
+# it names too many strangers from two windows, and none of it leaves two thirds of the known people unnamed.
+_ALLOWED_ERROR = 0.5
 _STRAY_DISTANCE = 2.2  # times the usual cosine distance within its class
 
 _STRAY_LOG_RATIO = -math.log(100)
@@ -50,7 +53,7 @@ def _cosine_margins(vectors: Array, class_means: Array, class_counts: Array) -> 
     """Judge a speaker's distance from each class against the speaker's own spread, since encoders differ in range."""
     squared_distances = ((class_means - vectors.mean(axis=0)) ** 2).sum(axis=1)
     variance = vectors.var(axis=0, ddof=1).sum() + 1e-12
-    by_chance = 1 / (_WINDOWS_PER_CLIP * class_counts)
+    by_chance = 1 / (_WINDOWS_PER_CLIP * class_counts) + _ALLOWED_ERROR / len(vectors)  # both means have an error
     return _MAX_COSINE_SEPARATION - (squared_distances / variance - by_chance)
 
 
