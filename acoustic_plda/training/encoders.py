@@ -169,22 +169,24 @@ def untrained_model(choice: Choice) -> Model:
     """Make a model of the encoder alone, which scores by the cosine."""
     config = choice.resolve(default=ENCODER_PRESET)
     mfcc, encoder, width = encoder_chain(config, Manifest.of([]))
+    # A network for speech recognition has no embedding of its own, and so statistics of its hidden layers stand in.
     if encoder.layers:
         log.warning(
             f"{encoder.network.source} was not made to be compared by the cosine, and will do far better if trained: "
             "use 'aplda train system --encoder'"
         )
-    if encoder.layers and not config.encoder.layers:
+    if encoder.layers and not config.encoder.layers:  # with no data to choose by, the middle one serves most tasks
         width //= len(encoder.layers)
         encoder = replace(encoder, layers=(len(encoder.layers) // 2,))
+    embedding = (mfcc, encoder)
     return Model(
-        steps=(mfcc, encoder, LengthNorm(np.zeros(width))),
+        steps=(*embedding, LengthNorm(np.zeros(width))),
         config=config.model_dump(mode="json"),
         classifier=CosineClassifier.unenrolled(width),
         task=Task.SOUNDS if config.task == Task.SOUNDS else Task.SPEAKERS,
         origin=Origin.IMPORTED_ENCODER,
         criterion=COSINE.name,
-        profile=profile_of_plain_speech(width, n_steps=2),
+        profile=profile_of_plain_speech(width, n_steps=len(embedding)),
         speech_detector=speech_detector_for(choice.segmenter, choice.encoder) or VoicingDetector(),
     )
 

@@ -78,11 +78,13 @@ def _fit_head(head: Head[Any, Any], examples: Examples, folds: Folds, engine: En
         engine,
         keeps_models=head.keeps_fold_models,
     )
+    # For each class, the matches count the held-out examples that were right, true and found. A head that is shown
+    # only normal sound has nothing to find, and gives none.
     classifier, classes, matches = head.decide(examples, trials, fold_of_example)
     is_measured = any(counts.in_reference for counts in matches)
     if matches and not is_measured:
         log.info("no class is in two folds, so there is no estimate, and each class has a plain threshold")
-    if folds.caveat and not matches:
+    if folds.caveat and not matches:  # otherwise the estimate carries the caveat
         log.info(f"{folds.caveat}; on another day, the model may be wrong more often than was asked")
     return Model(
         steps=(),  # the workspace has them already

@@ -87,13 +87,17 @@ def _events_by_recording(data: Dataset, background: str) -> tuple[Manifest, list
 
 def classes_overlap(data: Dataset, background: str) -> bool:
     """Tell whether two classes ever sound together, by more than a slip of the mouse."""
-    for events in _events_by_recording(data, background)[1]:
-        marked = sorted(span for span in events if span.name != UNANNOTATED)
-        for first, second in itertools.pairwise(marked):
-            shared = min(first.end, second.end) - second.start
-            shorter = min(first.end - first.start, second.end - second.start)
-            if first.name != second.name and shared > _OVERLAP_BY_A_SLIP * shorter:
-                return True
+    _, events_by_recording = _events_by_recording(data, background)
+    for events in events_by_recording:
+        sounding: list[Span] = []
+        for event in sorted(span for span in events if span.name != UNANNOTATED):
+            sounding = [earlier for earlier in sounding if earlier.end > event.start]
+            for earlier in sounding:
+                shared = min(earlier.end, event.end) - event.start
+                shorter = min(earlier.end - earlier.start, event.end - event.start)
+                if earlier.name != event.name and shared > _OVERLAP_BY_A_SLIP * shorter:
+                    return True
+            sounding.append(event)
     return False
 
 
