@@ -15,6 +15,7 @@ from acoustic_plda.data.inputs import Reading, canonical, choose_split
 from acoustic_plda.engines.workspace import Workspace
 from acoustic_plda.errors import UsageError
 from acoustic_plda.system.embed import Options
+from acoustic_plda.system.heads.one_class import FalseAlarms
 from acoustic_plda.system.storage import stored_types
 from acoustic_plda.training.choice import Choice
 from acoustic_plda.training.encoders import untrained_model
@@ -90,6 +91,7 @@ def train_normal(
     labels: Labels = None,
     *,
     far: float = 0.05,
+    alerts_per_day: float = 1.0,
     sessions: Iterable[object] | None = None,
     sample_rate: int | None = None,
     settings: Tree | None = None,
@@ -99,7 +101,7 @@ def train_normal(
     with call() as workers, tempfile.TemporaryDirectory(prefix="aplda-") as folder:
         given = open_inputs(data, Reading(), sample_rate=sample_rate, labels=labels, sessions=sessions)
         dataset, choice = canonical(choose_split(given, None, "train")), _choice(None, settings, None, encoder, None)
-        plan = Plan.of_normal(dataset, choice, workers, Options(), far)
+        plan = Plan.of_normal(dataset, choice, workers, Options(), FalseAlarms(far, alerts_per_day))
         model, rows = plan.train(Workspace(Path(folder), workers, stored_types()))
         report(rows)
         return SavedModel._of(model)

@@ -65,7 +65,10 @@ def normal_command(
     job: o.Job,
     data: o.Data,
     output: o.Output,
-    far: Annotated[float, typer.Option(help="The share of held-out normal inputs that may be called unusual.")] = 0.05,
+    far: Annotated[float, typer.Option(help="The share of normal inputs that score may call unusual.")] = 0.05,
+    alerts_per_day: Annotated[
+        float, typer.Option(help="The false alerts that detect and listen may raise in 24 hours of normal sound.")
+    ] = 1.0,
     encoder: o.Encoder = None,
     config: o.Preset = None,
     assignments: o.Assignments = None,
@@ -78,7 +81,8 @@ def normal_command(
     from acoustic_plda.training.choice import Choice
 
     choice = Choice(config, assignments or (), encoder=encoder)
-    return train_one_class(Request(job=job, data=data, output=output, choice=choice, labels=labels, split=split), far)
+    request = Request(job=job, data=data, output=output, choice=choice, labels=labels, split=split)
+    return train_one_class(request, far, alerts_per_day)
 
 
 _add(train, "ubm", "Train a universal background model on frames.")

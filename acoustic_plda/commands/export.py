@@ -98,7 +98,8 @@ def _export_model(job: Job, path: Path, folder: Path, text: bool) -> Summary:
     if (plda := classifier.as_plda()) is None or not model.branches:
         raise ApldaError(f"{path} is {classifier.name}, and Kaldi takes one PLDA; train with a single embedding")
     chain = _as_kaldi_chain(model.steps[len(embedding_steps(model.steps)) :], len(plda.mean), path)
-    class_means = plda.mean + np.linalg.solve(plda.basis.T, (plda.sums / plda.counts[:, None]).T).T
+    counts, sums = plda.scored_classes
+    class_means = plda.mean + np.linalg.solve(plda.basis.T, (sums / counts[:, None]).T).T
     archive = io.BytesIO()
     keys = kaldi.write_ark(archive, zip(model.classes, class_means, strict=True), text=text)
     transform = np.column_stack([chain.matrix.T, chain.offset])
@@ -107,7 +108,7 @@ def _export_model(job: Job, path: Path, folder: Path, text: bool) -> Summary:
         "transform.mat": kaldi.object_bytes(kaldi.array_bytes(transform, text=text), text=text),
         "plda": kaldi.plda_bytes(plda.mean, plda.basis.T, plda.psi, text=text),
         "classes.ark": archive.getvalue(),
-        "num_utts.ark": "".join(f"{key} {count:.0f}\n" for key, count in zip(keys, plda.counts, strict=True)).encode(),
+        "num_utts.ark": "".join(f"{key} {count:.0f}\n" for key, count in zip(keys, counts, strict=True)).encode(),
     }
     with results_folder(folder, job.force):
         for name, content in files.items():

@@ -1,5 +1,7 @@
 """aplda train: a whole model, or one stage of it."""
 
+from typing import cast
+
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.commands.model_outputs import ModelContents, refuse_losses, replace_model
 from acoustic_plda.commands.request import Request
@@ -7,6 +9,8 @@ from acoustic_plda.corpora.manifest import Manifest, labels_in
 from acoustic_plda.data.steps import Json
 from acoustic_plda.errors import counted, some
 from acoustic_plda.models.gmm import Gmm
+from acoustic_plda.models.normality import Normality
+from acoustic_plda.system.heads.one_class import FalseAlarms, OneClass
 from acoustic_plda.system.model import Model
 from acoustic_plda.training.choice import STAGE_PRESET
 from acoustic_plda.training.plan import Plan
@@ -35,16 +39,40 @@ def _train_model(request: Request, classifier: str | None) -> Summary:
             return _save(request, *plan.train(workspace))
 
 
-def train_one_class(request: Request, false_alarms: float) -> Summary:
+def train_one_class(request: Request, far: float, alerts_per_day: float) -> Summary:
+    """Train a model of normal sound."""
     job = request.job
+    false_alarms = FalseAlarms(far, alerts_per_day)
     with request.opened("train") as data:
         plan = Plan.of_normal(data, request.choice, job.workers, job.options, false_alarms)
         with job.workspace(request.output, plan.data) as workspace:
-            summary = _save(request, *plan.train(workspace))
+            model, rows = plan.train(workspace)
+            summary = _save(request, model, rows)
     summary.lines = [
         f"{request.output}: trained on {counted(summary.inputs - summary.failed, 'inputs')} of normal sound"
     ]
+    normality = cast(Normality, model.classifier)
+    summary.facts |= {"threshold": normality.threshold, "alert_threshold": normality.alert_threshold}
+    if model.piece_seconds:
+        seconds = min(summary.inputs - summary.failed, OneClass.max_clips) * model.piece_seconds
+        summary.lines += _describe_alerts(normality, alerts_per_day, seconds)
     return summary
+
+
+def _describe_alerts(normality: Normality, alerts_per_day: float, seconds: float) -> list[str]:
+    """Give the two thresholds, and say whether so many ``seconds`` of training audio can vouch for that of alerts."""
+    rate = f"{alerts_per_day:g} false {'alert' if alerts_per_day == 1 else 'alerts'} a day"
+    lines = [
+        f"score calls an input unusual above {normality.threshold:.1f}, "
+        f"and detect alerts above {normality.alert_threshold:.1f}, for about {rate}"
+    ]
+    hours_needed = 24 / alerts_per_day
+    if seconds < 3600 * hours_needed:
+        lines.append(
+            f"that rate is extrapolated from {seconds / 60:.1f} minutes of audio; "
+            f"it takes {hours_needed:.3g} hours to measure"
+        )
+    return lines
 
 
 def _train_ubm(request: Request) -> Summary:

@@ -228,7 +228,7 @@ class PldaSettings(Section):
     smoothing: Share | Auto = key(
         0.0,
         "The same for the between-class covariance, which makes room for new classes; "
-        "`auto` is chosen on classes that are held out. Where both are near 1, PLDA scores as the cosine does.",
+        "`auto` is chosen on classes that are held out. If both are 1 and `centring` is 0, PLDA ranks as the cosine does.",
     )
     centring: Share = key(
         1.0,
@@ -252,6 +252,7 @@ class SupervectorSettings(Section):
 
 class PooledSettings(Section):
     percentile_spectra: bool = key(False, "Add the spectra of each band's 10th and 90th percentile over time.")
+    peak_spectra: bool = key(False, "Add two spectra of the briefest peaks, as `train normal` does.")
 
 
 class PcaSettings(Section):

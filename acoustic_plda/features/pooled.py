@@ -16,7 +16,7 @@ import numpy as np
 from acoustic_plda.arrays import Array, Matrix, column, slices
 from acoustic_plda.features.frames import delta
 from acoustic_plda.features.mfcc import dct_basis
-from acoustic_plda.features.spectra import in_stacks, percentile_cepstra, sample_of, sounding
+from acoustic_plda.features.spectra import in_stacks, peak_spectra, percentile_cepstra, sample_of, sounding
 from acoustic_plda.levels import Frames, Level, Vectors
 from acoustic_plda.models.engine import spread
 
@@ -112,12 +112,14 @@ class Pooled:
 
     If ``binaural``, those are of the mid channel, and the next ``coefficients`` values are of the side.
     With ``percentile_spectra``, a vector ends with the cepstra of each band's quiet level, and of its loud level.
+    With ``peak_spectra``, two spectra of its brief peaks come after all else.
     """
 
     coefficients: int
     bands: int
     binaural: bool
     percentile_spectra: bool = field(default=False, metadata={"added_later": True})
+    peak_spectra: bool = field(default=False, metadata={"added_later": True})
 
     name = "pooled"
     takes = Level.FRAMES
@@ -134,6 +136,14 @@ class Pooled:
             coefficients=_averager(self.coefficients, [0, 1, 2, 3, 4, 8, 16, 32, self.coefficients]),
             ripples=_averager(self.coefficients, [1, 2, 4, 8, 16, 32, self.coefficients]),
         )
+
+    @property
+    def modulation_columns(self) -> slice:
+        """Where the modulation spectra lie in a vector: after the means, the deviations and the levels' shape."""
+        n_series = 6 if self.binaural else 4
+        first = n_series * min(_N_ENVELOPE, self.coefficients) + len(_PERCENTILES) - 1 + 2 * 2
+        n_tracks = self._averagers.coefficients.shape[1] + self._averagers.sub_bands.shape[1]
+        return slice(first, first + n_tracks * _N_OCTAVES)
 
     def apply(self, batch: Frames) -> Vectors:
         vectors, short = {}, []
@@ -208,4 +218,6 @@ class Pooled:
         ]
         if self.percentile_spectra:
             parts.append(percentile_cepstra(sample[:, :, : self.coefficients], self._dct))
+        if self.peak_spectra:
+            parts.append(peak_spectra(sample[:, :, : self.coefficients], self._dct))
         return np.hstack([part.reshape(n_recordings, -1) for part in parts])

@@ -18,6 +18,7 @@ from acoustic_plda.levels import Frames, Level, Vectors
 _QUIET_SHARE = 0.1  # of a band's frames
 _N_DETAILED = 48  # coefficients
 _N_DEVIATIONS = 20  # coefficients
+_PEAK_SHARE = 0.01  # of the frames; a machine's clicks and knocks take about so much of its time
 _MAX_SAMPLE = 2048
 _STACK_FRAMES = 4096
 
@@ -56,6 +57,22 @@ def percentile_cepstra(cepstra: Array, dct: Array) -> Array:
     levels.sort()
     place = round(_QUIET_SHARE * (cepstra.shape[1] - 1))
     return levels[:, :, [place, -1 - place]].mT @ dct[:, :_N_DETAILED]
+
+
+def peak_spectra(cepstra: Array, dct: Array) -> Array:
+    """Give two log mel spectra of brief sounds, which any average over time would hide, as (N, 2, bands).
+
+    The first has each band's highest levels. The second is that of the frames that rise most over the usual spectrum.
+    """
+    levels = dct @ cepstra.mT  # (N, bands, T)
+    n_frames = levels.shape[2]
+    n_peaks = max(int(_PEAK_SHARE * n_frames), 1)
+    ordered = np.sort(levels)
+    highest = ordered[:, :, -n_peaks:].mean(axis=2)
+    rises = np.maximum(levels - ordered[:, :, n_frames // 2, None], 0).mean(axis=1)  # (N, T)
+    sudden_frames = np.argsort(rises)[:, None, -n_peaks:]
+    sudden = np.take_along_axis(levels, sudden_frames, axis=2).mean(axis=2)
+    return np.stack([highest, sudden], axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, log_softmax
+from acoustic_plda.arrays import Array, log_softmax, sigmoid
 
 _ROUNDING = 1e-4  # a score changes by less than this share with the batch that it is in
 _MAX_NONTARGETS = 200_000
@@ -18,6 +18,7 @@ _PENALTY_DEVIATION = 0.3  # of its prior, relative to that prior's mean
 _TOLERATED = 2  # times the rate that was asked for; rivals are only stand-ins, and a smaller excess may be chance
 _MIN_PASSING = 3  # inputs, for a threshold to be raised
 _MIN_TAIL = 20  # trials, from which a tail is estimated
+_CHANCE_OF_CLOSED_SET = 0.5  # that a model never meets a stranger; training cannot know, and so takes even odds
 _MIN_SLOPE = 1e-6  # so that scores that say nothing still keep their order
 
 
@@ -38,6 +39,32 @@ class Anchor:
         return max(self.tail, (self.threshold - self.trial_threshold) / math.log(self.n_classes))
 
 
+@dataclass(frozen=True)
+class OpenSet:
+    """An input whose best score is s has the odds exp(``slope`` x s + ``offset``) of being of a known class.
+
+    That takes strangers to be as likely as the classes. The usual held-out input of a class has ``usual_chance``.
+    """
+
+    slope: float
+    offset: float
+    usual_chance: float
+
+    @classmethod
+    def fit(cls, known: Array, strangers: Array) -> "OpenSet":
+        """Take the best scores of held-out inputs: of the model's classes, and of classes that it did not have."""
+        slope, offset = fit_ratio(known, strangers)
+        return cls(slope, offset, usual_chance=float(sigmoid(slope * np.median(known) + offset)))
+
+    def factors(self, best_scores: Array) -> Array:
+        """Give the factor on each input's probabilities. One that fits as well as the usual input has no penalty.
+
+        So where scores cannot tell strangers from the classes, the probabilities stay as they are.
+        """
+        among_strangers = np.minimum(sigmoid(self.slope * best_scores + self.offset) / self.usual_chance, 1)
+        return _CHANCE_OF_CLOSED_SET + (1 - _CHANCE_OF_CLOSED_SET) * among_strangers
+
+
 def tail_of(stranger_scores: Array, threshold: float) -> float:
     """Give the mean excess of the best trials' scores: those over the threshold, or at least twenty."""
     descending = np.sort(stranger_scores)[::-1]
@@ -54,6 +81,7 @@ class Calibration:
     set to accept the share ``false_accepts`` of strangers, and is ``stale`` once the conditions have changed.
     ``trial_threshold`` is the same for the score of one class. ``narrow_share`` of those strangers were narrow-band.
     The ``anchor`` is what ``calibrate`` found, from which the thresholds for other numbers of classes follow.
+    Until there is a threshold, ``open_set`` lowers the probabilities of an input that fits no class well.
     """
 
     criterion: str
@@ -67,6 +95,7 @@ class Calibration:
     narrow_share: float | None = None
     pair_line: tuple[float, float] | None = None
     anchor: "Anchor | None" = field(default=None, metadata={"added_later": True})
+    open_set: OpenSet | None = field(default=None, metadata={"added_later": True})
 
     def for_count(self, n_classes: int) -> "Calibration":
         """Move the threshold for this many classes, since a stranger has a chance against each of them."""
@@ -84,6 +113,12 @@ class Calibration:
     def log_probabilities(self, scores: Array, trust: Array | None = None) -> Array:
         """Give (inputs, classes) log probabilities. Each input's ``trust`` scales the sharpness."""
         return log_softmax(self.sharpness * (scores if trust is None else scores * trust[:, None]))
+
+    def chances_of_known(self, scores: Array) -> Array:
+        """Give the (inputs,) factor that allows for an input being of none of the classes."""
+        if self.open_set is None or self.threshold is not None:  # a threshold answers that by itself
+            return np.ones(len(scores))
+        return self.open_set.factors(scores.max(axis=1))
 
     def suits_band(self, is_narrow: Array) -> Array:
         """Mark the inputs whose band enough of the thresholds' strangers shared."""

@@ -1,6 +1,7 @@
 """One class: an input is unusual if it lies far from the nearest normal ones."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,9 @@ _N_NEIGHBOURS = 3
 _SHRINKAGE = 0.2
 _STANDARDISING_POWER = 0.25  # of each value's deviation, where all values have one unit
 
+# In deviations. A lower one finds a real valve's faults better, and tells scenes and ESC-10's sounds apart less well.
+_ASPECT_HANDICAP = 1.4
+
 _LOWEST_OCTAVE_HZ = 250  # all bands under it count as one octave
 
 
@@ -29,14 +33,30 @@ def by_branch(batch: AnyVectors) -> list[Vectors]:
     return list(batch.by_branch.values()) if isinstance(batch, BranchVectors) else [batch]
 
 
+def combined_scores(of_branches: Sequence[Array], of_aspects: Sequence[Array]) -> Array:
+    """Take the soft maximum of the branches' mean anomaly score and each aspect's.
+
+    A fault may show in one aspect alone, and a mean would drown it. But an aspect is noisier than the whole, and so it
+    must stand out further.
+    """
+    terms = [np.mean(of_branches, axis=0), *(scores - _ASPECT_HANDICAP for scores in of_aspects)]
+    return np.logaddexp.reduce(terms, axis=0)
+
+
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """The normal ``vectors``, after x @ ``whitening``. Held-out log distances have this ``median`` and ``spread``."""
+    """The normal ``vectors``, after x @ ``whitening``. Held-out log distances have this ``median`` and ``spread``.
+
+    It judges the values of a vector from ``first_column`` on, as many as it was fitted on. If those are one aspect of
+    a sound, its ``name`` says which.
+    """
 
     whitening: Array
     vectors: Array
     median: float = 0.0
     spread: float = 1.0
+    first_column: int = field(default=0, metadata={"added_later": True})
+    name: str = field(default="", metadata={"added_later": True})
 
     @classmethod
     def fit(cls, vectors: Vectors, kinds: Array, *, has_one_unit: bool) -> Self:
@@ -61,19 +81,24 @@ class Neighbours:
 
         Returns (N,) robust z-scores, on which a typical held-out normal input has 0.
         """
-        whitened = vectors.astype(float) @ self.whitening
+        whitened = self._whitened(vectors)
         squared_distances, _ = nearest_neighbours(whitened, self.vectors, k=_N_NEIGHBOURS)  # (N, k)
         log_distances = 0.5 * np.log(np.maximum(squared_distances.mean(axis=1), 1e-12))
         return (log_distances - self.median) / self.spread
 
     def nearest(self, vectors: Vectors) -> Array:
         """Give the index of the normal vector that is nearest to each of these."""
-        return nearest_neighbours(vectors.astype(float) @ self.whitening, self.vectors)[1]
+        return nearest_neighbours(self._whitened(vectors), self.vectors)[1]
+
+    def _whitened(self, vectors: Vectors) -> Array:
+        return vectors[:, self.first_column :][:, : len(self.whitening)].astype(float) @ self.whitening
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Normality(Classifier[AnyVectors]):
-    """An input is unusual if the mean of its ``branches``' anomaly scores is over the ``threshold``.
+    """An input is unusual if its ``branches`` and some ``aspects`` of the first give it a score over the ``threshold``.
+
+    A recording has thousands of windows a day, and so those must pass the ``alert_threshold``, if there is one.
 
     If the first branch starts with mean cepstra, ``cepstra`` has those of the normal inputs, and ``hz`` the centres of
     their mel bands.
@@ -83,6 +108,8 @@ class Normality(Classifier[AnyVectors]):
     threshold: float
     cepstra: Array | None
     hz: Array | None
+    aspects: tuple[Neighbours, ...] = field(default=(), metadata={"added_later": True})
+    alert_threshold: float | None = field(default=None, metadata={"added_later": True})
 
     name = "normality"
     criteria = (UNUSUALNESS,)
@@ -92,10 +119,19 @@ class Normality(Classifier[AnyVectors]):
     has_own_thresholds = True
     predicts_labels = False
 
+    def _anomaly_scores(self, batch: AnyVectors) -> tuple[list[Array], list[Array]]:
+        """Give the inputs' scores in each branch, and in each aspect."""
+        vectors = by_branch(batch)
+        of_branches = [branch.anomaly_scores(values) for branch, values in zip(self.branches, vectors, strict=True)]
+        return of_branches, [aspect.anomaly_scores(vectors[0]) for aspect in self.aspects]
+
     def unusualness(self, batch: AnyVectors) -> Array:
-        """Give each input's mean anomaly score, (N,)."""
-        pairs = zip(self.branches, by_branch(batch), strict=True)
-        return np.mean([neighbours.anomaly_scores(vectors) for neighbours, vectors in pairs], axis=0)
+        """Give each input's anomaly score, (N,)."""
+        return combined_scores(*self._anomaly_scores(batch))
+
+    def are_alerts(self, unusualness: Array) -> Array:
+        """Mark the windows of a recording that are unusual enough to be reported."""
+        return unusualness > (self.threshold if self.alert_threshold is None else self.alert_threshold)
 
     def score(self, batch: AnyVectors, criterion: Criterion) -> Array:
         """Give normal the threshold itself as its score, so that the better of the two classes is the answer."""
@@ -112,17 +148,23 @@ class Normality(Classifier[AnyVectors]):
         return self
 
     def remarks(self, batch: AnyVectors) -> list[str]:
-        """Name the octaves in which each unusual input differs most from the nearest normal one."""
+        """Name the octaves in which each unusual input differs most, or the aspect if only that makes it unusual."""
+        remarks = [""] * len(batch)
         if self.cepstra is None or self.hz is None:
-            return [""] * len(batch)
+            return remarks
+        of_branches, of_aspects = self._anomaly_scores(batch)
+        unusualness = combined_scores(of_branches, of_aspects)
+        as_a_whole = np.mean(of_branches, axis=0)
         vectors = by_branch(batch)[0]
-        nearest_cepstra = self.cepstra[self.branches[0].nearest(vectors)]
-        differences = vectors[:, : self.cepstra.shape[1]] - nearest_cepstra
-        are_unusual = self.unusualness(batch) > self.threshold
-        return [
-            _describe_difference(difference, self.hz) if is_unusual else ""
-            for difference, is_unusual in zip(differences, are_unusual, strict=True)
-        ]
+        unusual = np.flatnonzero((unusualness > self.threshold) | self.are_alerts(unusualness))
+        for row, nearest in zip(unusual, self.branches[0].nearest(vectors[unusual]), strict=True):
+            by_aspect = [scores[row] - _ASPECT_HANDICAP for scores in of_aspects]
+            if by_aspect and as_a_whole[row] < min(max(by_aspect), self.threshold):
+                remarks[row] = REMARK + self.aspects[int(np.argmax(by_aspect))].name
+            else:
+                difference = vectors[row, : self.cepstra.shape[1]] - self.cepstra[nearest]
+                remarks[row] = _describe_difference(difference, self.hz)
+        return remarks
 
 
 def _describe_difference(cepstra: Array, hz: Array) -> str:

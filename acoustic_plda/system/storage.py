@@ -11,7 +11,7 @@ from acoustic_plda.features.mfcc import MelBands
 from acoustic_plda.features.spectra import Spectra
 from acoustic_plda.features.speech import Speech, SpeechCepstra
 from acoustic_plda.features.speech_detection import VoicingDetector
-from acoustic_plda.models.calibration import Anchor, Calibration
+from acoustic_plda.models.calibration import Anchor, Calibration, OpenSet
 from acoustic_plda.models.embeddings.ivector import IvectorExtractor
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.novelty import Novelty
@@ -49,6 +49,7 @@ _USUAL_TYPES: records.Types = {
     "weights": Weights,
     "calibration": Calibration,
     "anchor": Anchor,
+    "open_set": OpenSet,
     "enrolment": Enrolment,
     "profile": Profile,
     "novelty": Novelty,

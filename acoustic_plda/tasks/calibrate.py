@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _MIN_ACCEPTED_STRANGERS = 5  # with fewer above it, a threshold is mostly chance
 _SOURCE_CORRELATION = 0.15  # of being accepted, between two inputs of one stranger
+_NINE_IN_TEN = 1.28  # deviations, under which a Gaussian stays so often
 # Fitting the probabilities takes about 90 bytes for each score.
 _MAX_SAMPLE_SCORES = 2**22
 _MIN_SAMPLE_ROWS = 20
@@ -45,11 +46,23 @@ class Strangers(NamedTuple):
     n_sources: int
     narrow_share: float | None
 
+    @property
+    def n_independent(self) -> float:
+        """The number of separate people who would tell as much as these inputs do."""
+        per_source = len(self.best_scores) / self.n_sources
+        return len(self.best_scores) / (1 + (per_source - 1) * _SOURCE_CORRELATION)
+
+    def share_to_pass(self, false_accepts: float) -> float:
+        """Give the share of these that may pass, if the rate of others is to stay under ``false_accepts``.
+
+        It is the share whose one-sided Wilson bound is that rate, and so it is lower the fewer the sources are.
+        """
+        deviation = math.sqrt(false_accepts * (1 - false_accepts) / self.n_independent)
+        return max(false_accepts - _NINE_IN_TEN * deviation, 0)
+
     def range_to_expect(self, false_accepts: float) -> tuple[float, float]:
         """Give the 95% interval of the rate, in percent, at which other strangers of this kind will pass."""
-        per_source = len(self.best_scores) / self.n_sources
-        n_independent = len(self.best_scores) / (1 + (per_source - 1) * _SOURCE_CORRELATION)
-        return wilson_interval(false_accepts, n_independent)
+        return wilson_interval(self.share_to_pass(false_accepts), self.n_independent)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,7 +166,7 @@ def _impostor_trials(scores: _Scores) -> Array:
 
 def _thresholds(scores: _Scores, strangers: Strangers, false_accepts: float) -> Outcome[tuple[float, float]]:
     """Set the threshold on an input's best score, and that on the score of one trial."""
-    by_strangers = calibration.threshold_for(strangers.best_scores, false_accepts)
+    by_strangers = calibration.threshold_for(strangers.best_scores, strangers.share_to_pass(false_accepts))
     threshold = raised_threshold(by_strangers, scores.best_rival[scores.class_ids >= 0], false_accepts)
     by_impostors = calibration.threshold_for(_impostor_trials(scores), false_accepts)
     trial_threshold = raised_threshold(by_impostors, _rival_trials(scores), false_accepts)

@@ -29,7 +29,7 @@ from acoustic_plda.tasks.membership import (
     merges_in,
     renamed,
     settled,
-    with_enrolments,
+    with_records_of,
     with_sketches,
     without_traces,
 )
@@ -169,7 +169,7 @@ def _with_data(
     if doubts and options.strict:
         raise ApldaError(f"{doubts[0]}, or leave out --strict")
     warnings += _sessions_as_classes(model, given) + doubts
-    model = with_enrolments(model, batch, labels, measures)
+    model = with_records_of(model, batch, labels, measures)
     return Outcome(Changed(with_enrolled(model, batch, labels), given.inputs), warnings)
 
 

@@ -37,7 +37,7 @@ def with_sketches(model: Model, inputs: Scorable, labels: Array) -> Model:
     return replace(model, sketches=sketches, sketch_owners=owners)
 
 
-def with_enrolments(model: Model, batch: Scorable, labels: Array, measures: Array) -> Model:
+def with_records_of(model: Model, batch: Scorable, labels: Array, measures: Array) -> Model:
     """Record each enrolled class's measures of quality, and a few of its vectors."""
 
     def samples_of(rows: Array) -> tuple[Array, ...]:

@@ -22,7 +22,7 @@ from acoustic_plda.store.trials import Trials
 from acoustic_plda.system.embed import Embedded, Options
 from acoustic_plda.system.model import Model
 from acoustic_plda.tasks.enroll import with_enrolled
-from acoustic_plda.tasks.membership import settled, with_enrolments, without_traces
+from acoustic_plda.tasks.membership import settled, with_records_of, without_traces
 from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, WarningCount, embed_all
 
 _SCORES_AT_ONCE = 2**21
@@ -184,11 +184,13 @@ class Verifier:
         """Put the data's classes in the place of the model's. An input without a label is a class of its own."""
         given = self.scorer.embed_all(with_distinct_ids(data, self.scorer.model.steps), self.engine, self.options)
         labels = np.where(given.rows.label == "", given.rows.id, given.rows.label)
-        emptied = without_traces(self.scorer.model.with_only(()))
-        model = with_enrolled(emptied, given.batch, labels)
+        without_classes = without_traces(self.scorer.model.with_only(()))  # nor any record of the earlier ones' inputs
+        model = with_enrolled(without_classes, given.batch, labels)
         threshold_warnings: list[str] = []
         if (given.rows.label != "").all():  # or two of them may be of one class
-            model, threshold_warnings = settled(with_enrolments(model, given.batch, labels, given.measures))
+            # Record what the new classes' audio is like, and move the warnings' limits and the thresholds to suit.
+            model = with_records_of(model, given.batch, labels, given.measures)
+            model, threshold_warnings = settled(model)
         verifier = replace(self, scorer=replace(self.scorer, model=model), enrolled=given)
         return Outcome(verifier, given.warnings + threshold_warnings)
 

@@ -78,8 +78,9 @@ class _Reservoir:
             else:
                 heapq.heappushpop(self._heap, entry)
 
-    def in_order(self) -> list[Excerpt]:
-        return sorted((entry[-1] for entry in self._heap), key=lambda excerpt: (excerpt.recording, excerpt.start))
+    @property
+    def excerpts(self) -> list[Excerpt]:
+        return [entry[-1] for entry in self._heap]
 
 
 def _check_annotations_fit(path: str, events: Sequence[Span], seconds: float) -> None:
@@ -99,18 +100,23 @@ def read_excerpts(
     *,
     seconds: float,
     max_seconds: float,
+    max_unannotated: int = 0,
 ) -> tuple[list[Excerpt], Manifest]:
     """Cut recordings into excerpts of about so many ``seconds``, and keep a random ``max_seconds`` of them.
 
+    Excerpts of which nothing is annotated come on top, up to the number ``max_unannotated``.
+
     Returns the excerpts, and the recordings with their statuses.
     """
-    reservoir = _Reservoir(capacity=max_seconds / seconds)
+    with_annotations = _Reservoir(capacity=max_seconds / seconds)
+    without_annotations = _Reservoir(capacity=max_unannotated)
 
     def offer(index: str, chunk: Chunk) -> None:
         samples = chunk.samples_in(chunk.core)[0]
         chunk_events = _shifted(within(events[int(index)], [chunk.core]), -chunk.core.start)
         unannotated = sum(end - start for start, end, name in chunk_events if name == UNANNOTATED)
-        if unannotated < len(samples) / chunk.rate - 1e-3 and samples.any():
+        reservoir = with_annotations if unannotated < len(samples) / chunk.rate - 1e-3 else without_annotations
+        if samples.any():
             reservoir.offer(Excerpt(samples.copy(), chunk_events, int(index), chunk.core.start))
 
     def chunker(rate: int) -> Chunker:
@@ -127,7 +133,10 @@ def read_excerpts(
         if recording.row.ok[0]:
             _check_annotations_fit(path, its_events, recording.seconds)
     statuses = np.array([recording.row.status[0] for recording in followed], object)
-    return reservoir.in_order(), replace(recordings, status=statuses)
+    excerpts = [*with_annotations.excerpts, *without_annotations.excerpts]
+    return sorted(excerpts, key=lambda excerpt: (excerpt.recording, excerpt.start)), replace(
+        recordings, status=statuses
+    )
 
 
 def _perturbed(source: Excerpt, span: Span, rate: int, random: np.random.Generator) -> Excerpt:

@@ -118,5 +118,11 @@ def train_head(head: Head[Any, Any], stages: Stages, data: Dataset) -> tuple[Mod
         key=(data.fingerprint, config, repr(head)),
         train=lambda engine: _fit_head(head, examples, folds, engine),
     )
+    if data.is_partly_heard:
+        log.info(
+            "judged hits are the clearest of their kind, and no sample to estimate from; "
+            "to measure the model, give its events and some fully annotated recordings to 'aplda evaluate'"
+        )
+        fitted = replace(fitted, estimate=None)
     model = replace(fitted, steps=examples.steps, config=config, inputs={"training": data.fingerprint})
     return _with_sketches(model, examples), rows

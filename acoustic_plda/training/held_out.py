@@ -24,7 +24,7 @@ from acoustic_plda.system.catalogue.classifiers import CLASSIFIERS, known_criter
 from acoustic_plda.system.fusion import BackEnd, Weights, count_conditions, fuse
 from acoustic_plda.system.model import Model
 from acoustic_plda.system.profile import measures_of
-from acoustic_plda.training.branches import Tuning, learns_from, train_back_end
+from acoustic_plda.training.branches import Tuning, embedding_of, learns_from, train_back_end
 from acoustic_plda.training.folds import training_folds
 from acoustic_plda.training.reembedding import Reembed
 
@@ -46,6 +46,20 @@ def _evenly(indices: Array, max_items: int) -> Array:
 
 def _has_ubm(steps: Chain) -> bool:
     return Model(steps, {}).steps_through(Gmm) is not None
+
+
+def _without_held_out_axes(tuning: Tuning, split: Split) -> Tuning:
+    """Keep a branch of i-vectors to the axes along which a split's training rows vary most.
+
+    The extractor has seen the held-out classes too, and has axes for them that no real stranger gets. Along those they
+    would lie far from every other class, and so be much too easy to reject.
+    """
+    config = tuning.config
+    if embedding_of(tuning.branch) != "ivector" or "pca" in config.projections:
+        return tuning
+    width = tuning.columns.stop - tuning.columns.start
+    pca = config.pca.model_copy(update={"dim": max(round(split.is_training.mean() * width), 1)})
+    return tuning._replace(config=config.model_copy(update={"pca": pca, "projections": ("pca", *config.projections)}))
 
 
 def sample_for_holding_out(data: Dataset, class_ids: Array) -> Dataset:
@@ -253,7 +267,7 @@ class HeldOut:
 
         def score_strangers(task: tuple[Split, Tuning]) -> Array:
             split, tuning = task
-            return self._train_and_score(tuning, split, strangers_of(split))
+            return self._train_and_score(_without_held_out_axes(tuning, split), split, strangers_of(split))
 
         results = iter(
             list(self._engine.map(score_strangers, [*itertools.product(splits, tunings)], "held-out classes"))

@@ -21,6 +21,7 @@ from acoustic_plda.models.normality import NORMAL
 from acoustic_plda.system.catalogue.heads import EVENTS, HEADS, INDEPENDENT, ONE_CLASS
 from acoustic_plda.system.embed import Options
 from acoustic_plda.system.heads.head import Head
+from acoustic_plda.system.heads.one_class import FalseAlarms, OneClass
 from acoustic_plda.system.model import Model, Task
 from acoustic_plda.system.profile import for_sounds
 from acoustic_plda.training.choice import Choice
@@ -104,7 +105,7 @@ class Plan:
             _refuse_other_head(config, None, f"'train {classifier}'")
         head_name = _name_of_head(data, config, choice, background)
         if head_name == ONE_CLASS:
-            return cls._for_one_class(data, config, engine, options, Head.false_alarms)
+            return cls._for_one_class(data, config, engine, options, FalseAlarms())
         head = None
         pieces = Pieces(data)
         if head_name is None:
@@ -130,13 +131,13 @@ class Plan:
         )
 
     @classmethod
-    def of_normal(cls, data: Dataset, choice: Choice, engine: Engine, options: Options, false_alarms: float) -> Self:
-        """Plan a model of what is normal, which flags the share ``false_alarms`` of normal inputs."""
-        if not 0 < false_alarms < 1:
-            raise UsageError(f"the false-alarm rate is {false_alarms:g}; give a share between 0 and 1, such as 0.05")
+    def of_normal(
+        cls, data: Dataset, choice: Choice, engine: Engine, options: Options, false_alarms: FalseAlarms
+    ) -> Self:
+        """Plan a model of what is normal."""
         if data.is_audio and not choice.name:
             # The percentile spectra lower the AUC, with each class of ESC-10 and of the real scenes as the normal one.
-            settings = {"pooled.percentile_spectra": False} | choice.named_settings()
+            settings = {"pooled.percentile_spectra": False, "pooled.peak_spectra": True} | choice.named_settings()
             choice = replace(choice, name=SOUND_PRESET, settings=settings)
         config = choice.resolve(default=VECTOR_PRESET, earlier=data.config, steps=data.steps)
         _refuse_other_head(config, ONE_CLASS, "'train normal'")
@@ -144,10 +145,10 @@ class Plan:
 
     @classmethod
     def _for_one_class(
-        cls, data: Dataset, config: Config, engine: Engine, options: Options, false_alarms: float
+        cls, data: Dataset, config: Config, engine: Engine, options: Options, false_alarms: FalseAlarms
     ) -> Self:
-        head = HEADS[ONE_CLASS](config, data.source, false_alarms=false_alarms)
-        pieces = cut_evenly(data, config, engine, max_pieces=head.max_clips)
+        pieces = cut_evenly(data, config, engine, max_pieces=OneClass.max_clips)
+        head = OneClass(config, data.source, false_alarms=false_alarms, piece_seconds=pieces.seconds)
         return cls(
             data=canonical(pieces.data),
             config=config,

@@ -39,6 +39,7 @@ from acoustic_plda.training.excerpts import UNANNOTATED, Excerpt, mixture, read_
 from acoustic_plda.training.folds import Folds, folds_for_thresholds
 from acoustic_plda.training.front_end import front_end_for_events
 from acoustic_plda.training.stages import Stages
+from acoustic_plda.training.weak_negatives import EmbeddedExcerpt, with_weak_negatives
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,7 @@ _OVERLAP_BY_A_SLIP = 0.25  # the share of an event that a slip of the mouse may 
 # Of the recordings that are learned from. Mixtures come on top.
 _MAX_SAMPLES = 2**26
 _MAX_STEPS = 2**16
+_MAX_UNJUDGED_EXCERPTS = 20
 _EXCERPTS_FOR_CEILING = 40
 
 
@@ -122,10 +124,11 @@ def _chain_for(data: Dataset, config: Config, durations: Mapping[str, Array]) ->
     """Choose the frames, the steps and the time scales that suit events of these durations."""
     brief = min(np.quantile(seconds, _BRIEF_QUANTILE) for seconds in durations.values())
     long = max(np.median(seconds) for seconds in durations.values())
-    encoder = encoder_chain(config, Manifest.of([])).encoder if config.encoder.source else None
+    no_rows = Manifest.of([])  # only the network is wanted, and not a front end that suits the audio
+    encoder = encoder_chain(config, no_rows).encoder if config.encoder.source else None
     encoder_rate = encoder.network.sample_rate if encoder else 0
     front_end = front_end_for_events(config, data.rows[data.rows.label != ""], brief, encoder_rate)
-    if encoder:
+    if encoder:  # it shares the front end, and keeps the pauses, which here are what lies between events
         middle_layer = encoder.layers[len(encoder.layers) // 2 :][:1]
         layers = encoder.layers if config.encoder.layers else middle_layer
         encoder = replace(encoder, bands=front_end.bands, rate=front_end.sample_rate, max_pause=None, layers=layers)
@@ -136,13 +139,16 @@ def _chain_for(data: Dataset, config: Config, durations: Mapping[str, Array]) ->
     widest = max(min(3 * long, MARGIN_SECONDS) * frames_per_second / stride, _SCALE_RATIO**2)  # in steps
     n_scales = min(1 + round(math.log(widest, _SCALE_RATIO)), _MAX_SCALES)
     odd_widths = tuple(int(width) // 2 * 2 + 1 for width in np.geomspace(1, widest, n_scales))
+    has_texture = long > _TEXTURE_SECONDS  # such as a rattle or a drone, which pooled statistics describe
     return front_end, MultiScaleFeatures(
         bands=front_end.bands,
         stride=stride,
         widths=odd_widths,
+        # Each band's background level is measured in the audio itself. A clip of under four events' length may be all
+        # event, and there that level gets a ceiling, which ``_with_ceiling`` has yet to learn.
         ceiling=np.full(front_end.n_bands, np.inf, np.float32),
         fillable_seconds=float(4 * long),
-        pooled=Pooled(front_end.coefficients, front_end.n_bands, binaural=False) if long > _TEXTURE_SECONDS else None,
+        pooled=Pooled(front_end.coefficients, front_end.n_bands, binaural=False) if has_texture else None,
         encoder=encoder,
     )
 
@@ -151,6 +157,11 @@ def _frames_of(model: Model, excerpt: Excerpt) -> ChunkFrames:
     rate = cast(FrontEnd, model.steps[0]).sample_rate
     whole = Span(0, len(excerpt.samples) / rate)
     return ChunkFrames(model.steps, Chunk(excerpt.samples[None], rate, 0.0, whole))
+
+
+def _embedded(model: Model, excerpt: Excerpt) -> EmbeddedExcerpt:
+    vectors, bounds, _ = embed_steps(model, _frames_of(model, excerpt))
+    return EmbeddedExcerpt(excerpt, vectors.astype(np.float16), bounds)
 
 
 def _with_ceiling(model: Model, excerpts: Sequence[Excerpt]) -> Model:
@@ -237,7 +248,13 @@ def _read(head: Head[Any, Any], data: Dataset, engine: Engine) -> tuple[Model, l
     seconds = min(features.chunk_seconds, max(share_of_audio, 4 * features.widths[1] * features.step_seconds))
     max_seconds = min(_MAX_SAMPLES / front_end.sample_rate, _MAX_STEPS * features.step_seconds)
     excerpts, recordings = read_excerpts(
-        recordings, events, front_end.audio_format, engine, seconds=seconds, max_seconds=max_seconds
+        recordings,
+        events,
+        front_end.audio_format,
+        engine,
+        seconds=seconds,
+        max_seconds=max_seconds,
+        max_unannotated=_MAX_UNJUDGED_EXCERPTS if data.is_partly_heard else 0,
     )
     excerpts = [excerpt for excerpt in excerpts if len(excerpt.samples) >= front_end.window]
     if sum(bool(excerpt.class_names) for excerpt in excerpts) < 2:
@@ -252,6 +269,10 @@ def _read(head: Head[Any, Any], data: Dataset, engine: Engine) -> tuple[Model, l
     log.info(f"time scales: steps of {1000 * features.step_seconds:.3g} ms, with up to {reach:.2g} s around each")
     classes = tuple(sorted(names | {head.background} - {""}))
     model = Model((front_end, features), {}, classes=classes, background=head.background)
+    if data.is_partly_heard:
+        usual_steps = {name: np.median(seconds) / features.step_seconds for name, seconds in durations.items()}
+        embedded = engine.local.map(lambda excerpt: _embedded(model, excerpt), excerpts, "unjudged audio")
+        excerpts = with_weak_negatives([item for item in embedded if len(item.vectors)], usual_steps)
     return _with_ceiling(model, excerpts), excerpts, recordings
 
 

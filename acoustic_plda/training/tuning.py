@@ -95,7 +95,7 @@ def tune(held_out: HeldOut, start: Tuning, ratio_of_scales: float, n_classes: in
     if has_auto_smoothing(start.config) and has_few_classes and held_out.criterion.kind is ScoreKind.RATIO:
         candidates = _near_cosine(trials, tuning, n_classes)
         candidates += [tuning._replace(smoothing=smoothing) for smoothing in _SMOOTHINGS]
-        tuning = _best_for_new_classes(held_out, candidates) or tuning._replace(smoothing=_SMOOTHINGS[1])
+        tuning = _best_for_new_classes(held_out, candidates, n_classes) or tuning._replace(smoothing=_SMOOTHINGS[1])
     return tuning, trials.scores(tuning)
 
 
@@ -109,14 +109,12 @@ def _with_best_shrinkage(trials: _Trials, start: Tuning) -> Tuning:
 
 
 def _near_cosine(trials: _Trials, tuning: Tuning, n_classes: int) -> list[Tuning]:
-    """List the candidates that score nearly as the cosine does, and lose little on the known classes."""
+    """List the candidates that score as the cosine does, or nearly so, and lose little on the known classes."""
     # The mean of few classes is largely their own, and no origin for others.
     centring = n_classes / (n_classes + _CLASSES_FOR_HALF_CENTRING)
-    shrinkages = [SHRINKAGES[-1], tuning.shrinkage] if has_auto_shrinkage(tuning.config) else [tuning.shrinkage]
-    candidates = [
-        tuning._replace(shrinkage=shrinkage, smoothing=_SMOOTHINGS[0], centring=centring)
-        for shrinkage in dict.fromkeys(shrinkages)
-    ]
+    candidates = [tuning._replace(smoothing=_SMOOTHINGS[0], centring=centring)]
+    if has_auto_shrinkage(tuning.config):
+        candidates.insert(0, tuning._replace(shrinkage=1, smoothing=1, centring=0))
     trials.run(candidates)
     max_loss = (1 + _MAX_SESSION_COST) * trials.loss(tuning) + _MIN_GAIN
     return [candidate for candidate in candidates if trials.loss(candidate) < max_loss]
@@ -140,8 +138,8 @@ def pair_calibration(held_out: HeldOut, tuning: Tuning) -> PairCalibration | Non
     return PairCalibration(slope, offset, Detection(slope * targets + offset, slope * nontargets + offset).cllr)
 
 
-def _best_for_new_classes(held_out: HeldOut, candidates: list[Tuning]) -> Tuning | None:
-    """Take the best candidate near the cosine, unless another is clearly better on classes that it has not seen.
+def _best_for_new_classes(held_out: HeldOut, candidates: list[Tuning], n_classes: int) -> Tuning | None:
+    """Take the first candidate, which is nearest the cosine, unless another is clearly better on classes that it has not seen.
 
     The cosine learns nothing from the training classes, and so holds in other domains too. With too few pairs to
     judge by, there is no best one.
@@ -152,8 +150,8 @@ def _best_for_new_classes(held_out: HeldOut, candidates: list[Tuning]) -> Tuning
         pairs = pair_calibration(held_out, candidate)
         if pairs is None:
             break
-        trusts_the_classes = candidate.smoothing < _SMOOTHINGS[0]
-        to_beat = (1 - _MIN_PAIR_GAIN) * best_cllr - _MIN_PAIR_BITS if trusts_the_classes else best_cllr
+        # The pairs of one class are alike, and so it is the number of classes that says how far chance can go.
+        to_beat = (1 - max(_MIN_PAIR_GAIN, n_classes**-0.5)) * best_cllr - _MIN_PAIR_BITS
         if pairs.cllr < to_beat:
             best = candidate
             best_cllr = pairs.cllr

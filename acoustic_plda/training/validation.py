@@ -16,7 +16,7 @@ from acoustic_plda.features.quality import Condition
 from acoustic_plda.levels import Level
 from acoustic_plda.metrics.classification import Confusion, wilson_interval
 from acoustic_plda.metrics.timelines import Matches
-from acoustic_plda.models.calibration import Calibration, calibrate
+from acoustic_plda.models.calibration import Calibration, OpenSet, calibrate
 from acoustic_plda.models.classifier import ScoreKind
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.system.branches import TELEPHONE
@@ -120,9 +120,10 @@ def _calibrated(held_out: HeldOut, validation: Validation, scores: Array) -> Val
         pairs = pair_calibration(held_out, validation.tunings[0])
         calibration = replace(calibration, pair_line=(pairs.slope, pairs.offset) if pairs else None)
     best = scores[originals].max(axis=1)
+    open_set = None if validation.strangers is None else OpenSet.fit(best, validation.strangers)
     return replace(
         validation,
-        calibration=replace(calibration, sharpness=sharpness),
+        calibration=replace(calibration, sharpness=sharpness, open_set=open_set),
         profile=profile,
         known=best[subsample(len(best), _MAX_KNOWN)],
     )

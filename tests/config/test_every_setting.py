@@ -62,6 +62,7 @@ ON_AUDIO = {
     "ivector.minimum_divergence": ("", True),
     "supervector.relevance": ("embedding=supervector", 2),
     "pooled.percentile_spectra": ("embedding=pooled", True),
+    "pooled.peak_spectra": ("embedding=pooled", True),
     "gmm.mixtures": ("classifier=gmm", 3),
     "gmm.iterations": ("classifier=gmm", 4),
     "gmm.frames_per_mixture": ("classifier=gmm", 20),

@@ -32,6 +32,23 @@ def test_the_percentile_spectra_are_those_of_the_bands(length):
     np.testing.assert_allclose(extended, [*plain, *expected.ravel()], atol=1e-4)
 
 
+def test_the_peak_spectra_are_those_of_the_highest_and_the_most_sudden_frames():
+    levels = np.random.default_rng(0).normal(size=(300, 24)).astype(np.float32)
+    levels[[40, 41, 200]] += 5
+    frames = Frames.of([scipy.fft.dct(levels, norm="ortho")])
+    (plain,), (extended,) = (Pooled(24, 24, False, peak_spectra=on).apply(frames) for on in (False, True))
+    expected = [*plain, *np.sort(levels, axis=0)[-3:].mean(axis=0), *levels[[40, 41, 200]].mean(axis=0)]
+    np.testing.assert_allclose(extended, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("binaural", [False, True])
+def test_the_columns_of_the_modulation_spectra_are_known(binaural):
+    pooled = Pooled(24, 24, binaural)
+    frames = np.random.default_rng(0).normal(size=(300, 48)).astype(np.float32)
+    expected = np.log(pooled._modulation(frames[None, :, :24]) / 300 + 1e-3).ravel()
+    np.testing.assert_allclose(pooled.apply(Frames.of([frames]))[0, pooled.modulation_columns], expected, atol=1e-4)
+
+
 def test_modulation_is_found_in_its_octave():
     for octave, hz in [(4, 4.5), (6, 18)]:
         frames = np.zeros((500, 8), np.float32)

@@ -5,7 +5,7 @@ In densities, y is a test vector, x an enrolled one, and J the size of a class. 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, cast
 
@@ -15,6 +15,7 @@ from acoustic_plda.arrays import Array, order_by_id, slices, with_row_added
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.blocks import Block, Labelled
 from acoustic_plda.models.classifier import Adapts, Classifier, Criterion, DiagonalSpace, PldaChange, ScoreKind
+from acoustic_plda.models.cosine import unit_length
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.linalg import diagonalise
 from acoustic_plda.models.plda.criteria import CRITERIA, DEFAULT_VOTERS, ORDIN_COND, PldaCriterion, Pooling
@@ -51,6 +52,9 @@ class PldaClassifier(Classifier[Vectors]):
     The classes have ``counts`` (classes,), ``sums`` of u and ``squares``, the sums of u^2, both (classes, D).
     ``vectors`` (N, D) are the enrolled u themselves, or None if they are not kept. They are in order of their class
     ids, ``labels`` (N,). Under the Cmax criteria, ``cmax`` pairs vote.
+
+    With ``by_direction``, the ordinary criteria take a class for one vector in the direction of its mean. If both
+    covariances are round and the vectors have one length, their scores are then a linear function of the cosine.
     """
 
     mean: Array
@@ -63,6 +67,7 @@ class PldaClassifier(Classifier[Vectors]):
     vectors: Array | None
     labels: Array
     cmax: int
+    by_direction: bool = field(default=False, metadata={"added_later": True})
 
     name = "plda"
     adapts = Adapts.COVARIANCES
@@ -231,12 +236,21 @@ class PldaClassifier(Classifier[Vectors]):
         energy = self.squares - self.psi * self.sums**2 / (1 + J_psi) + np.log1p(J_psi)
         return self.counts * self._log_normaliser - 0.5 * energy.sum(axis=1)
 
+    @property
+    def scored_classes(self) -> tuple[Array, Array]:
+        """The counts and the sums of u that the ordinary criteria score against."""
+        if not self.by_direction:
+            return self.counts, self.sums
+        usual_lengths = np.sqrt(self.squares.sum(axis=1) / self.counts)
+        return np.ones(self.n_classes), unit_length(self.sums) * usual_lengths[:, None]
+
     @cached_property
     def _ordinary_form(self) -> _Quadratic:
-        class_sizes, size_ids = np.unique(self.counts, return_inverse=True)
+        counts, sums = self.scored_classes
+        class_sizes, size_ids = np.unique(counts, return_inverse=True)
         gain = self.psi / (1 + class_sizes[:, None] * self.psi)
         variances = 1 + gain  # (30)
-        means = gain[size_ids] * self.sums  # (29)
+        means = gain[size_ids] * sums  # (29)
         linear = means / variances[size_ids]
         log_det_ratio = np.log((1 + self.psi) / variances).sum(axis=1)
         return _Quadratic(

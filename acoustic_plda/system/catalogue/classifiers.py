@@ -63,6 +63,8 @@ def _plda(data: TrainingSet, config: Config) -> PldaClassifier:
         keep_vectors=config.plda.keep_vectors and on_vectors,
         cmax=config.plda.cmax,
     )
+    learns_nothing = (config.plda.shrinkage, config.plda.smoothing, config.plda.centring) == (1, 1, 0)
+    empty = replace(empty, by_direction=learns_nothing and on_vectors)
     if empty.vectors is None and data.originals is data.blocks:
         return empty.enroll_training(data.blocks, data.statistics, data.engine)
     return empty.enroll(data.originals, data.n_classes, data.engine)

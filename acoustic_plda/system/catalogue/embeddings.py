@@ -133,7 +133,13 @@ def build_pooled(before: Chain, config: Config) -> Pooled:
     mfcc, later = before[0], before[1:]
     assert isinstance(mfcc, FrontEnd)
     if not later:
-        return Pooled(mfcc.coefficients, mfcc.n_bands, mfcc.channels == "binaural", config.pooled.percentile_spectra)
+        return Pooled(
+            coefficients=mfcc.coefficients,
+            bands=mfcc.n_bands,
+            binaural=mfcc.channels == "binaural",
+            percentile_spectra=config.pooled.percentile_spectra,
+            peak_spectra=config.pooled.peak_spectra,
+        )
     # Frames that were made for another embedding are taken as they are. Their first values stand for the cepstra.
     return Pooled(min(mfcc.coefficients, _frame_size(mfcc, later)), mfcc.n_bands, binaural=False)
 

@@ -76,14 +76,13 @@ class Decided(NamedTuple):
 class Head(ABC, Generic[Setting, Fitted]):
     """A way to learn from examples. The trainer tries its ``settings`` on held-out folds, and then lets it decide.
 
-    ``background`` names the class that is no event. ``false_alarms`` is the share of normal inputs that may be flagged.
+    ``background`` names the class that is no event.
     """
 
     config: Config = field(repr=False)
     source: str
     background: str = ""
     is_multi_label: bool = False
-    false_alarms: float = 0.05
 
     stored_types: ClassVar[Types]  # those that a file needs to hold its classifier
     measure: ClassVar[str] = "f1"  # the name of its estimate
