@@ -2,4 +2,5 @@
 # mfcc, events and encoder act, with seed and validation.folds.
 extends: scene
 mfcc: {channels: mix}
+companions: []
 events: {tag: true}

@@ -228,7 +228,8 @@ class PldaSettings(Section):
     smoothing: Share | Auto = key(
         0.0,
         "The same for the between-class covariance, which makes room for new classes; "
-        "`auto` is chosen on classes that are held out. If both are 1 and `centring` is 0, PLDA ranks as the cosine does.",
+        "`auto` is chosen on classes that are held out. "
+        "If both are 1 and `centring` is 0, PLDA ranks as the cosine does.",
     )
     centring: Share = key(
         1.0,

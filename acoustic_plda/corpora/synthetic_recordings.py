@@ -93,6 +93,8 @@ def write_practice_data(folder: Path, *, known_voices: int, seed: int) -> None:
     for name, samples in clips.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         soundfile.write(folder / f"{name}.wav", samples, RATE)
+    # The truth about the night, as somebody would mark it in Audacity.
+    (folder / "pump/inbox/night.txt").write_bytes(audacity_labels([Span(20, 30, "unusual")]))
     # What somebody would save who had reviewed the first events of each recording.
     marked = [(name, event) for name in days[2:] for event in read_labels(folder / "field" / f"{name}.txt").items[:8]]
     lines = [
@@ -100,8 +102,18 @@ def write_practice_data(folder: Path, *, known_voices: int, seed: int) -> None:
         for name, event in marked
     ]
     (folder / "field/confirmed.csv").write_text("path,start,end,label,verdict\n" + "".join(lines))
+    _write_frogs(folder / "field/frogs.csv", days[:2])
     _write_label_sets(folder / "field/clips.csv", days[:2])
     _write_label_sets(folder / "field/new-clips.csv", days[2:])
+
+
+def _write_frogs(listing: Path, names: Sequence[str]) -> None:
+    """List every frog in some annotated recordings, as the truth for a detector of that one class."""
+    lines = ["path,start,end,label\n"]
+    for name in names:
+        events = read_labels(listing.parent / f"{name}.txt").items
+        lines += [f"{name}.wav,{event.start},{event.end},frog\n" for event in events if event.label != "hiss"]
+    listing.write_text("".join(lines))
 
 
 def _write_label_sets(listing: Path, names: Sequence[str]) -> None:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, Matrix, column, slices
+from acoustic_plda.arrays import MAX_EAGER_ROWS, Array, Matrix, column, slices
+from acoustic_plda.audio.spool import Spool
 from acoustic_plda.features.frames import delta
 from acoustic_plda.features.mfcc import dct_basis
 from acoustic_plda.features.spectra import in_stacks, peak_spectra, percentile_cepstra, sample_of, sounding
@@ -221,3 +222,31 @@ class Pooled:
         if self.peak_spectra:
             parts.append(peak_spectra(sample[:, :, : self.coefficients], self._dct))
         return np.hstack([part.reshape(n_recordings, -1) for part in parts])
+
+
+@dataclass(frozen=True, eq=False)
+class BandCepstra:
+    """The step from the ``coefficients`` cepstra of so many mel ``bands`` to all the cepstra of some of those bands."""
+
+    coefficients: int
+    bands: int
+    first_band: int
+    stop_band: int
+
+    name = "band"
+    takes = gives = Level.FRAMES
+
+    @cached_property
+    def _matrix(self) -> Array:
+        n_kept = self.stop_band - self.first_band
+        to_log_mel = dct_basis(self.bands, self.coefficients).T
+        return to_log_mel[:, self.first_band : self.stop_band] @ dct_basis(n_kept, n_kept)
+
+    def apply(self, batch: Frames) -> Frames:
+        return Frames.of([self._of_recording(frames) for frames in batch])
+
+    def _of_recording(self, frames: Matrix) -> Matrix:
+        spool = Spool(self._matrix.shape[1])
+        for rows in slices(len(frames), MAX_EAGER_ROWS):
+            spool.append(frames[rows][:, : self.coefficients] @ self._matrix)
+        return spool.matrix()

@@ -71,6 +71,7 @@ def stored_types() -> records.Types:
     from acoustic_plda.features.networks.onnx_network import OnnxNetwork
     from acoustic_plda.features.networks.segmenter import Segmenter
     from acoustic_plda.features.networks.tflite_network import TfliteNetwork
+    from acoustic_plda.features.pooled import BandCepstra
     from acoustic_plda.models.cosine import CosineClassifier
     from acoustic_plda.models.embeddings.layer_axes import LayerAxes
     from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
@@ -89,6 +90,7 @@ def stored_types() -> records.Types:
         "tflite_network": TfliteNetwork,
         "fbank": Fbank,
         "layer_axes": LayerAxes,
+        "band_cepstra": BandCepstra,
         "cosine": CosineClassifier,
         "per_frame": PerFrame,
         "kaldi_plda": LengthNormalisedPlda,

@@ -20,7 +20,7 @@ from acoustic_plda.system.branches import DEVICE, ENCODER, TELEPHONE, branches_o
 from acoustic_plda.system.catalogue.classifiers import CLASSIFIERS
 from acoustic_plda.system.catalogue.projections import PROJECTIONS
 from acoustic_plda.system.fusion import BackEnd
-from acoustic_plda.training.settings import has_companions, with_shrinkage, with_smoothing
+from acoustic_plda.training.settings import describes_sounds, has_companions, with_shrinkage, with_smoothing
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +30,9 @@ _NEARLY_ALL = 0.9
 _PLDA_AFTER_WCCN = {"shrinkage": 0.99, "smoothing": 0.1}
 
 
-def embedding_of(branch: str) -> str:
+def embedding_of(branch: str, config: Config) -> str:
     """Give the catalogue's name for the embedding that a branch uses."""
-    return {DEVICE: "spectra", TELEPHONE: "ivector"}.get(branch, branch)
+    return {DEVICE: "spectra", TELEPHONE: "pooled" if describes_sounds(config) else "ivector"}.get(branch, branch)
 
 
 def learns_from(branch: str, rows: Manifest) -> Array:
@@ -66,8 +66,10 @@ def branch_configs(config: Config, rows: Manifest) -> dict[str, Config]:
     if not has_companions(config):
         return dict.fromkeys(config.embedding, config)
     on_telephone_band = _changed(config, speech={"telephone_band": True})
-    if is_narrow(rows.quality[rows.ok & rows.originals]).mean() > _NEARLY_ALL and not config.speech.telephone_band:
-        log.info("the training audio is narrow-band, so speech is compared from %d to %d Hz", *TELEPHONE_HZ)
+    is_all_narrow = is_narrow(rows.quality[rows.ok & rows.originals]).mean() > _NEARLY_ALL
+    if is_all_narrow and not config.speech.telephone_band:
+        if not describes_sounds(config):
+            log.info("the training audio is narrow-band, so speech is compared from %d to %d Hz", *TELEPHONE_HZ)
         config = on_telephone_band
     configs = dict.fromkeys(config.embedding, config)
     if DEVICE in config.companions:

@@ -18,6 +18,7 @@ from acoustic_plda.features.augment import Augmentation
 from acoustic_plda.features.frames import Concatenation, Conditioning
 from acoustic_plda.features.front_end import FrontEnd
 from acoustic_plda.features.mfcc import mel_bank
+from acoustic_plda.features.pooled import BandCepstra
 from acoustic_plda.features.spectral_augment import SpectralAugmentation
 from acoustic_plda.features.speech import DEFAULT_DROP_DB, TELEPHONE_HZ, Speech, SpeechCepstra
 from acoustic_plda.levels import Level
@@ -138,14 +139,25 @@ def front_end_for_events(config: Config, rows: Manifest, brief_seconds: float, e
     return replace(usual, window=window, shift=shift, bank=bank, coefficients=len(bank))
 
 
+def _bands_in_use(mfcc: FrontEnd, low_hz: float, high_hz: float) -> slice:
+    used = mfcc.bands.between(low_hz, high_hz)
+    if used.start == used.stop:
+        raise UsageError(f"no mel band lies from {low_hz} to {high_hz} Hz; lower mfcc.low_hz, or --set companions=none")
+    return used
+
+
+def telephone_band_of(mfcc: FrontEnd) -> BandCepstra:
+    """Build the step that keeps what a telephone line carries of a sound."""
+    used = _bands_in_use(mfcc, *TELEPHONE_HZ)
+    return BandCepstra(mfcc.coefficients, mfcc.n_bands, used.start, used.stop)
+
+
 def _speech_steps(config: Config, mfcc: FrontEnd) -> list[AnyStep]:
     """Build the steps that keep the frames of speech, and make cepstra of the band in use."""
     settings = config.speech
     bands = mfcc.bands
     low_hz, high_hz = TELEPHONE_HZ if settings.telephone_band else (0, mfcc.sample_rate / 2)
-    used = bands.between(low_hz, high_hz)
-    if used.start == used.stop:
-        raise UsageError(f"no mel band lies from {low_hz} to {high_hz} Hz; lower mfcc.low_hz, or --set companions=none")
+    used = _bands_in_use(mfcc, low_hz, high_hz)
     speech = Speech(
         bands=bands,
         drop_db=config.frames.silence_db or DEFAULT_DROP_DB,

@@ -55,7 +55,7 @@ def _without_held_out_axes(tuning: Tuning, split: Split) -> Tuning:
     would lie far from every other class, and so be much too easy to reject.
     """
     config = tuning.config
-    if embedding_of(tuning.branch) != "ivector" or "pca" in config.projections:
+    if embedding_of(tuning.branch, config) != "ivector" or "pca" in config.projections:
         return tuning
     width = tuning.columns.stop - tuning.columns.start
     pca = config.pca.model_copy(update={"dim": max(round(split.is_training.mean() * width), 1)})

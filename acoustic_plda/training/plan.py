@@ -29,6 +29,7 @@ from acoustic_plda.training.encoders import speech_detector_for
 from acoustic_plda.training.heads import train_head
 from acoustic_plda.training.pieces import Pieces, cut_evenly, cut_into_pieces, warn_of_unnamed
 from acoustic_plda.training.resolve import SOUND_PRESET, VECTOR_PRESET, resolve
+from acoustic_plda.training.settings import describes_sounds
 from acoustic_plda.training.stages import Stages
 from acoustic_plda.training.steps import classes_overlap
 from acoustic_plda.training.system import train_system
@@ -63,6 +64,11 @@ def _name_of_head(data: Dataset, config: Config, choice: Choice, background: str
     if config.head != "auto":
         return config.head
     return INDEPENDENT if choice.is_multi_label else None
+
+
+def _without_companions(config: Config) -> Config:
+    """Drop the telephone branch of sounds, since only a fusion of classifiers can turn to it on a narrow band."""
+    return config.model_copy(update={"companions": ()}) if describes_sounds(config) else config
 
 
 def _refuse_other_head(config: Config, head_name: str | None, asker: str) -> None:
@@ -108,6 +114,8 @@ class Plan:
             return cls._for_one_class(data, config, engine, options, FalseAlarms())
         head = None
         pieces = Pieces(data)
+        if head_name:
+            config = _without_companions(config)
         if head_name is None:
             warn_of_label_sets(data.rows, data.source)
             pieces = cut_into_pieces(data, config, background, engine, task=task, strict=options.strict)
@@ -147,6 +155,7 @@ class Plan:
     def _for_one_class(
         cls, data: Dataset, config: Config, engine: Engine, options: Options, false_alarms: FalseAlarms
     ) -> Self:
+        config = _without_companions(config)
         pieces = cut_evenly(data, config, engine, max_pieces=OneClass.max_clips)
         head = OneClass(config, data.source, false_alarms=false_alarms, piece_seconds=pieces.seconds)
         return cls(

@@ -74,8 +74,15 @@ def has_companions(config: Config) -> bool:
     """Tell whether the config names companion branches, and its other settings leave room for them."""
     has_plain_frames = config.speech.detect and config.frames.concatenate == 1 and not config.latent.frames
     gives_ratios = config.criterion is None or known_criteria()[config.criterion].kind is ScoreKind.RATIO
-    suits = "ivector" in config.embedding and CLASSIFIERS[config.classifier].takes_companions
-    return bool(config.companions) and has_plain_frames and gives_ratios and suits
+    suits_speech = "ivector" in config.embedding and has_plain_frames
+    suits_sounds = describes_sounds(config) and not config.latent.frames
+    takes_them = gives_ratios and CLASSIFIERS[config.classifier].takes_companions
+    return bool(config.companions) and takes_them and (suits_speech or suits_sounds)
+
+
+def describes_sounds(config: Config) -> bool:
+    """Tell whether the config pools all of the sound, and has no i-vectors of the speech in it."""
+    return "pooled" in config.embedding and "ivector" not in config.embedding and not config.speech.detect
 
 
 def _auto_shrinkage_sections(config: Config) -> set[str]:

@@ -22,7 +22,7 @@ from acoustic_plda.features.networks.encoder import Encoder
 from acoustic_plda.levels import Level
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.system.artifacts import load_dataset, save_dataset
-from acoustic_plda.system.branches import ENCODER, Branch, Branches, branches_of
+from acoustic_plda.system.branches import ENCODER, TELEPHONE, Branch, Branches, branches_of
 from acoustic_plda.system.catalogue.embeddings import EMBEDDINGS, Source
 from acoustic_plda.system.catalogue.fitting import AUTO_FRAMES_PER_MIXTURE, MAX_AUTO_MIXTURES, fit_gmm
 from acoustic_plda.system.catalogue.projections import train_latent
@@ -33,7 +33,7 @@ from acoustic_plda.system.model import Model
 from acoustic_plda.system.storage import fingerprint
 from acoustic_plda.training.branches import branch_configs, embedding_of, learns_from
 from acoustic_plda.training.encoders import caching, encoder_chain, train_layer_axes
-from acoustic_plda.training.front_end import augmentation_of, feature_steps, mfcc_steps
+from acoustic_plda.training.front_end import augmentation_of, feature_steps, mfcc_steps, telephone_band_of
 from acoustic_plda.training.settings import embeds_from, has_companions
 
 _ROWS_AT_ONCE = 1024
@@ -143,6 +143,8 @@ class Stages:
         elif takes is Source.CEPSTRA:
             data = self.features(data) if self.config.latent.frames else data
             before = mfcc_steps(data, self.config)
+            if self.branch == TELEPHONE:
+                before = (*before, telephone_band_of(cast(FrontEnd, before[0])))
         elif not data.is_audio:
             raise ApldaError(f"{data.source} holds {data.level}, and the embedding {name} needs audio; give it that")
         return self.advance(*self.chain_with_embedding(name, data, before))
@@ -155,9 +157,11 @@ class Stages:
         """
         to_ubms = []
         for name, stages in branches.items():
-            if EMBEDDINGS[embedding_of(name)].source is Source.UBM_STATISTICS:
+            if EMBEDDINGS[embedding_of(name, self.config)].source is Source.UBM_STATISTICS:
                 chain = stages.chain_with_ubm(stages.features(stages._sample_for_ubm(cepstra)))
                 to_ubms.append(Branch(name, chain[len(cepstra.steps) :], cast(Gmm, chain[-1]).n_statistics))
+        if not to_ubms:
+            return {}
         step = Branches(tuple(to_ubms))
         joined = self.advance(cepstra, (*cepstra.steps, step))
         return {name: joined.of_branch(step.columns[name], chain) for name, chain in branches_of(joined.steps).items()}
@@ -216,7 +220,7 @@ class Stages:
             if name == ENCODER and encoded is not None:
                 embedded[name] = encoded
             else:
-                embedded[name] = stages._embedded(embedding_of(name), statistics.get(name, shared))
+                embedded[name] = stages._embedded(embedding_of(name, self.config), statistics.get(name, shared))
         return self._fused(shared, embedded) if len(embedded) > 1 else embedded[config.embedding[0]]
 
     def _fused(self, shared: Dataset, embedded: Mapping[str, Dataset]) -> Dataset:

@@ -139,7 +139,7 @@ def pair_calibration(held_out: HeldOut, tuning: Tuning) -> PairCalibration | Non
 
 
 def _best_for_new_classes(held_out: HeldOut, candidates: list[Tuning], n_classes: int) -> Tuning | None:
-    """Take the first candidate, which is nearest the cosine, unless another is clearly better on classes that it has not seen.
+    """Take the first candidate, which is nearest the cosine, unless another is clearly better on unseen classes.
 
     The cosine learns nothing from the training classes, and so holds in other domains too. With too few pairs to
     judge by, there is no best one.

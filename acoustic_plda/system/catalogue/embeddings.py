@@ -15,7 +15,7 @@ from acoustic_plda.engines.memory import check_memory
 from acoustic_plda.errors import DataError
 from acoustic_plda.features.front_end import FrontEnd
 from acoustic_plda.features.networks.encoder import Encoder
-from acoustic_plda.features.pooled import Pooled
+from acoustic_plda.features.pooled import BandCepstra, Pooled
 from acoustic_plda.features.spectra import Spectra
 from acoustic_plda.levels import Frames
 from acoustic_plda.models.embeddings.ivector import IvectorExtractor
@@ -140,6 +140,9 @@ def build_pooled(before: Chain, config: Config) -> Pooled:
             percentile_spectra=config.pooled.percentile_spectra,
             peak_spectra=config.pooled.peak_spectra,
         )
+    if isinstance(later[-1], BandCepstra):
+        n_bands = later[-1].stop_band - later[-1].first_band
+        return Pooled(n_bands, n_bands, binaural=False, percentile_spectra=config.pooled.percentile_spectra)
     # Frames that were made for another embedding are taken as they are. Their first values stand for the cepstra.
     return Pooled(min(mfcc.coefficients, _frame_size(mfcc, later)), mfcc.n_bands, binaural=False)
 
