@@ -315,7 +315,8 @@ class Config(Section):
     companions: Annotated[tuple[Annotated[str, one_of("telephone", "device")], ...], LISTED] = key(
         (),
         "Branches to fuse with the speech's i-vectors: those of the `telephone` band, for narrow-band inputs; and the "
-        "long-term spectra, for classes that keep to one `device`. They need `speech.detect` and the classifier plda.",
+        "long-term spectra, for classes that keep to one `device`. They need the classifier plda, and `speech.detect` "
+        "unless the embedding is `pooled`.",
         max_length=2,
     )
     projections: Annotated[tuple[str, ...], LISTED] = key(

@@ -76,13 +76,17 @@ class Neighbours:
         whitening = scale[:, None] * whitener((1 - _SHRINKAGE) * covariance + _SHRINKAGE * isotropic)
         return cls(whitening.astype(np.float32), vectors @ whitening)
 
-    def anomaly_scores(self, vectors: Vectors) -> Array:
+    def anomaly_scores(self, vectors: Vectors, share_known: float = 1.0) -> Array:
         """Score each vector by its distance from the nearest normal ones.
+
+        If it has only the ``share_known`` of the normal vectors, fewer neighbours lie as near, and so fewer are taken.
 
         Returns (N,) robust z-scores, on which a typical held-out normal input has 0.
         """
         whitened = self._whitened(vectors)
-        squared_distances, _ = nearest_neighbours(whitened, self.vectors, k=_N_NEIGHBOURS)  # (N, k)
+        squared_distances, _ = nearest_neighbours(
+            whitened, self.vectors, k=max(round(share_known * _N_NEIGHBOURS), 1)
+        )  # (N, k)
         log_distances = 0.5 * np.log(np.maximum(squared_distances.mean(axis=1), 1e-12))
         return (log_distances - self.median) / self.spread
 

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _MIN_ACCEPTED_STRANGERS = 5  # with fewer above it, a threshold is mostly chance
 _SOURCE_CORRELATION = 0.15  # of being accepted, between two inputs of one stranger
+_TOLERATED_EXCESS = 1.5  # times the rate that was asked for, which one calibration in ten may exceed
 _NINE_IN_TEN = 1.28  # deviations, under which a Gaussian stays so often
 # Fitting the probabilities takes about 90 bytes for each score.
 _MAX_SAMPLE_SCORES = 2**22
@@ -39,12 +40,14 @@ class Strangers(NamedTuple):
     """The ``best_scores`` of strangers, or of inputs that stand in for them; and a ``description`` of which.
 
     They come from ``n_sources`` people or classes, and the ``narrow_share`` of them is narrow-band, if that is known.
+    Each was scored against the ``share_of_classes`` of the model's classes.
     """
 
     best_scores: Array
     description: str
     n_sources: int
     narrow_share: float | None
+    share_of_classes: float = 1.0
 
     @property
     def n_independent(self) -> float:
@@ -52,17 +55,22 @@ class Strangers(NamedTuple):
         per_source = len(self.best_scores) / self.n_sources
         return len(self.best_scores) / (1 + (per_source - 1) * _SOURCE_CORRELATION)
 
-    def share_to_pass(self, false_accepts: float) -> float:
-        """Give the share of these that may pass, if the rate of others is to stay under ``false_accepts``.
+    def _rate_to_aim_at(self, false_accepts: float) -> float:
+        """Lower a rate so far that other strangers will seldom exceed it by much. That takes more, the fewer these are.
 
-        It is the share whose one-sided Wilson bound is that rate, and so it is lower the fewer the sources are.
+        It is the rate whose one-sided Wilson bound is the tolerated one.
         """
-        deviation = math.sqrt(false_accepts * (1 - false_accepts) / self.n_independent)
-        return max(false_accepts - _NINE_IN_TEN * deviation, 0)
+        tolerated = min(_TOLERATED_EXCESS * false_accepts, (1 + false_accepts) / 2)
+        deviation = math.sqrt(tolerated * (1 - tolerated) / self.n_independent)
+        return float(np.clip(tolerated - _NINE_IN_TEN * deviation, 0, false_accepts))
+
+    def share_to_pass(self, false_accepts: float) -> float:
+        """Give the share of these that may pass. A real stranger has a chance against every class."""
+        return 1 - (1 - self._rate_to_aim_at(false_accepts)) ** self.share_of_classes
 
     def range_to_expect(self, false_accepts: float) -> tuple[float, float]:
         """Give the 95% interval of the rate, in percent, at which other strangers of this kind will pass."""
-        return wilson_interval(self.share_to_pass(false_accepts), self.n_independent)
+        return wilson_interval(self._rate_to_aim_at(false_accepts), self.n_independent)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +141,9 @@ def _strangers(model: Model, name: str, criterion: Criterion, scores: _Scores, r
         n_sources = min(len(model.classes), len(model.strangers))
         shares = model.get_classifier().narrow_shares()
         narrow_share = None if shares is None else float(shares.mean())
-        return Strangers(model.strangers, "inputs of classes held out in training", n_sources, narrow_share)
+        n_folds = min(model.config["validation"]["folds"], len(model.classes))
+        description = "inputs of classes held out in training"
+        return Strangers(model.strangers, description, n_sources, narrow_share, share_of_classes=1 - 1 / n_folds)
     description = "inputs scored against the other classes"
     return Strangers(scores.best_rival, description, len(set(rows.label)), _narrow_share(rows))
 

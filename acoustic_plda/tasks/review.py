@@ -160,11 +160,11 @@ def _judge(
         is_beaten = by_clip.of_rival[row] > by_clip.of_label[row]
         suggested = class_names[by_clip.rival[row]] if is_beaten else ""
         reasons = []
-        if is_beaten and chances[row] > _POSSIBLE:
-            reasons.append(LIKELY_WRONG if chances[row] > _LIKELY else MAY_BE_WRONG)
-        elif is_misplaced[row]:
+        if is_misplaced[row]:  # which tells the user more than a doubt of each of its clips does
             suggested = class_names[by_session.rival[row]]
             reasons.append("its whole session sounds like another class")
+        elif is_beaten and chances[row] > _POSSIBLE:
+            reasons.append(LIKELY_WRONG if chances[row] > _LIKELY else MAY_BE_WRONG)
         reasons += faults
         if math.isnan(chances[row]):
             reasons.append("the only input of its class")

@@ -67,7 +67,10 @@ def _name_of_head(data: Dataset, config: Config, choice: Choice, background: str
 
 
 def _without_companions(config: Config) -> Config:
-    """Drop the telephone branch of sounds, since only a fusion of classifiers can turn to it on a narrow band."""
+    """Drop the telephone branch of sounds, which serves only a fusion of classifiers on clips.
+
+    Along a recording, a faint sound above that band would be outvoted by a branch that hears only the background.
+    """
     return config.model_copy(update={"companions": ()}) if describes_sounds(config) else config
 
 
@@ -114,7 +117,7 @@ class Plan:
             return cls._for_one_class(data, config, engine, options, FalseAlarms())
         head = None
         pieces = Pieces(data)
-        if head_name:
+        if head_name or data.is_annotated or background:
             config = _without_companions(config)
         if head_name is None:
             warn_of_label_sets(data.rows, data.source)

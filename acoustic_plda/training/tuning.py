@@ -113,7 +113,7 @@ def _near_cosine(trials: _Trials, tuning: Tuning, n_classes: int) -> list[Tuning
     # The mean of few classes is largely their own, and no origin for others.
     centring = n_classes / (n_classes + _CLASSES_FOR_HALF_CENTRING)
     candidates = [tuning._replace(smoothing=_SMOOTHINGS[0], centring=centring)]
-    if has_auto_shrinkage(tuning.config):
+    if has_auto_shrinkage(tuning.config) and tuning.config.projections == ("length_norm",):
         candidates.insert(0, tuning._replace(shrinkage=1, smoothing=1, centring=0))
     trials.run(candidates)
     max_loss = (1 + _MAX_SESSION_COST) * trials.loss(tuning) + _MIN_GAIN

@@ -94,9 +94,9 @@ def test_enrolling_calibrating_adapting_and_verifying_are_the_shells():
         ("old", vectors, old),
         ("new", vectors, new),
         ("test", tests, ~strange),
-        ("others", tests, strange),
     ]:
         write_vectors(f"{name}.npz", own[mask], ids[mask])
+    np.savez("others.npz", vectors=tests[strange])  # without labels, as Python's strangers are
     aplda("train", "system", "old.npz", "-o", "first")
     aplda("enroll", "first", "new.npz", "--remove", "c0", "-o", "second")
     aplda("adapt", "second", "test.npz", "--method", "domain", "-o", "third")

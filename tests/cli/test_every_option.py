@@ -219,7 +219,13 @@ ELSEWHERE |= {(name, "--segmenter") for name in ("train", "import", "detect", "d
 ELSEWHERE |= {("diarize", name) for name in ("--transcript", "--link", "--samples")}
 ELSEWHERE |= {("train", "--multi-label"), *(("count", name) for name in ("--time-pattern", "--report", "--by"))}
 ELSEWHERE |= {("count", "--timezone"), ("count", "--recorder-timezone")}
-ELSEWHERE |= {("listen", "--rate"), ("listen", "--latency"), ("train", "--far"), ("search", "--encoder")}
+ELSEWHERE |= {
+    ("listen", "--rate"),
+    ("listen", "--latency"),
+    ("train", "--far"),
+    ("train", "--alerts-per-day"),
+    ("search", "--encoder"),
+}
 # These are tested with the timelines.
 ELSEWHERE |= {("import", "--transform"), ("evaluate", "--audio"), ("evaluate", "--uem"), ("evaluate", "--labels")}
 

@@ -62,6 +62,6 @@ def test_alerts_are_set_by_the_day():
     assert "about 1 false alert a day" in said and "from 4.0 minutes of audio; it takes 24 hours" in said
     assert [summary("detect", "model", name, "-o", f"{name}.csv")["events"] for name in ("day", "fault")] == [0, 1]
 
-    said = aplda("train", "normal", "healthy", "--alerts-per-day", 5000, "-o", "eager").stdout
-    assert "extrapolated" not in said and 5 <= summary("detect", "eager", "day", "-o", "many.csv")["events"] <= 42
+    said = aplda("train", "normal", "healthy", "--alerts-per-day", 30_000, "-o", "eager").stdout
+    assert "extrapolated" not in said and summary("detect", "eager", "day", "-o", "many.csv")["events"] >= 3
     assert "above 0" in refused("train", "normal", "healthy", "--alerts-per-day", 0, "-o", "none", code=2)

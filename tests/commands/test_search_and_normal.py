@@ -95,6 +95,19 @@ def test_rejected_hits_are_background_and_unheard_audio_is_not(season):
     assert [one and one[2] for one in labels_at(table("events.csv"))] == ["tree frog"] * 8
 
 
+def test_a_detector_of_accepted_hits_alone_learns_the_other_sounds_from_the_rest_of_their_recordings(season):
+    rows = [
+        (f"season/{seed}.wav", event.start, event.end, "frog", "accepted")
+        for seed in range(2)
+        for event in read_annotations(Path(f"season/{seed}.txt")).items[:4]
+        if event.label != "hiss"
+    ]
+    write_list("confirmed.csv", "path,start,end,label,verdict", rows)
+    assert "estimate" not in summary("train", "system", "confirmed.csv", *sets("events.hidden=32"), "-o", "model")
+    aplda("detect", "model", "season", "-o", "events.csv")
+    assert [event and event[2] for event in labels_at(table("events.csv"))] == ["tree frog"] * 8
+
+
 @pytest.fixture(scope="module")
 def pump(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pump")

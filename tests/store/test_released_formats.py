@@ -314,6 +314,13 @@ def test_the_stored_edits_of_a_model_still_guard_it(ledger1):
     assert "its adaptation" in refused("train", "system", vectors, "-c", "paper", "-o", "adapted.model")
 
 
+def test_models_with_the_later_types_give_what_they_gave():
+    folder = FIXTURES / "later-types"
+    for name, scores in json.loads((folder / "expected.json").read_text())["scores"].items():
+        found = acoustic_plda.load(folder / name).scores(inputs_of(folder, Path(name)))
+        np.testing.assert_allclose(found, scores, rtol=1e-3, atol=1e-3)
+
+
 def test_every_type_has_a_fixture():
     stored = "".join(json.dumps(read_container(path).content) for path in FIXTURES.glob("*/*.model"))
     assert [name for name in stored_types() if f'"type": "{name}"' not in stored] == []
@@ -344,6 +351,31 @@ def store_ledgers(folder, scratch):
     vectors = write_vectors(scratch / "v.npz", *clusters(3, 8, 2))
     aplda("train", "system", vectors, "-c", "paper", "-o", scratch / "trained")
     aplda("adapt", scratch / "trained", vectors, "-o", "adapted.model")
+
+
+def store_later_types(folder, scratch):
+    """What format 2 has gained: the telephone's band of sounds, strangers, the cosine, aspects and alerts."""
+    folder.mkdir(parents=True)
+    os.chdir(folder)
+    write_voices(scratch, voices=4, clips=4, seconds=0.4)
+    write_audio("clip.wav", speak(0, 2, 0, 0.4)[::4], 4000)
+    few = sets("mfcc.mel_bands=3 mfcc.coefficients=2 pooled.percentile_spectra=false")
+    aplda(
+        "train",
+        "system",
+        scratch / "train",
+        "-c",
+        "scene",
+        *few,
+        *sets("projections=pca pca.dim=2"),
+        "-o",
+        "fused.model",
+    )
+    aplda("train", "normal", scratch / "test", *few, "-o", "normal.model")
+    cosine = sets("plda.shrinkage=1 plda.smoothing=1 plda.centring=0")
+    aplda("train", "system", write_vectors(scratch / "v.npz", *clusters(4, 6, 2)), *cosine, "-o", "cosine.model")
+    scores = {m.name: acoustic_plda.load(m).scores(inputs_of(folder, m)).tolist() for m in folder.glob("*.model")}
+    Path("expected.json").write_text(json.dumps({"scores": scores}, sort_keys=True) + "\n")
 
 
 def store(folder, scratch):
@@ -396,7 +428,8 @@ def store(folder, scratch):
 if __name__ == "__main__":
     from tempfile import TemporaryDirectory
 
-    for name, make in {f"format{FORMAT}": store, f"ledger{storage.FORMAT}": store_ledgers}.items():
+    makers = {f"format{FORMAT}": store, f"ledger{storage.FORMAT}": store_ledgers, "later-types": store_later_types}
+    for name, make in makers.items():
         if not (FIXTURES / name).exists():
             with TemporaryDirectory() as scratch:
                 make(FIXTURES / name, Path(scratch))

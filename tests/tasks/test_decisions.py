@@ -128,7 +128,7 @@ def test_a_far_outlier_has_finite_probabilities():
     aplda("train", "system", write_vectors("train.npz", *clusters()), "--set", "projections=none", "-o", "model")
     np.save("far", np.full((1, 6), 1e30))
     aplda("score", "model", "far.npy", "--top", 5, "-o", "scores.csv")
-    assert sum(column("scores.csv", "probability", float)) == pytest.approx(1)
+    assert sum(column("scores.csv", "probability", float)) == pytest.approx(0.5)  # the rest is for none of the classes
 
 
 def test_windows_follow_a_change_of_voice(model):

@@ -48,7 +48,7 @@ def test_fewer_people_among_the_strangers_widen_the_range(strict):
     np.savez("five", vectors=np.load("strangers.npy"), labels=np.arange(800) % 5)
     few = summary("calibrate", "model", "held.npz", "--strangers", "five.npz", "-o", "out")
     assert few["false_accepts_low"] < strict["false_accepts_low"] < 5 < strict["false_accepts_high"] < 7
-    assert few["false_accepts_high"] > 15
+    assert few["false_accepts_high"] > 10 and few["threshold"] > strict["threshold"]
 
 
 def test_classes_from_another_domain_raise_the_threshold(strict):

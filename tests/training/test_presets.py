@@ -18,7 +18,9 @@ def test_three_classes_of_five_clips(voices, preset):
     assert ("using the preset " in trained.stderr) == (preset is None)
     assert summary("score", "model", "test", "--top", 3, "-o", "scores.csv")["accuracy"]["OrdinCond"] > 60
     chances = np.reshape(column("scores.csv", "probability", float), (-1, 3))
-    np.testing.assert_allclose(chances.sum(axis=1), 1, atol=1e-6)
+    among_classes = acoustic_plda.load("model").predict_proba("test")
+    np.testing.assert_allclose(among_classes.sum(axis=1), 1, atol=1e-6)
+    np.testing.assert_allclose(chances / chances.sum(axis=1, keepdims=True), -np.sort(-among_classes), atol=1e-6)
     assert chances[:, 0].mean() < 0.99
     # Training enrols no augmented copy, so enrolling the same clips afresh changes nothing.
     aplda("enroll", "model", "train", "--replace", "-o", "again")
@@ -70,9 +72,9 @@ def test_length_normalisation_centres_unless_the_lengths_are_equal(on_a_sphere):
         ("speech", [], ["ivector", "device", "telephone"]),
         ("speech", ["--set", "plda.iterations=5"], ["ivector", "device", "telephone"]),
         ("speech", ["--set", "pooled.percentile_spectra=true"], ["ivector", "pooled", "device", "telephone"]),
-        ("noise", ["--set", "plda.iterations=5"], ["pooled"]),
+        ("noise", ["--set", "plda.iterations=5"], ["pooled", "telephone"]),
         ("words", [], ["ivector", "pooled", "device", "telephone"]),
-        ("noise", [], ["pooled"]),
+        ("noise", [], ["pooled", "telephone"]),
     ],
 )
 def test_without_a_preset_the_audio_decides_which_branches_are_of_use(sound, options, branches):

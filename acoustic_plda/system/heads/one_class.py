@@ -30,6 +30,7 @@ _N_MEAN_CEPSTRA = 20  # with which pooled statistics begin
 # This was chosen on ESC-10 and on real scenes, with each class normal in turn and some of another mixed in.
 _STRAY_SPREADS = 3.5  # by which an outlier's log distance exceeds the median
 _RECURRING_SHARE = 0.1  # of the inputs; more outliers than this are another state of normal, and no accident
+_DRIFTS_ALLOWED = 1.28  # deviations between runs of files, within which nine days in ten should stay
 _WINDOWS_PER_PIECE = 2  # since those of detect overlap by half
 _SECONDS_PER_DAY = 86_400
 
@@ -129,7 +130,7 @@ class OneClass(Head[_View, Neighbours]):
         return replace(neighbours, first_column=setting.columns.start, name=setting.aspect)
 
     def score(self, fitted: Neighbours, examples: Examples, tests: Array) -> Array:
-        return fitted.anomaly_scores(examples.vectors[tests])
+        return fitted.anomaly_scores(examples.vectors[tests], len(fitted.vectors) / min(len(examples.rows), _MAX_KEPT))
 
     def decide(self, examples: Examples, trials: Sequence[Trial[_View, Neighbours]], folds: Array) -> Decided:
         everything = np.arange(len(folds))
@@ -150,7 +151,7 @@ class OneClass(Head[_View, Neighbours]):
 
         # Without sessions, the folds are runs of files from what may be one day. Another day will differ further.
         has_sessions = len(set(examples.rows.session) - {""}) > 1 or (examples.rows.fold != "").all()
-        allowance = 0.0 if has_sessions else drift_between(held_out, folds[trials[0].tests])
+        allowance = 0.0 if has_sessions else _DRIFTS_ALLOWED * drift_between(held_out, folds[trials[0].tests])
         is_pooled = next(iter(branches_of(examples.steps)), "") == Pooled.name
         front_end = framing_front_end(examples.steps) if is_pooled else None
         kept = everything[subsample(len(everything), _MAX_KEPT)]
