@@ -31,6 +31,7 @@ _CLASSES_PER_DIMENSION = 2  # with more, the classes seen tell what others are l
 _MIN_PAIRS = 20
 _MIN_PAIR_GAIN = 0.05  # the share of its loss on new classes that a candidate must save to leave the cosine
 _MAX_SESSION_COST = 0.15  # the share by which one near the cosine may raise the loss on known classes
+_MAX_COSINE_BITS = 0.02  # of Cllr on known classes, which the exact cosine may cost besides
 _MIN_PAIR_BITS = 0.01  # of Cllr; where few pairs are wrong, a smaller gain is chance
 
 
@@ -77,6 +78,12 @@ class _Trials:
             self._losses[tuning.choices] = len(class_ids) * fitted.loss
         return self._losses[tuning.choices]
 
+    def cllr(self, tuning: Tuning) -> float:
+        """Give the cost of a candidate's scores as verification trials, which must all share one threshold."""
+        scores = self.scores(tuning)[self._is_judged]
+        is_target = self._held_out.test_class_ids[self._is_judged, None] == np.arange(scores.shape[1])
+        return _calibrated(scores[is_target], scores[~is_target]).cllr
+
 
 def tune(held_out: HeldOut, start: Tuning, ratio_of_scales: float, n_classes: int) -> tuple[Tuning, Array]:
     """Choose one branch's tuning, and give it with its held-out scores. The model will have ``n_classes``."""
@@ -112,9 +119,17 @@ def _near_cosine(trials: _Trials, tuning: Tuning, n_classes: int) -> list[Tuning
     """List the candidates that score as the cosine does, or nearly so, and lose little on the known classes."""
     # The mean of few classes is largely their own, and no origin for others.
     centring = n_classes / (n_classes + _CLASSES_FOR_HALF_CENTRING)
-    candidates = [tuning._replace(smoothing=_SMOOTHINGS[0], centring=centring)]
+    shrinkages = [SHRINKAGES[-1], tuning.shrinkage] if has_auto_shrinkage(tuning.config) else [tuning.shrinkage]
+    candidates = [
+        tuning._replace(shrinkage=shrinkage, smoothing=_SMOOTHINGS[0], centring=centring)
+        for shrinkage in dict.fromkeys(shrinkages)
+    ]
     if has_auto_shrinkage(tuning.config) and tuning.config.projections == ("length_norm",):
-        candidates.insert(0, tuning._replace(shrinkage=1, smoothing=1, centring=0))
+        cosine = tuning._replace(shrinkage=1, smoothing=1, centring=0)
+        trials.run([cosine, *candidates])
+        # Vectors that were not made for the cosine may share a large mean, which spoils it for verification.
+        if trials.cllr(cosine) < (1 + _MAX_SESSION_COST) * trials.cllr(candidates[0]) + _MAX_COSINE_BITS:
+            candidates[0] = cosine
     trials.run(candidates)
     max_loss = (1 + _MAX_SESSION_COST) * trials.loss(tuning) + _MIN_GAIN
     return [candidate for candidate in candidates if trials.loss(candidate) < max_loss]
@@ -131,8 +146,10 @@ class PairCalibration(NamedTuple):
 def pair_calibration(held_out: HeldOut, tuning: Tuning) -> PairCalibration | None:
     """Calibrate the scores of pairs whose classes were held out, or give None if there are too few pairs."""
     targets, nontargets = held_out.pair_scores(tuning)
-    if min(len(targets), len(nontargets)) < _MIN_PAIRS:
-        return None
+    return _calibrated(targets, nontargets) if min(len(targets), len(nontargets)) >= _MIN_PAIRS else None
+
+
+def _calibrated(targets: Array, nontargets: Array) -> PairCalibration:
     nontargets = nontargets[subsample(len(nontargets), 5 * len(targets))]
     slope, offset = fit_ratio(targets, nontargets)
     return PairCalibration(slope, offset, Detection(slope * targets + offset, slope * nontargets + offset).cllr)
@@ -144,14 +161,17 @@ def _best_for_new_classes(held_out: HeldOut, candidates: list[Tuning], n_classes
     The cosine learns nothing from the training classes, and so holds in other domains too. With too few pairs to
     judge by, there is no best one.
     """
-    best = None
+    best: Tuning | None = None
     best_cllr = np.inf
     for candidate in candidates:
         pairs = pair_calibration(held_out, candidate)
         if pairs is None:
             break
-        # The pairs of one class are alike, and so it is the number of classes that says how far chance can go.
-        to_beat = (1 - max(_MIN_PAIR_GAIN, n_classes**-0.5)) * best_cllr - _MIN_PAIR_BITS
+        to_beat = best_cllr
+        if best and best.smoothing == 1:  # pairs of one class are alike, so the classes' number sets what is chance
+            to_beat = (1 - max(_MIN_PAIR_GAIN, n_classes**-0.5)) * best_cllr - _MIN_PAIR_BITS
+        elif candidate.smoothing < _SMOOTHINGS[0]:
+            to_beat = (1 - _MIN_PAIR_GAIN) * best_cllr - _MIN_PAIR_BITS
         if pairs.cllr < to_beat:
             best = candidate
             best_cllr = pairs.cllr

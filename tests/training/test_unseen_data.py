@@ -27,8 +27,9 @@ def test_a_stranger_is_seldom_sure_until_a_threshold_answers_for_strangers():
     (vectors, labels), (tests, _) = (clusters(classes=40, size=10, spread=3, seed=seed) for seed in range(2))
     model = acoustic_plda.train(vectors[labels < 12], labels[labels < 12])
     chances = np.array([row.probability for row in model.score_table(tests)])
-    assert (model.predict_proba(tests[labels >= 12]).max(axis=1) > 0.9).mean() > 0.2
-    assert (chances[labels >= 12] > 0.9).mean() < 0.05 and (chances[labels < 12] > 0.9).mean() > 0.9
+    factors = chances / model.predict_proba(tests).max(axis=1)
+    assert 0.5 <= np.median(factors[labels >= 12]) < 0.6 and np.median(factors[labels < 12]) > 0.97
+    assert (chances[labels >= 12] > 0.9).mean() < 0.03
     strict = model.calibrate(vectors[labels < 12], labels[labels < 12])
     chances = [row.probability for row in strict.score_table(tests)]
     np.testing.assert_allclose(chances, strict.predict_proba(tests).max(axis=1), atol=1e-6)
