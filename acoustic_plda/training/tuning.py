@@ -31,7 +31,6 @@ _CLASSES_PER_DIMENSION = 2  # with more, the classes seen tell what others are l
 _MIN_PAIRS = 20
 _MIN_PAIR_GAIN = 0.05  # the share of its loss on new classes that a candidate must save to leave the cosine
 _MAX_SESSION_COST = 0.15  # the share by which one near the cosine may raise the loss on known classes
-_MAX_COSINE_BITS = 0.02  # of Cllr on known classes, which the exact cosine may cost besides
 _MIN_PAIR_BITS = 0.01  # of Cllr; where few pairs are wrong, a smaller gain is chance
 
 
@@ -56,6 +55,7 @@ class _Trials:
         self._is_judged = learns_from(branch, held_out.rows)[held_out.tests]
         self._scores: dict[tuple[object, ...], Array] = {}
         self._losses: dict[tuple[object, ...], float] = {}
+        self.shares_sessions = held_out.folds.held_out in ("files", "segments")
         self.loss_of_guessing = float(self._is_judged.sum() * np.log(len(held_out.class_names)))
 
     def run(self, tunings: Sequence[Tuning]) -> None:
@@ -93,7 +93,7 @@ def tune(held_out: HeldOut, start: Tuning, ratio_of_scales: float, n_classes: in
         rival = _with_best_shrinkage(trials, start._replace(rescale=not tuning.rescale))
         if trials.loss(rival) < trials.loss(tuning) - _MIN_GAIN:
             tuning = rival
-    if has_auto_shrinkage(start.config) and held_out.folds.held_out in ("files", "segments"):
+    if has_auto_shrinkage(start.config) and trials.shares_sessions:
         # New sessions differ more than these do, and need more.
         next_index = min(SHRINKAGES.index(tuning.shrinkage) + 1, len(SHRINKAGES) - 1)
         tuning = tuning._replace(shrinkage=SHRINKAGES[next_index])
@@ -127,8 +127,9 @@ def _near_cosine(trials: _Trials, tuning: Tuning, n_classes: int) -> list[Tuning
     if has_auto_shrinkage(tuning.config) and tuning.config.projections == ("length_norm",):
         cosine = tuning._replace(shrinkage=1, smoothing=1, centring=0)
         trials.run([cosine, *candidates])
-        # Vectors that were not made for the cosine may share a large mean, which spoils it for verification.
-        if trials.cllr(cosine) < (1 + _MAX_SESSION_COST) * trials.cllr(candidates[0]) + _MAX_COSINE_BITS:
+        # It must not spoil verification of the known classes. Within one session, all that is learned seems to help.
+        max_cllr = (1 + _MAX_SESSION_COST) * trials.cllr(candidates[0]) + _MIN_PAIR_BITS
+        if trials.shares_sessions or trials.cllr(cosine) < max_cllr:
             candidates[0] = cosine
     trials.run(candidates)
     max_loss = (1 + _MAX_SESSION_COST) * trials.loss(tuning) + _MIN_GAIN
