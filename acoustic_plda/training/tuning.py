@@ -55,7 +55,7 @@ class _Trials:
         self._is_judged = learns_from(branch, held_out.rows)[held_out.tests]
         self._scores: dict[tuple[object, ...], Array] = {}
         self._losses: dict[tuple[object, ...], float] = {}
-        self.shares_sessions = held_out.folds.held_out in ("files", "segments")
+        self.bits_by_chance = _MIN_GAIN / np.log(2) / max(self._is_judged.sum(), 1)  # for each test
         self.loss_of_guessing = float(self._is_judged.sum() * np.log(len(held_out.class_names)))
 
     def run(self, tunings: Sequence[Tuning]) -> None:
@@ -93,7 +93,7 @@ def tune(held_out: HeldOut, start: Tuning, ratio_of_scales: float, n_classes: in
         rival = _with_best_shrinkage(trials, start._replace(rescale=not tuning.rescale))
         if trials.loss(rival) < trials.loss(tuning) - _MIN_GAIN:
             tuning = rival
-    if has_auto_shrinkage(start.config) and trials.shares_sessions:
+    if has_auto_shrinkage(start.config) and held_out.folds.held_out in ("files", "segments"):
         # New sessions differ more than these do, and need more.
         next_index = min(SHRINKAGES.index(tuning.shrinkage) + 1, len(SHRINKAGES) - 1)
         tuning = tuning._replace(shrinkage=SHRINKAGES[next_index])
@@ -127,9 +127,8 @@ def _near_cosine(trials: _Trials, tuning: Tuning, n_classes: int) -> list[Tuning
     if has_auto_shrinkage(tuning.config) and tuning.config.projections == ("length_norm",):
         cosine = tuning._replace(shrinkage=1, smoothing=1, centring=0)
         trials.run([cosine, *candidates])
-        # It must not spoil verification of the known classes. Within one session, all that is learned seems to help.
-        max_cllr = (1 + _MAX_SESSION_COST) * trials.cllr(candidates[0]) + _MIN_PAIR_BITS
-        if trials.shares_sessions or trials.cllr(cosine) < max_cllr:
+        # It must not clearly spoil the verification of the known classes.
+        if trials.cllr(cosine) < (1 + _MAX_SESSION_COST) * trials.cllr(candidates[0]) + trials.bits_by_chance:
             candidates[0] = cosine
     trials.run(candidates)
     max_loss = (1 + _MAX_SESSION_COST) * trials.loss(tuning) + _MIN_GAIN
