@@ -158,7 +158,8 @@ class Dataset:
             if difference := _difference(passed, expected):
                 raise ApldaError(
                     f"{self.source} was not made by the chain of {model_name}: {difference}; "
-                    "give the data that the model's first stage takes, or extract it again with this model"
+                    "give the data that the model's first stage takes, or extract it again with this model, "
+                    "or train the model on what was extracted"
                 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from acoustic_plda.arrays import Array, subsample
 from acoustic_plda.corpora.manifest import Manifest, indices_in
 from acoustic_plda.data.dataset import Dataset
-from acoustic_plda.errors import DataError, Outcome, UsageError
+from acoustic_plda.errors import DataError, Outcome, UsageError, counted
 from acoustic_plda.features.quality import is_narrow
 from acoustic_plda.metrics.classification import wilson_interval
 from acoustic_plda.models import calibration
@@ -212,6 +212,11 @@ def _doubts(strangers: Strangers, false_accepts: float, *, are_real: bool) -> li
         doubts.append(
             f"{n_strangers} {strangers.description} are too few to fix a rate of {100 * false_accepts:g}%; "
             f"give at least {n_needed} with --strangers, or raise --far"
+        )
+    elif not strangers.share_to_pass(false_accepts):
+        doubts.append(
+            f"{counted(strangers.n_sources, 'sources are')} too few to fix a rate of {100 * false_accepts:g}%, so the "
+            "threshold lies above all their scores; give more people with --strangers, or raise --far"
         )
     return doubts
 

@@ -146,6 +146,8 @@ class Plan:
         cls, data: Dataset, choice: Choice, engine: Engine, options: Options, false_alarms: FalseAlarms
     ) -> Self:
         """Plan a model of what is normal."""
+        if not data.is_audio and false_alarms.per_day != FalseAlarms.per_day:
+            raise UsageError(f"alerts by the day need audio, and {data.source} holds {data.level}; set --far instead")
         if data.is_audio and not choice.name:
             # The percentile spectra lower the AUC, with each class of ESC-10 and of the real scenes as the normal one.
             settings = {"pooled.percentile_spectra": False, "pooled.peak_spectra": True} | choice.named_settings()

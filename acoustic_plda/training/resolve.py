@@ -50,7 +50,6 @@ _IGNORED_BY_SOUNDS = {
     "speech",
     "frames",
     "latent",
-    "companions",
     "encoder",
 }
 

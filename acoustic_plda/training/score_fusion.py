@@ -11,6 +11,7 @@ from acoustic_plda.system.branches import DEVICE, ENCODER, TELEPHONE
 from acoustic_plda.system.fusion import Weights, above_floor
 from acoustic_plda.training.branches import keeps_its_band
 from acoustic_plda.training.held_out import HeldOut
+from acoustic_plda.training.settings import describes_sounds
 
 _PRIOR_TESTS = 50  # the prior of equal weights counts as this many held-out rows
 _FLOOR_QUANTILES = (0.98, 0.9, 0.5)  # of the device's scores; the first that is not clearly worse is taken
@@ -48,6 +49,8 @@ def _wide_band_weights(held_out: HeldOut, scores: Mapping[str, Array]) -> Weight
     against all the others together, and without the corrupted copies, which have no device of their own.
     """
     is_wide = keeps_its_band(held_out.rows)[held_out.tests]
+    if describes_sounds(held_out.config):  # a sound may lie wholly above the line's band, which then hears the place
+        scores = {name: branch_scores for name, branch_scores in scores.items() if name != TELEPHONE}
     without_device = {name: branch_scores[is_wide] for name, branch_scores in scores.items() if name != DEVICE}
     other_weights = _fit(without_device, held_out.test_class_ids[is_wide], floors={})
     if DEVICE not in scores:

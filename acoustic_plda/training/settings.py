@@ -5,6 +5,7 @@ from collections.abc import Collection
 from acoustic_plda.config.loading import Settings, validate_settings
 from acoustic_plda.config.schema import Config, FrameSettings
 from acoustic_plda.errors import UsageError, match_word
+from acoustic_plda.features.speech import TELEPHONE_HZ
 from acoustic_plda.models.classifier import ScoreKind
 from acoustic_plda.system.catalogue.classifiers import CLASSIFIERS, known_criteria
 from acoustic_plda.system.catalogue.embeddings import EMBEDDINGS, Source
@@ -75,7 +76,8 @@ def has_companions(config: Config) -> bool:
     has_plain_frames = config.speech.detect and config.frames.concatenate == 1 and not config.latent.frames
     gives_ratios = config.criterion is None or known_criteria()[config.criterion].kind is ScoreKind.RATIO
     suits_speech = "ivector" in config.embedding and has_plain_frames
-    suits_sounds = describes_sounds(config) and not config.latent.frames
+    hears_a_line = config.mfcc.low_hz < TELEPHONE_HZ[1] / 2
+    suits_sounds = describes_sounds(config) and hears_a_line and not config.latent.frames
     takes_them = gives_ratios and CLASSIFIERS[config.classifier].takes_companions
     return bool(config.companions) and takes_them and (suits_speech or suits_sounds)
 

@@ -152,13 +152,16 @@ class Stages:
     def _statistics(self, cepstra: Dataset, branches: Mapping[str, "Stages"]) -> dict[str, Dataset]:
         """Train a UBM for each branch that takes one, and give each such branch's statistics.
 
-        They are made in one pass, so that the steps which branches share are applied once, and no features are stored
-        but those that a UBM is trained on.
+        ``branches`` has the stages under each branch's own config.
+
+        The statistics are made in one pass, so that the steps which branches share are applied once, and no features
+        are stored but those that a UBM is trained on.
         """
         to_ubms = []
         for name, stages in branches.items():
             if EMBEDDINGS[embedding_of(name, self.config)].source is Source.UBM_STATISTICS:
-                chain = stages.chain_with_ubm(stages.features(stages._sample_for_ubm(cepstra)))
+                sample = stages._sample_for_ubm(cepstra)
+                chain = stages.chain_with_ubm(stages.features(sample))  # which trains the UBM, and ends with it
                 to_ubms.append(Branch(name, chain[len(cepstra.steps) :], cast(Gmm, chain[-1]).n_statistics))
         if not to_ubms:
             return {}

@@ -27,7 +27,7 @@ from acoustic_plda.training.folds import Folds, shortage_of_sessions
 from acoustic_plda.training.held_out import HeldOut, sample_for_holding_out
 from acoustic_plda.training.reembedding import Reembed
 from acoustic_plda.training.score_fusion import even_weights, fit_fusion
-from acoustic_plda.training.settings import has_auto_shrinkage, has_auto_smoothing, holds_out
+from acoustic_plda.training.settings import describes_sounds, has_auto_shrinkage, has_auto_smoothing, holds_out
 from acoustic_plda.training.tuning import OTHER_UNITS, pair_calibration, scale_ratio, tune
 
 log = logging.getLogger(__name__)
@@ -106,9 +106,10 @@ def _calibrated(held_out: HeldOut, validation: Validation, scores: Array) -> Val
     """Add the calibration and the profile that the fused held-out ``scores`` give."""
     originals = held_out.test_is_original
     class_ids = held_out.test_class_ids
-    # Only the telephone band means the same for every input.
+    # Of speech, only the telephone band means the same for every input.
     by_branch = {tuning.branch: tuning for tuning in validation.tunings}
-    branch, columns, *_ = by_branch[TELEPHONE] if len(validation.weights) > 1 else validation.tunings[0]
+    takes_calls = len(validation.weights) > 1 and not describes_sounds(held_out.config)
+    branch, columns, *_ = by_branch[TELEPHONE] if takes_calls else validation.tunings[0]
     measures = held_out.measures(columns)
     profile = profile_of(measures[originals], held_out.novelty(columns), n_steps=held_out.n_steps, branch=branch)
     profile, sharpness = with_penalties(profile, measures, scores, class_ids)

@@ -50,6 +50,7 @@ def test_runs_of_files_that_differ_raise_the_threshold_unless_they_are_known_ses
     np.savez("days.npz", vectors=vectors, sessions=np.repeat(list("abcde"), 40))
     np.savez("files.npz", vectors=vectors, ids=[f"{row:03d}" for row in range(200)])
     by_days, by_files = (summary("train", "normal", f"{name}.npz", "-o", name) for name in ("days", "files"))
+    assert "need audio" in refused("train", "normal", "days.npz", "--alerts-per-day", 9, "-o", "none", code=2)
     assert by_files["threshold"] > by_days["threshold"] + 0.3
 
 

@@ -1,8 +1,10 @@
 """Defaults on what training has not seen: strangers, new classes and a telephone line."""
 
+import re
+
 import numpy as np
 import pytest
-from helpers import clusters
+from helpers import aplda, clusters, write_vectors
 from scipy import signal
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import normalize
@@ -59,3 +61,31 @@ def test_scene_tells_sounds_over_a_telephone_line():
     model = acoustic_plda.train([clip(*pair) for pair in zip(labels, range(45), strict=True)], labels, sample_rate=RATE)
     calls = [signal.resample_poly(clip(label, 100 + seed), 1, 2) for seed, label in enumerate(labels)]
     assert np.mean(model.predict(calls, sample_rate=RATE // 2) == labels.astype(str)) > 0.9
+
+
+def test_the_telephone_branch_has_no_say_on_wide_band_sounds():
+    random = np.random.default_rng(0)
+    clips = [np.diff(random.normal(0, 0.05, RATE), order) for order in range(3) for _ in range(8)]
+    labels = np.repeat([0, 1, 2], 8)
+    alone, with_branch = (
+        acoustic_plda.train(clips, labels, sample_rate=RATE, settings=settings).scores(clips, sample_rate=RATE)
+        for settings in ({"companions": "none"}, {"mfcc.low_hz": 0})
+    )
+    np.testing.assert_allclose(with_branch, alone, rtol=1e-3, atol=1e-3)
+    assert acoustic_plda.train(clips, labels, sample_rate=RATE, settings={"mfcc.low_hz": 4000}).classes
+
+
+def test_held_out_strangers_met_two_thirds_of_the_classes_and_so_fewer_of_them_may_pass():
+    vectors, labels = clusters(classes=150, each=10, size=16, spread=1.5)
+    aplda("train", "system", write_vectors("train.npz", vectors, labels), "-o", "model")
+    said = aplda("calibrate", "model", "train.npz", "--far", 0.1, "-o", "strict").stdout
+    n_passed, n_strangers = map(int, re.search(r"passed by (\d+) of (\d+)", said).groups())
+    assert n_passed / n_strangers == pytest.approx(1 - 0.9 ** (2 / 3), abs=0.002)
+
+
+def test_a_rate_that_so_few_strangers_cannot_fix_is_warned_of():
+    vectors, labels = clusters(classes=8, each=200)
+    aplda("train", "system", write_vectors("train.npz", vectors[labels < 5], labels[labels < 5]), "-o", "model")
+    strangers = write_vectors("three.npz", vectors[labels >= 5], labels[labels >= 5])
+    said = aplda("calibrate", "model", "train.npz", "--strangers", strangers, "--far", 0.02, "-o", "strict").stderr
+    assert "3 sources are too few to fix a rate of 2%" in said

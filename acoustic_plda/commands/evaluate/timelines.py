@@ -69,6 +69,7 @@ def _facts(pairs: list[Pair], comparison: Comparison, are_sounds: bool) -> dict[
         for pair in pairs
     ]
     errors = Errors(*np.sum(by_recording, axis=0).tolist())
+    # A turn must start and end within a collar. A sound's edges are vague, so without one it is matched by overlap.
     event_collar = EVENT_COLLAR if collar is None and not are_sounds else collar
     events = Matches(*np.sum([event_matches(*pair.scored(), collar=event_collar) for pair in pairs], axis=0).tolist())
     segments = Matches(*np.sum([segment_matches(*pair.scored()) for pair in pairs], axis=0).tolist())

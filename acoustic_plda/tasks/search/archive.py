@@ -15,7 +15,13 @@ from acoustic_plda.tasks.recordings import Regions, whole_recordings
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.search.embedding import Embedder, embed_examples, lengths_of
 from acoustic_plda.tasks.search.index import indexed, remove_dead_entries
-from acoustic_plda.tasks.search.ranking import HitRow, best_hits, cut_to
+from acoustic_plda.tasks.search.ranking import (
+    SHRINKAGE_OF_DESCRIPTORS,
+    SHRINKAGE_OF_EMBEDDINGS,
+    HitRow,
+    best_hits,
+    cut_to,
+)
 
 
 class Searched(NamedTuple):
@@ -74,7 +80,14 @@ def search(
         windows = {name: recording for name, (recording, _) in stored.items()}
         windows |= {name: cut_to(windows[name], regions[name], embedder.window) for name in windows.keys() & regions}
         hits = best_hits(
-            windows, vectors, others, engine, window=embedder.window, longest_example=lengths.max(), top=top
+            windows,
+            vectors,
+            others,
+            engine,
+            window=embedder.window,
+            longest_example=lengths.max(),
+            top=top,
+            shrinkage=SHRINKAGE_OF_EMBEDDINGS if embedder.has_embedding else SHRINKAGE_OF_DESCRIPTORS,
         )
     if len(names := set(liked.label) - {""}) > 1:
         warnings.append(f"the examples are of the classes {some(sorted(names))}, and are searched for as one sound")

@@ -19,7 +19,8 @@ from acoustic_plda.spans import Span, within
 from acoustic_plda.tasks.search.embedding import Windows
 
 # These were chosen on training recordings of birdsong, and of ESC-10's sounds over real scenes.
-_SHRINKAGE = 0.8
+SHRINKAGE_OF_EMBEDDINGS = 0.8
+SHRINKAGE_OF_DESCRIPTORS = 0.95  # chosen on those of cattle too
 _WEIGHT_OF_UNLIKE = 0.5
 _SHARE_OF_PEAK = 0.6  # that a window's score must reach to be part of a hit
 _LONGER_THAN_EXAMPLES = 1.5  # times the longest example, at most, is a hit
@@ -86,12 +87,18 @@ class Likeness:
     direction: Array
 
     @classmethod
-    def fit(cls, background: Array, like: Sequence[Array], unlike: Sequence[Array]) -> Self:
+    def fit(
+        cls,
+        background: Array,
+        like: Sequence[Array],
+        unlike: Sequence[Array],
+        shrinkage: float = SHRINKAGE_OF_EMBEDDINGS,
+    ) -> Self:
         """Whiten the archive's own ``background``, and point towards some examples and away from others.
 
         An example is (windows, values), and each counts alike, however many windows it has.
         """
-        mean, whitening = shrunk_whitening(background, _SHRINKAGE)
+        mean, whitening = shrunk_whitening(background, shrinkage)
 
         def direction_of(examples: Sequence[Array]) -> Array:
             by_example = [unit_length((windows - mean) @ whitening).mean(axis=0) for windows in examples]
@@ -166,12 +173,13 @@ def best_hits(
     window: float,
     longest_example: float,
     top: int,
+    shrinkage: float = SHRINKAGE_OF_EMBEDDINGS,
 ) -> list[HitRow]:
     """Find the ``top`` hits in an archive, which is given by id, and is itself the background."""
     recordings = {name: recording for name, recording in archive.items() if recording.n_windows}
     if not recordings:
         return []
-    likeness = Likeness.fit(_sample_of(list(recordings.values())), like, unlike)
+    likeness = Likeness.fit(_sample_of(list(recordings.values())), like, unlike, shrinkage)
     best: list[_Hit] = []  # a heap, with the worst first
 
     def hits_in(name: str) -> list[_Hit]:
