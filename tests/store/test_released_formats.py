@@ -276,6 +276,7 @@ def test_an_index_of_b80b3b1_is_used_unless_its_audio_was_touched(b80b3b1, monke
     # The folder is named after the mel bank, whose last digits differ between processors. With the bank rounded,
     # b80b3b1 gives it this name on all of them.
     monkeypatch.setattr("acoustic_plda.config.schema.mel_bank", lambda **sizes: mel_bank(**sizes).round(3))
+    monkeypatch.setattr("acoustic_plda.tasks.search.archive.SHRINKAGE_OF_DESCRIPTORS", 0.8)  # as it ranked its hits
     (folder,) = Path("index").glob("[!.]*")
     folder = folder.rename("index/4d7d465e6db6fe63")
     for audio in Path("pond").iterdir():
