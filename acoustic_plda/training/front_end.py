@@ -86,6 +86,12 @@ def _with_needed_band(settings: MfccSettings, rows: Manifest, file_rate: int) ->
     return settings.model_copy(update={"sample_rate": file_rate, "high_hz": None})
 
 
+def _lowest_rate_with_all_bands(settings: MfccSettings, file_rate: int, max_rate: int) -> int:
+    """Give the files' rate, or a multiple if a frame at that rate has too few frequencies to fill every mel band."""
+    rates = range(file_rate, max_rate, file_rate)
+    return next((rate for rate in rates if settings.bank(rate).sum(axis=1).all()), max_rate)
+
+
 def build_front_end(
     settings: MfccSettings, rows: Manifest, *, encoder_rate: int = 0, is_shared: bool = True
 ) -> FrontEnd:
@@ -103,8 +109,8 @@ def build_front_end(
     if not is_shared and encoder_rate >= _MIN_ENCODER_RATE:
         rate = encoder_rate
     if is_shared and settings.adapt_rate and usual_rate < rate:
-        rate = usual_rate
-        log.info("sample rate: %d Hz, as in most of the files", rate)
+        rate = _lowest_rate_with_all_bands(settings, usual_rate, rate)
+        log.info("sample rate: %d Hz, %s most of the files", rate, "as in" if rate == usual_rate else "to suit")
     if channels == "binaural":
         channels = "binaural" if _is_binaural(rows, settings.raw_rate) else "mix"
         log.info("channels: %s", "binaural" if channels == "binaural" else "mixed, since the audio is not all binaural")

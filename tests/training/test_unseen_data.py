@@ -89,3 +89,16 @@ def test_a_rate_that_so_few_strangers_cannot_fix_is_warned_of():
     strangers = write_vectors("three.npz", vectors[labels >= 5], labels[labels >= 5])
     said = aplda("calibrate", "model", "train.npz", "--strangers", strangers, "--far", 0.02, "-o", "strict").stderr
     assert "3 sources are too few to fix a rate of 2%" in said
+
+
+@pytest.mark.parametrize("rate", [1000, 2000])
+def test_audio_at_the_rate_of_a_stethoscope_is_learned(rate):
+    random, times = np.random.default_rng(0), np.arange(2 * rate) / rate
+    labels = np.repeat([0, 1], 12)
+    clips = [
+        0.1 * np.sin(2 * np.pi * (80 + 200 * label) * times) + random.normal(0, 0.02, len(times)) for label in labels
+    ]
+    model = acoustic_plda.train(clips[::2], labels[::2], "scene", sample_rate=rate)
+    assert model.predict(clips[1::2], sample_rate=rate).tolist() == labels[1::2].astype(str).tolist()
+    normal = acoustic_plda.train_normal(clips[:12], sample_rate=rate)
+    assert set(normal.predict(clips[12:], sample_rate=rate)) == {"unusual"}
