@@ -81,12 +81,10 @@ class Neighbours:
 
         If it has only the ``share_known`` of the normal vectors, fewer neighbours lie as near, and so fewer are taken.
 
-        Returns (N,) robust z-scores, on which a typical held-out normal input has 0.
+        Returns (N,) z-scores, on which a typical held-out normal input has 0.
         """
-        whitened = self._whitened(vectors)
-        squared_distances, _ = nearest_neighbours(
-            whitened, self.vectors, k=max(round(share_known * _N_NEIGHBOURS), 1)
-        )  # (N, k)
+        n_neighbours = max(round(share_known * _N_NEIGHBOURS), 1)
+        squared_distances, _ = nearest_neighbours(self._whitened(vectors), self.vectors, k=n_neighbours)  # (N, k)
         log_distances = 0.5 * np.log(np.maximum(squared_distances.mean(axis=1), 1e-12))
         return (log_distances - self.median) / self.spread
 

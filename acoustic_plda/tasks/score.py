@@ -138,13 +138,13 @@ def _predictions(scorer: Scorer, part: Embedded, criterion: Criterion) -> Iterat
     for scores, log_probabilities, warnings in scorer.decide_in_blocks(part, criterion):
         items = slice(items.stop, items.stop + len(scores))
         are_unknown = scorer.are_unknown(part, scores, items, criterion).tolist()
-        probabilities = np.full(scores.shape, math.nan) if log_probabilities is None else np.exp(log_probabilities)
-        if calibration:
-            probabilities *= calibration.chances_of_known(scores)[:, None]
+        chances_of_known = (calibration.chances_of_known(scores) if calibration else np.ones(len(scores))).tolist()
         for row, answer in enumerate(model.decide(scores, top=scorer.top)):
             predictions = []
             for place, (class_id, shown_score) in enumerate(zip(answer.class_ids, answer.scores, strict=True)):
-                probability = float(probabilities[row, class_id])
+                probability = math.nan
+                if log_probabilities is not None:
+                    probability = chances_of_known[row] * math.exp(log_probabilities[row, class_id])
                 status = ABSENT if place >= answer.n_present else UNKNOWN if are_unknown[row] else OK
                 predictions.append(
                     _Prediction(model.classes[class_id], shown_score, probability, status, warnings[row])

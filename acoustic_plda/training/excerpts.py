@@ -134,9 +134,8 @@ def read_excerpts(
             _check_annotations_fit(path, its_events, recording.seconds)
     statuses = np.array([recording.row.status[0] for recording in followed], object)
     excerpts = [*with_annotations.excerpts, *without_annotations.excerpts]
-    return sorted(excerpts, key=lambda excerpt: (excerpt.recording, excerpt.start)), replace(
-        recordings, status=statuses
-    )
+    excerpts.sort(key=lambda excerpt: (excerpt.recording, excerpt.start))
+    return excerpts, replace(recordings, status=statuses)
 
 
 def _perturbed(source: Excerpt, span: Span, rate: int, random: np.random.Generator) -> Excerpt:

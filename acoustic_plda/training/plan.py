@@ -67,10 +67,7 @@ def _name_of_head(data: Dataset, config: Config, choice: Choice, background: str
 
 
 def _without_companions(config: Config) -> Config:
-    """Drop the telephone branch of sounds, which serves only a fusion of classifiers on clips.
-
-    Along a recording, a faint sound above that band would be outvoted by a branch that hears only the background.
-    """
+    """Drop the telephone branch of sounds, which serves only a fusion of classifiers on clips."""
     return config.model_copy(update={"companions": ()}) if describes_sounds(config) else config
 
 

@@ -173,7 +173,7 @@ def best_hits(
     window: float,
     longest_example: float,
     top: int,
-    shrinkage: float = SHRINKAGE_OF_EMBEDDINGS,
+    shrinkage: float,
 ) -> list[HitRow]:
     """Find the ``top`` hits in an archive, which is given by id, and is itself the background."""
     recordings = {name: recording for name, recording in archive.items() if recording.n_windows}
