@@ -129,3 +129,11 @@ def test_renaming_an_enrolled_person_reaches_rows_whose_audio_is_gone():
     aplda("enroll", "model", "--rename", "anna=bo, jr", "--rename", "bo, jr=cy", "-o", "model", "--force")
     meeting("b", 0, 1)
     assert night() == ["bo, jr", "cy", "bo, jr", "cy"]
+
+
+def test_the_label_of_the_newest_person_stays_used_once_that_person_is_enrolled():
+    os.remove("inbox/a.wav")
+    enrol(1, "ben")
+    night()
+    meeting("b", 2, 0)
+    assert night() == ["person1", "ben", "person3", "person1"]
