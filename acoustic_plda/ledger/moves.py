@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from acoustic_plda.corpora.clock import may_be_one_instant
 from acoustic_plda.corpora.folders import printable
+from acoustic_plda.corpora.manifest import OK
 from acoustic_plda.ledger.contents import CRC_DIGITS, Contents, hashes_agree
 from acoustic_plda.ledger.listing import with_start
 from acoustic_plda.ledger.record import Entry
@@ -93,24 +94,34 @@ def find_new_ids(lost: Mapping[str, Entry], files: Mapping[str, Entry]) -> dict[
     return new_ids
 
 
-def find_copied_away(lost: Mapping[str, Entry], present: Mapping[str, Entry]) -> list[str]:
-    """List the ``lost`` recordings that were moved in two steps: copied before one run, and deleted before a later."""
+def find_deleted_copies(entries: Mapping[str, Entry], unlisted: Collection[str]) -> list[str]:
+    """List the ``unlisted`` recordings that have been deleted, and for which an equal one among the ``entries`` stands.
 
-    def key_of(entry: Entry) -> Hashable:
-        name_without_suffixes = _file_name(entry).partition(".")[0]
-        return _bytes_key(entry), entry.spans_checksum, name_without_suffixes
+    So a file that is copied and then deleted is one recording, whether or not a run came between the two steps.
+    Equal files that arrived in one run stay apart, since they were given as two.
+    """
+    hashes = {entries[name].content_hash[:CRC_DIGITS] for name in unlisted} - {""}
+    names_by_content: dict[Hashable, list[str]] = {}
+    for name, entry in entries.items():
+        if entry.content_hash[:CRC_DIGITS] in hashes and entry.has_sound:
+            names_by_content.setdefault((_bytes_key(entry), entry.spans_checksum), []).append(name)
 
-    lost_hashes = {entry.content_hash[:CRC_DIGITS] for entry in lost.values()} - {""}
-    copies = {key_of(entry): entry for entry in present.values() if entry.content_hash[:CRC_DIGITS] in lost_hashes}
-    copied = []
-    for name, entry in lost.items() if copies else ():
-        copy = copies.get(key_of(entry))
-        if copy is None or not entry.has_sound or not hashes_agree(entry.content_hash, copy.content_hash):
-            continue
-        is_later = copy.analysed_at > entry.analysed_at
-        if is_later and may_begin_together(entry, copy) and not os.path.exists(entry.path):
-            copied.append(name)
-    return copied
+    deleted = []
+    for names in names_by_content.values():
+        remaining = {name: entries[name] for name in names}
+        for name in sorted(names, key=lambda name: entries[name].arrived_at):  # so that the latest is kept
+            entry = entries[name]
+            has_copy = name in unlisted and any(_stands_for(copy, entry) for copy in remaining.values())
+            if has_copy and not os.path.exists(entry.path):
+                deleted.append(name)
+                del remaining[name]
+    return deleted
+
+
+def _stands_for(copy: Entry, entry: Entry) -> bool:
+    if copy.arrived_at == entry.arrived_at or copy.status != OK:
+        return False
+    return hashes_agree(copy.content_hash, entry.content_hash) and may_begin_together(copy, entry)
 
 
 def find_displaced(lost: Mapping[str, Entry], files: Mapping[str, Entry], taken: Collection[str]) -> dict[str, str]:

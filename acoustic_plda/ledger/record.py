@@ -38,6 +38,7 @@ class Entry(NamedTuple):
     rttm_name: str = ""
     bands: str | None = None  # the lowest and the highest frequency of each event, for Raven
     start_in_metadata: str = ""  # the instant that the file itself states, if its name gave the start and no zone
+    arrived_at: float = 0.0  # when these bytes were first analysed, in seconds since 1970
 
     @property
     def has_sound(self) -> bool:

@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -100,6 +101,37 @@ def test_rows_follow_a_file_that_is_copied_and_then_deleted_or_converted(night):
     write_audio("inbox/b.flac", soundfile.read("inbox/b.wav", dtype="int16")[0])
     os.remove("inbox/b.wav")
     assert night()["replaced"] == 0 and column("events.csv", "id") == ["b.flac"] * 2 + ["kept/a.wav"] * 2
+
+
+@pytest.mark.parametrize(
+    ("copy", "then", "kept"),
+    [
+        ("k/a.wav", "rm a.wav; mv k j", "j/a.wav"),
+        ("pond_a.wav", "rm a.wav", "pond_a.wav"),
+        ("pond_a.wav", "rm pond_a.wav", "a.wav"),
+        ("pond_a.wav", "rm a.wav pond_a.wav", "pond_a.wav"),
+    ],
+)
+def test_a_copy_leaves_one_set_of_rows_whichever_file_is_deleted(night, frog_model, copy, then, kept):
+    night()
+    Path("inbox", copy).parent.mkdir(exist_ok=True)
+    shutil.copy2("inbox/a.wav", f"inbox/{copy}")
+    night()
+    aplda("enroll", frog_model, "--rename", "hiss=snake", "-o", "renamed")
+    night(model="renamed")  # both are now analysed in one run
+    subprocess.run(then, shell=True, cwd="inbox", check=True)
+    night(model="renamed")
+    assert events_by_id() == {kept: 2, "b.wav": 2}
+
+
+def test_the_rows_of_a_deleted_file_stay_if_its_copy_is_overwritten(night):
+    night()
+    shutil.copy2("inbox/a.wav", "inbox/c.wav")
+    night()
+    os.remove("inbox/a.wav")
+    record("c.wav", 3)
+    night()
+    assert events_by_id() == {"a.wav": 2, "b.wav": 2, "c.wav": 2}
 
 
 def test_equal_files_of_a_dead_recorder_are_separate_recordings(night):

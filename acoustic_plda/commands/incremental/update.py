@@ -21,7 +21,7 @@ from acoustic_plda.data.files import is_being_written, signature
 from acoustic_plda.errors import URGENT, ApldaError, AudioError, DamagedError, UsageError, counted, some
 from acoustic_plda.ledger.contents import Contents, earlier_states, follow_table
 from acoustic_plda.ledger.listing import with_start
-from acoustic_plda.ledger.moves import find_copied_away, find_displaced, find_moves, find_new_ids, may_begin_together
+from acoustic_plda.ledger.moves import find_deleted_copies, find_displaced, find_moves, find_new_ids, may_begin_together
 from acoustic_plda.ledger.notices import notices_of_run
 from acoustic_plda.ledger.record import ROWS_LOST, Entry, Ledger
 from acoustic_plda.ledger.storage import ledger_path, read_ledger, recover
@@ -206,16 +206,19 @@ class Update:
         if not unlisted:
             return
         files_by_path = {file.path: file for file in self._listed.values() if file.signature.exists}
-        present = {name: self._ledger.entries[name] for name in self._unchanged_bytes}
-        copied_away = set(find_copied_away(unlisted, present))
         for name, entry in unlisted.items():
             file = files_by_path.get(entry.path)
             if file and not self._contents.are_same(entry, file):
                 self._drop(name, OTHER_AUDIO)
             elif file and (entry.channel < 0) != (file.channel < 0):  # its channels are now mixed, or now apart
                 self._drop(name, OTHER_LISTING)
-            elif name in copied_away or (may_be_half_written(entry.status) and not os.path.exists(entry.path)):
+            elif may_be_half_written(entry.status) and not os.path.exists(entry.path):
                 self._drop(name, reason="")
+        entries = self._ledger.entries
+        still_unlisted = unlisted.keys() & entries.keys()
+        lasting = {name: entries[name] for name in entries if name in still_unlisted or name in self._unchanged_bytes}
+        for name in find_deleted_copies(lasting, still_unlisted):
+            self._drop(name, reason="")
 
     def _is_due(self, name: str) -> bool:
         """Decide whether a listed id must be analysed. If not, its entry takes the file's present path and times."""
@@ -280,6 +283,7 @@ class Update:
             model=self._method.model,
             status=status,
             analysed_at=self._began,
+            arrived_at=earlier.arrived_at if earlier and name in self._unchanged_bytes else self._began,
             measurements=measurements,
         )
         reason = self._take_over_from_earlier(name, entry, rows.path[0])
