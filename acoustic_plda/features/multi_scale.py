@@ -3,7 +3,7 @@
 All is measured above each band's floor, so that a steady background and the recorder's own colour drop out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,7 +24,7 @@ _STEPS_PER_CHUNK = 4096
 _MAX_CHUNK_SECONDS = 30.0
 _NOISE_OVER_FLOOR = 2.5  # its mean power, about
 _LEAST_SHARE = 0.003  # of a spectrum's peak; below it, the background would show through
-_POOLED_SECONDS = 0.8
+MIN_POOLED_SECONDS = 0.8
 _ENCODER_SECONDS = 1.0
 
 
@@ -63,8 +63,8 @@ class MultiScaleFeatures:
     """Gives a vector for every ``stride`` frames of these ``bands``. Its time scales have these ``widths``, in steps.
 
     One event may fill audio that is shorter than ``fillable_seconds``. There, the floor is at most the ``ceiling``
-    (bands,), which the training's background had. ``pooled`` statistics and an ``encoder`` add theirs of the second
-    around each step.
+    (bands,), which the training's background had. ``pooled`` statistics add theirs of the ``pooled_seconds`` around
+    each step, and an ``encoder`` its vector of about a second.
     """
 
     bands: MelBands
@@ -74,6 +74,7 @@ class MultiScaleFeatures:
     fillable_seconds: float
     pooled: Pooled | None = None
     encoder: "Encoder | None" = None
+    pooled_seconds: float = field(default=MIN_POOLED_SECONDS, metadata={"added_later": True})
 
     name = "context"
     takes = gives = Level.FRAMES
@@ -121,7 +122,7 @@ class MultiScaleFeatures:
     @property
     def _embeddings(self) -> list[tuple["Pooled | Encoder", float]]:
         """Each with the seconds that it takes at a time."""
-        found: list[tuple[Pooled | Encoder, float]] = [(self.pooled, _POOLED_SECONDS)] if self.pooled else []
+        found: list[tuple[Pooled | Encoder, float]] = [(self.pooled, self.pooled_seconds)] if self.pooled else []
         if self.encoder:
             network = self.encoder.network
             is_fixed = network.max_samples and network.max_samples <= 3 * network.sample_rate

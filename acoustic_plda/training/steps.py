@@ -21,7 +21,7 @@ from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.recordings import MARGIN_SECONDS
 from acoustic_plda.errors import DataError, some
 from acoustic_plda.features.front_end import FrontEnd
-from acoustic_plda.features.multi_scale import MultiScaleFeatures, floor_of
+from acoustic_plda.features.multi_scale import MIN_POOLED_SECONDS, MultiScaleFeatures, floor_of
 from acoustic_plda.features.pooled import Pooled
 from acoustic_plda.features.quality import NARROW_HZ, QUALITY, UNMEASURED, ClipCounter
 from acoustic_plda.models.engine import Engine
@@ -50,6 +50,8 @@ _MAX_STEP_SECONDS = 0.1
 _SCALE_RATIO = 3  # of one time scale to the next
 _MAX_SCALES = 7
 _TEXTURE_SECONDS = 0.5  # a longer event has a texture, which pooled statistics describe
+_POOLED_SHARE = 1 / 3  # of the longest class's usual event, over which they are taken
+_MAX_POOLED_SECONDS = 2.0
 _QUIET_SHARE = 0.3  # of the steps, which are background even where nobody has listened
 _MIXTURE_STRIDE = 3  # neighbouring steps are nearly alike, so a mixture gives only some
 _MIN_MIXED_STEPS = 2**14  # a little audio gets more mixtures
@@ -150,6 +152,7 @@ def _chain_for(data: Dataset, config: Config, durations: Mapping[str, Array]) ->
         fillable_seconds=float(4 * long),
         pooled=Pooled(front_end.coefficients, front_end.n_bands, binaural=False) if has_texture else None,
         encoder=encoder,
+        pooled_seconds=float(np.clip(_POOLED_SHARE * long, MIN_POOLED_SECONDS, _MAX_POOLED_SECONDS)),
     )
 
 
