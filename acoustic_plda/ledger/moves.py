@@ -94,8 +94,8 @@ def find_new_ids(lost: Mapping[str, Entry], files: Mapping[str, Entry]) -> dict[
     return new_ids
 
 
-def find_deleted_copies(entries: Mapping[str, Entry], unlisted: Collection[str]) -> list[str]:
-    """List the ``unlisted`` recordings that have been deleted, and for which an equal one among the ``entries`` stands.
+def find_deleted_copies(entries: Mapping[str, Entry], unlisted: Collection[str]) -> dict[str, str]:
+    """Find the ``unlisted`` recordings that have been deleted, each with an equal one of ``entries`` that remains.
 
     So a file that is copied and then deleted is one recording, whether or not a run came between the two steps.
     Equal files that arrived in one run stay apart, since they were given as two.
@@ -106,15 +106,16 @@ def find_deleted_copies(entries: Mapping[str, Entry], unlisted: Collection[str])
         if entry.content_hash[:CRC_DIGITS] in hashes and entry.has_sound:
             names_by_content.setdefault((_bytes_key(entry), entry.spans_checksum), []).append(name)
 
-    deleted = []
+    deleted = {}
     for names in names_by_content.values():
-        remaining = {name: entries[name] for name in names}
+        remaining = list(names)
         for name in sorted(names, key=lambda name: entries[name].arrived_at):  # so that the latest is kept
-            entry = entries[name]
-            has_copy = name in unlisted and any(_stands_for(copy, entry) for copy in remaining.values())
-            if has_copy and not os.path.exists(entry.path):
-                deleted.append(name)
-                del remaining[name]
+            if name not in unlisted:
+                continue
+            copy = next((other for other in remaining if _stands_for(entries[other], entries[name])), None)
+            if copy is not None and not os.path.exists(entries[name].path):
+                deleted[name] = copy
+                remaining.remove(name)
     return deleted
 
 

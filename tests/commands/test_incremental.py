@@ -138,7 +138,7 @@ def test_extraction(night):
 
     extract()
     write_audio("in/=1.wav", speak(3, 2, 0, 0.5))
-    write_audio("in/0.wav")
+    write_audio("in/0.wav", speak(3, 2, 1, 0.5))
     assert (extract()["inputs"], extract()["inputs"]) == (2, 0)
     aplda("extract", "mfcc", "in", "-o", "fresh")
     assert Path("features").read_bytes() == Path("fresh").read_bytes()

@@ -124,6 +124,43 @@ def test_a_copy_leaves_one_set_of_rows_whichever_file_is_deleted(night, frog_mod
     assert events_by_id() == {kept: 2, "b.wav": 2}
 
 
+def test_a_correction_that_the_remaining_copy_lacks_is_kept_as_replaced(night):
+    night()
+    Path("events.csv").write_text(Path("events.csv").read_text().replace("hiss", "snake", 1))
+    shutil.copy2("inbox/a.wav", "inbox/c.wav")
+    night()
+    os.remove("inbox/a.wav")
+    night()
+    assert replaced() == [("a.wav", "snake", "the file was deleted, and its copy has another answer")]
+
+
+def test_equal_files_that_arrive_together_stay_two(night):
+    shutil.copy2("inbox/a.wav", "inbox/c.wav")
+    night()
+    os.remove("inbox/a.wav")
+    night()
+    assert events_by_id() == {"a.wav": 2, "b.wav": 2, "c.wav": 2}
+
+
+@pytest.mark.parametrize(("output", "old", "new"), [("e.csv", "hiss", "hiss,x"), ("e.jsonl", "{", '{"note": "x", ')])
+def test_a_fault_in_an_earlier_row_is_not_taken_for_a_cut(night, output, old, new):
+    night(output=output)
+    shutil.rmtree("inbox")
+    os.mkdir("inbox")
+    first, *others = Path(output).read_text().splitlines()
+    edited = first + "\n" + "\n".join(others).replace(old, new, 1)
+    Path(output).write_text(edited)
+    night(output=output, code=1)
+    assert Path(output).read_text() == edited
+
+
+def test_more_ranks_are_another_answer(model):
+    write_audio("inbox/a.wav", speak(0, 2, 0, 1.0))
+    for top in (1, 2):
+        aplda("score", model, "inbox", "-o", "scores.csv", "--incremental", "--top", top)
+        assert len(table("scores.csv")) == top
+
+
 def test_the_rows_of_a_deleted_file_stay_if_its_copy_is_overwritten(night):
     night()
     shutil.copy2("inbox/a.wav", "inbox/c.wav")

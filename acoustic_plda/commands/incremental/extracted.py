@@ -116,7 +116,7 @@ class _Artifact:
             self._dropped = set()
             self._has_changed = True
 
-    def drop(self, name: str, reason: str) -> None:
+    def drop(self, name: str, reason: str, copy: str = "") -> None:
         self._dropped.add(name)
         self._has_changed = True
 

@@ -23,7 +23,6 @@ from acoustic_plda.tasks.timeline import TimelineRow
 Row = TypeVar("Row", ScoreRow, TimelineRow)
 
 _NUMBER_COLUMNS = ("start", "end", "score", "probability")
-_MAX_LINES_OF_A_ROW = 20  # a file's name may hold line breaks
 
 
 class RowFormat(Protocol[Row]):
@@ -91,15 +90,20 @@ class TableRows(Generic[Row]):
         is_whole = content.rstrip().endswith(b"]") if self._is_array else content.endswith((b"\n", b"\r"))
         if not is_whole and self._is_array:  # what is left of it has an object on each line
             content = content.removeprefix(b"[").replace(b",\n", b"\n").removesuffix(b",")
-        attempts = [content]
-        while not is_whole and len(attempts) < _MAX_LINES_OF_A_ROW:
-            attempts.append(attempts[-1][: attempts[-1].rfind(b"\n", 0, -1) + 1])
-        for attempt in attempts[:-1]:
+        if not is_whole:
             try:
-                return self._parse(attempt, force=force)
+                self._parse(content, force=True)
             except ApldaError:
-                continue
+                content = content[: self._start_of_last_row(content)]
         return self._parse(content, force=force)
+
+    def _start_of_last_row(self, content: bytes) -> int:
+        """Pass over the line breaks within a quoted cell, which a file's name may hold."""
+        start = content.rfind(b"\n") + 1
+        is_json = self._writer.suffix.lower().startswith(".json")
+        while start and not is_json and content.count(b'"', 0, start) % 2:
+            start = content.rfind(b"\n", 0, start - 1) + 1
+        return start
 
     def _parse(self, content: bytes, *, force: bool) -> list[Row]:
         path = self._path or Path("stdout")

@@ -119,8 +119,9 @@ class LedgerTable(Generic[Row]):
             new_rows = [row for row in stored if _decision(row) not in earlier_decisions]
             self._new_lines.append(self._format.lines_of(new_rows, self._ledger.entries[name]))
 
-    def drop(self, name: str, reason: str) -> None:
-        self._keep_replaced(self.rows_of(name), reason)
+    def drop(self, name: str, reason: str, copy: str = "") -> None:
+        lasting = set(map(_decision, self.rows_of(copy)))
+        self._keep_replaced([row for row in self.rows_of(name) if _decision(row) not in lasting], reason)
         self.lines.pop(name, None)
         self._has_changed = True
 

@@ -34,6 +34,7 @@ Item = TypeVar("Item")
 COMMIT_SECONDS = 2.0
 
 # The reasons for which rows are replaced.
+DELETED_COPY = "the file was deleted, and its copy has another answer"
 OTHER_AUDIO = "the file now holds other audio"
 OTHER_MODEL = "the model or the options changed"
 OTHER_LISTING = "the file is listed differently"
@@ -60,8 +61,8 @@ class Output(Protocol):
     def rename(self, new_ids: Mapping[str, str]) -> None:
         """Give rows their new ids, all at once. The ledger's entries already have them."""
 
-    def drop(self, name: str, reason: str) -> None:
-        """Give up a recording's rows. They are kept among the replaced ones if there is a ``reason``."""
+    def drop(self, name: str, reason: str, copy: str = "") -> None:
+        """Give up a recording's rows. With a ``reason``, those that its ``copy`` lacks are kept as replaced."""
 
     def commit(self) -> None:
         """Save the rows and the ledger."""
@@ -197,8 +198,8 @@ class Update:
         self._output.rename(new_ids)
         self._n_moved += len(new_ids)
 
-    def _drop(self, name: str, reason: str) -> None:
-        self._output.drop(name, reason)
+    def _drop(self, name: str, reason: str, copy: str = "") -> None:
+        self._output.drop(name, reason, copy)
         del self._ledger.entries[name]
 
     def _drop_leftovers(self, unlisted: Mapping[str, Entry]) -> None:
@@ -217,8 +218,8 @@ class Update:
         entries = self._ledger.entries
         still_unlisted = unlisted.keys() & entries.keys()
         lasting = {name: entries[name] for name in entries if name in still_unlisted or name in self._unchanged_bytes}
-        for name in find_deleted_copies(lasting, still_unlisted):
-            self._drop(name, reason="")
+        for name, copy in find_deleted_copies(lasting, still_unlisted).items():
+            self._drop(name, DELETED_COPY, copy)
 
     def _is_due(self, name: str) -> bool:
         """Decide whether a listed id must be analysed. If not, its entry takes the file's present path and times."""
