@@ -19,6 +19,7 @@ _MIN_EVENT_PROBABILITY = 0.3  # summed over the classes, for a stretch to be giv
 _FIELDS_BY_CLASS = (
     "is_background",
     "smoothing",
+    "hysteresis",
     "min_duration_off",
     "min_duration_on",
     "median_duration",
@@ -59,12 +60,20 @@ def one_at_a_time(probabilities: Array, median_durations: Array) -> Array:
     return any_class[:, None] * is_winner
 
 
-def runs_over(track: Array, threshold: float, min_duration_off: float = 0, min_duration_on: float = 1) -> Array:
+def runs_over(
+    track: Array, threshold: float, min_duration_off: float = 0, min_duration_on: float = 1, hysteresis: float = 0
+) -> Array:
     """Find where a track is over a threshold, bridging the pauses and dropping the runs that last too few steps.
+
+    A run reaches out for as long as the track stays over the threshold less the share ``hysteresis`` of it.
 
     Returns (events, 2): the first step of each, and the step after its last.
     """
-    edges = np.flatnonzero(np.diff(track > threshold, prepend=False, append=False))  # start, stop, start, ...
+    is_over = track > threshold * (1 - hysteresis)
+    edges = np.flatnonzero(np.diff(is_over, prepend=False, append=False))  # start, stop, start, ...
+    if hysteresis and len(edges):
+        peaks = np.maximum.reduceat(track, edges[::2])  # what follows a run is lower than all of it
+        edges = edges[np.repeat(peaks > threshold, 2)]
     pauses = edges[2::2] - edges[1:-1:2]
     is_bridged = np.repeat(pauses <= min_duration_off, 2)  # for both edges of each pause
     runs = np.delete(edges, 1 + np.flatnonzero(is_bridged)).reshape(-1, 2)
@@ -81,7 +90,8 @@ def evidence_of(run: Run, median_duration: float) -> list[float]:
 class EventTagger(Classifier[Frames]):
     """A hidden layer, max(x @ ``weights`` + ``biases``, 0), whose ``outputs`` are each class's log odds at a step.
 
-    Durations count steps, and have an entry for each class. A track is averaged over its ``smoothing``. A pause of up
+    Durations count steps, and have an entry for each class. A track is averaged over its ``smoothing``. Within an
+    event, it may fall under its threshold by the share ``hysteresis``, which is 0 if that is not given. A pause of up
     to ``min_duration_off`` lies within an event, and an event lasts ``min_duration_on`` at least. An event's log odds
     are ``slopes`` @ its evidence + its class's entry of ``intercepts``.
 
@@ -103,6 +113,7 @@ class EventTagger(Classifier[Frames]):
     examples: Array
     scale: Array
     novelty_limit: float = field(metadata={"stored_as": "limit"})
+    hysteresis: Array | None = field(default=None, metadata={"added_later": True})
 
     name = "event-tagger"
     criteria = (PRESENCE,)
@@ -154,7 +165,8 @@ class EventTagger(Classifier[Frames]):
         for class_id, threshold in enumerate(sigmoid(self.outputs.thresholds).tolist()):
             min_off = self.min_duration_off[class_id] / stride
             min_on = self.min_duration_on[class_id] / stride
-            for first, stop in runs_over(tracks[:, class_id], threshold, min_off, min_on).tolist():
+            hysteresis = 0 if self.hysteresis is None else self.hysteresis[class_id]
+            for first, stop in runs_over(tracks[:, class_id], threshold, min_off, min_on, hysteresis).tolist():
                 score = float(log_odds[first:stop, class_id].mean())
                 found.append(Run(slice(first * stride, stop * stride), class_id, score))
         return found
@@ -172,16 +184,18 @@ class EventTagger(Classifier[Frames]):
         evidence = evidence_of(run, self.median_duration[run.class_id])
         return float(sigmoid(self.slopes @ evidence + self.intercepts[run.class_id]))
 
+    def _fields_by_class(self) -> dict[str, Array]:
+        return {name: values for name in _FIELDS_BY_CLASS if (values := getattr(self, name)) is not None}
+
     def select(self, class_ids: Array) -> Self:
-        by_class = {name: getattr(self, name)[class_ids] for name in _FIELDS_BY_CLASS}
+        by_class: dict[str, Any] = {name: values[class_ids] for name, values in self._fields_by_class().items()}
         return replace(self, outputs=self.outputs.select(class_ids), **by_class)
 
     def enroll(self, blocks: Sequence[Block], n_classes: int, engine: Engine = SERIAL) -> Self:
         """Add outputs for the new classes, which get the least of the others' durations."""
         outputs = self.outputs.enroll(map_vectors(blocks, self._hidden), n_classes)
         by_class: dict[str, Any] = {}
-        for name in _FIELDS_BY_CLASS:
-            values = getattr(self, name)
+        for name, values in self._fields_by_class().items():
             without_others = 1 if name == "median_duration" else 0
             least = values.min() if len(values) else without_others
             by_class[name] = np.append(values, [least] * (n_classes - self.n_classes))

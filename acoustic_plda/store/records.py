@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -16,6 +16,11 @@ Types: TypeAlias = Mapping[str, type]  # by the name that a file gives them
 
 # What reading raises where a header passes its checksum, and still does not describe what it should.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError)
+
+
+def _is_left_out(field: Field[Any], value: Any) -> bool:
+    """Tell whether a field that was added later has its default, as in every record from before it."""
+    return "added_later" in field.metadata and not isinstance(value, np.ndarray) and value == field.default
 
 
 def encode(value: Any, types: Types, arrays: dict[str, Array]) -> Any:
@@ -33,7 +38,7 @@ def encode(value: Any, types: Types, arrays: dict[str, Array]) -> Any:
         encoded = {
             field.metadata.get("stored_as", field.name): encode(getattr(value, field.name), types, arrays)
             for field in fields(value)
-            if not (field.metadata.get("added_later") and getattr(value, field.name) == field.default)
+            if not _is_left_out(field, getattr(value, field.name))
         }
         return {"type": type_name, "fields": encoded}
     if isinstance(value, tuple | list):

@@ -15,6 +15,7 @@ from acoustic_plda.models.neighbours import nearest_neighbours
 
 # The first of equally good candidates is taken, so the plainest come first.
 _THRESHOLDS = (0.5, 0.35, 0.65, 0.25, 0.8, 0.15, 0.9)
+_HYSTERESES = (0, 0.6, 0.85)
 _SHARES_OF_DURATION = (0.1, 0, 0.25, 0.5)  # of a class's median duration, for its smoothing and its bridged pauses
 
 # These were chosen on held-out training recordings of birdsong, and of ESC-10's sounds over real scenes.
@@ -50,6 +51,7 @@ class _Choice(NamedTuple):
     threshold: float = 0.5
     smoothing: float = 0.0
     min_duration_off: float = 0.0
+    hysteresis: float = 0.0
 
 
 class _Judge:
@@ -124,9 +126,9 @@ def _choose_decoding(
     choices, counts = [], []
     for width in widths:
         smooth_track = smoothed(track[:, None], np.array([width]))[:, 0]
-        for threshold, bridge in itertools.product(_THRESHOLDS, bridges):
-            runs = runs_over(smooth_track, threshold, bridge, tagger.min_duration_on[class_id])
-            choices.append(_Choice(threshold, width, bridge))
+        for hysteresis, threshold, bridge in itertools.product(_HYSTERESES, _THRESHOLDS, bridges):
+            runs = runs_over(smooth_track, threshold, bridge, tagger.min_duration_on[class_id], hysteresis)
+            choices.append(_Choice(threshold, width, bridge, hysteresis))
             counts.append(judge.counts(runs))
     best, unseen = choose_by_counts(np.array(counts), _merit)
     return choices[best], Matches(*unseen[:3].tolist())
@@ -185,8 +187,10 @@ def fit_decoder(tagger: EventTagger, held_out: HeldOutTracks, max_reach: float) 
             choice, class_matches = _choose_decoding(tagger, judge, tracks[:, class_id], class_id, longest_bridge)
         choices.append(choice)
         matches.append(class_matches)
-    thresholds, smoothing, min_duration_off = np.array(choices).T
+    thresholds, smoothing, min_duration_off, hysteresis = np.array(choices).T
     outputs = replace(tagger.outputs, thresholds=np.log(thresholds / (1 - thresholds)))
-    tagger = replace(tagger, outputs=outputs, smoothing=smoothing, min_duration_off=min_duration_off)
+    tagger = replace(
+        tagger, outputs=outputs, smoothing=smoothing, min_duration_off=min_duration_off, hysteresis=hysteresis
+    )
     tagger = _with_probabilities(tagger, held_out, judges)
     return _with_examples(tagger, held_out), matches
