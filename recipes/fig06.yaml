@@ -1,10 +1,9 @@
 title: "Jiang and Leung, Fig. 6: i-vector dimensions, on speakers"
 notes:
   - The paper's corpus is Kingline081. An i-vector has 20 dimensions for each mixture, from 40 to 2,560.
-  - "Chosen here: 1 and 3 PLDA iterations; a linear SVM with C = 1; the fast i-vector solver, whose training is
-    approximate. For the paper's own, pass --set ivector.solver=exact, which needs far more time and memory."
+  - "Chosen here: 1 and 3 PLDA iterations; a linear SVM with C = 1."
 config: paper
-set: {ivector.solver: fast}
+max_exact_hours: 1
 sweep:
   ubm.mixtures: [2, 4, 8, 16, 32, 64, 128]
 systems:

@@ -1,10 +1,10 @@
 title: "Jiang and Leung, Fig. 7: i-vector dimensions, on scenes"
 notes:
   - The paper's corpus is DCASE2013. An i-vector has 20 dimensions for each mixture, from 40 to 2,560.
-  - "Chosen here: audio at 44.1 kHz, with its channels mixed; C = 10; 3 PLDA iterations; a linear SVM with C = 1;
-    the fast i-vector solver, whose training is approximate."
+  - "Chosen here: audio at 44.1 kHz, with its channels mixed; C = 10; 3 PLDA iterations; a linear SVM with C = 1."
 config: paper
-set: {mfcc.sample_rate: 44100, ivector.solver: fast}
+max_exact_hours: 1
+set: {mfcc.sample_rate: 44100}
 sweep:
   ubm.mixtures: [2, 4, 8, 16, 32, 64, 128]
 systems:

@@ -1,9 +1,9 @@
 title: "Jiang and Leung, Fig. 8: EM iterations, on scenes"
 notes:
   - The paper's corpus is DCASE2013.
-  - "Chosen here: audio at 44.1 kHz; 1 to 10 iterations; 2, 8 and 32 mixtures; OrdinCond; the fast i-vector solver."
+  - "Chosen here: audio at 44.1 kHz; 1 to 10 iterations; 2, 8 and 32 mixtures; OrdinCond."
 config: paper
-set: {mfcc.sample_rate: 44100, ivector.solver: fast}
+set: {mfcc.sample_rate: 44100}
 systems:
   - name: PLDA
     sweep:

@@ -53,7 +53,7 @@ def evaluate_command(
     job: o.Job,
     table: Annotated[Path, typer.Argument(help="What score, verify, detect, diarize or cluster wrote.")],
     other: Annotated[
-        Path | None, typer.Argument(help="Another system's scores on the same inputs, to compare.")
+        Path | None, typer.Argument(help="Another system's scores, trials or timeline of the same inputs, to compare.")
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page.")] = None,
     p_target: Annotated[
@@ -86,33 +86,24 @@ def evaluate_command(
 ) -> o.Summary:
     """Measure accuracy and EER; the diarisation error and the F1 of events; or the agreement of groups."""
     from acoustic_plda.commands.evaluate import command as evaluation
-    from acoustic_plda.commands.evaluate import two_systems
-    from acoustic_plda.commands.evaluate.timelines import Comparison
+    from acoustic_plda.commands.evaluate.scored_timelines import Comparison
+    from acoustic_plda.commands.results import save_page, summary_of
     from acoustic_plda.system.storage import load_model
 
     class_names = load_model(model)[0].classes if model else None
     comparison = Comparison(
         reference=reference, collar=collar, with_overlap=with_overlap, audio=audio, uem=uem, labels=labels
     )
-    with job.claim_page(report, [table, other, model, reference, uem]), collected_warnings() as caveats:
+    priors = p_target or evaluation.USUAL_PRIORS
+    with job.claim_page(report, [table, other, model, reference, uem]), collected_warnings() as warnings:
         if other:
-            summary, page = two_systems.compare(table, other, reference)
+            result = evaluation.compare(table, other, priors, class_names, comparison)
         else:
-            summary, page = evaluation.evaluate(
-                table,
-                p_target or evaluation.USUAL_PRIORS,
-                class_names=class_names,
-                draw=report is not None,
-                comparison=comparison,
-            )
+            result = evaluation.evaluate(table, priors, class_names=class_names, comparison=comparison)
+        summary = summary_of(result)
         job.stop_if_strict(summary)
         if report:
-            if summary.failed:
-                caveats.insert(
-                    0, f"{summary.failed} of {summary.inputs} inputs could not be used, and are in no figure here"
-                )
-            page.notes = [*page.notes, *(f"Caveat: {caveat}." for caveat in caveats)]
-            page.save(report)
+            save_page(result, summary, report, warnings)
     return summary
 
 

@@ -9,6 +9,7 @@ from acoustic_plda.data.inputs import choose_split
 from acoustic_plda.errors import ApldaError, UsageError, counted, warn
 from acoustic_plda.ledger.storage import has_ledger
 from acoustic_plda.pages.activity import activity_report
+from acoustic_plda.pages.report import save_report
 from acoustic_plda.store.table_writer import TableWriter
 from acoustic_plda.system.storage import load_model
 from acoustic_plda.tasks import count as task
@@ -63,7 +64,7 @@ def count(
         with writing(output) as file:
             file.writelines(writer.framed([writer.rows(table)]))
         if report and page:
-            page.save(report)
+            save_report(page, report)
     warn([*warnings, *clock_warnings])
     _summarise(summary, table, recordings, output)
     if needs_clocks:

@@ -1,7 +1,6 @@
 """The demo: synthetic voices through the real chain."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 
 from acoustic_plda.commands import train as train_command
@@ -12,6 +11,7 @@ from acoustic_plda.commands.request import Request
 from acoustic_plda.commands.score import score
 from acoustic_plda.corpora.synthetic import write_voices
 from acoustic_plda.corpora.synthetic_recordings import write_practice_data
+from acoustic_plda.pages.report import save_report
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.training.choice import Choice
 
@@ -34,9 +34,11 @@ def run_demo(job: Job, folder: Path, seed: int) -> Summary:
         train_command.train(Request(job=job, data=[str(train)], output=model, choice=Choice("quick")), "system")
         log.info("$ aplda score %s %s --criterion all -o %s", model, test, scores)
         summary = score(job, Scorer.open(model, ["all"]), [str(test)], scores)
-        _, report = evaluate(scores)
-        report = replace(report, title="aplda demo", notes=[NOTICE], facts=report.facts | {"seed": seed})
-        report.save(folder / "report.html")
+        result = evaluate(scores)
+        result.title = "aplda demo"
+        result.caveats.append(NOTICE)
+        result.settings["seed"] = seed
+        save_report(result, folder / "report.html")
     summary.facts["synthetic"] = True
     summary.lines += [
         f"Report: {folder / 'report.html'}",

@@ -233,8 +233,8 @@ class PldaSettings(Section):
     )
     centring: Share = key(
         1.0,
-        "Share of the training mean that `length_norm` and the classifier plda subtract. The cosine subtracts none, "
-        "and `smoothing: auto` may lower it.",
+        "Share of the training mean that `length_norm` and the classifiers plda and cosine subtract. The plain cosine "
+        "has 0, and `smoothing: auto` may lower it.",
     )
     cmax: Size = key(10, "Pairs that vote under CmaxCond and CmaxJoint (C).")
     keep_vectors: bool = key(True, "Store the enrolled vectors, which the Arith and Cmax criteria need.")
@@ -245,6 +245,9 @@ class LatentSettings(Section):
     ratio: float = key(1.0, "Latent dimensions for each input dimension (H / D).", gt=0, le=100)
     iterations: Iterations = key(1, "EM iterations.")
     init: Start = key("paper", "As `plda.init`.")
+    standardise: bool = key(
+        False, "First give each input dimension unit variance, since the paper's start ignores scale."
+    )
 
 
 class SupervectorSettings(Section):
@@ -326,7 +329,8 @@ class Config(Section):
     )
     classifier: str = key(
         "plda",
-        "The model that decides: plda, local-plda, mixture-plda, dense-plda, svm, gmm. A gmm always works on frames.",
+        "The model that decides: plda, local-plda, mixture-plda, dense-plda, cosine, svm, gmm. A gmm always works on "
+        "frames.",
     )
     head: str = key(
         "auto",

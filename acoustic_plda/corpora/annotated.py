@@ -128,8 +128,10 @@ def annotations_beside(folder: Path, audio: Iterable[str]) -> list[Path]:
             is_ours = is_annotation_file(file)
         else:
             is_ours = file.name.lower().endswith((".rttm", ".eaf", ".selections.txt"))
-        found += [file] * is_ours
-    return found
+        if is_ours:
+            found.append(file)
+    # Phones are a finer view of the same time, and must not be mixed with other annotations.
+    return [file for file in found if file.suffix.lower() != ".phn"] or found
 
 
 def first_annotation_beside(audio: Sequence[str] | Array) -> Path | None:

@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from acoustic_plda.corpora.layouts import librispeech
+from acoustic_plda.corpora.layouts import librispeech, timit
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.inputs import Reading, canonical
@@ -15,16 +16,22 @@ from acoustic_plda.errors import ApldaError
 from acoustic_plda.store.container import digest
 from acoustic_plda.system.artifacts import open_data
 
-# Where a folder has several pairs, the first is taken.
+# Where a folder has several sets of splits, the first is taken.
 _SUFFIXES = (".csv", ".tsv", ".npz", ".mat", "", ".jsonl", ".json", ".vectors", ".features")
 
 
-def open_corpus(path: Path, *, strict: bool = False) -> Dataset:
-    """A folder with ``train`` and ``test`` as lists, vectors, artifacts or subfolders; or anything that DATA may be."""
+def open_corpus(
+    path: Path, splits: Sequence[str] = ("train", "test"), *, of_phones: bool = False, strict: bool = False
+) -> Dataset:
+    """Open a folder that has the ``splits`` as lists, vectors, artifacts or subfolders, or whatever DATA may be.
+
+    For a recipe ``of_phones``, the .phn files in a folder give its rows, however it is laid out.
+    """
     reading = Reading(strict=strict)
-    if pair := _train_and_test(path):
-        train, test = (open_data([str(side)], reading) for side in pair)
-        corpus = _joined(train, test, str(path))
+    if of_phones and path.is_dir() and (phones := timit.read(path) or timit.read_anywhere(path)):
+        corpus = Dataset(phones, str(path))
+    elif files := _files_of(splits, path):
+        corpus = _joined({name: open_data([str(file)], reading) for name, file in files.items()}, str(path))
     elif path.is_dir() and re.fullmatch(librispeech.SUBSET, path.resolve().name):
         corpus = Dataset(librispeech.read_subset(path), str(path))
     else:
@@ -33,33 +40,41 @@ def open_corpus(path: Path, *, strict: bool = False) -> Dataset:
     return canonical(corpus)
 
 
-def _train_and_test(folder: Path) -> tuple[Path, Path] | None:
+def _files_of(splits: Sequence[str], folder: Path) -> dict[str, Path]:
+    """Find a file or a subfolder for each split, or else none."""
     for suffix in _SUFFIXES:
-        train, test = folder / f"train{suffix}", folder / f"test{suffix}"
-        if train.exists() and test.exists():
+        files = {name: folder / f"{name}{suffix}" for name in splits}
+        if all(file.exists() for file in files.values()):
             # TIMIT has such folders too, but they hold dialect regions, and its own layout reads them.
-            is_timit = train.is_dir() and any(re.fullmatch(r"dr\d", name.lower()) for name in os.listdir(train))
-            return None if is_timit else (train, test)
-    return None
+            first = files[splits[0]]
+            is_timit = first.is_dir() and any(re.fullmatch(r"dr\d", name.lower()) for name in os.listdir(first))
+            return {} if is_timit else files
+    return {}
 
 
-def _joined(train: Dataset, test: Dataset, source: str) -> Dataset:
-    """One dataset, whose splits are train and test."""
-    if [step.name for step in train.steps] != [step.name for step in test.steps]:
-        raise ApldaError(f"{train.source} and {test.source} hold different kinds of data; make them alike")
-    sides = {"train": train.rows, "test": test.rows}
+def _joined(splits: Mapping[str, Dataset], source: str) -> Dataset:
+    """Make one dataset, whose ids start with the names of their splits."""
+    first, *others = parts = list(splits.values())
+    for other in others:
+        if [step.name for step in first.steps] != [step.name for step in other.steps]:
+            raise ApldaError(f"{first.source} and {other.source} hold different kinds of data; make them alike")
     rows = Manifest.join(
-        [replace(own, id=f"{name}/" + own.id, split=np.full(len(own), name, object)) for name, own in sides.items()]
+        [
+            replace(part.rows, id=f"{name}/" + part.rows.id, split=np.full(len(part.rows), name, object))
+            for name, part in splits.items()
+        ]
     )
-    if train.is_audio:
+    if first.is_audio:
         return Dataset(rows, source)
-    test.check_continued_by(train.steps, train.source)  # which refuses data of another chain
+    for other in others:
+        other.check_continued_by(first.steps, first.source)  # which refuses data of another chain
+    offsets = np.cumsum([0, *(len(part.data) for part in parts[:-1])])
     return replace(
-        train,
+        first,
         rows=rows,
         source=source,
-        fingerprint=train.fingerprint and digest(train.fingerprint, test.fingerprint),
-        data=np.concatenate([train.data[:], test.data[:]]),
-        first=np.concatenate([train.first, len(train.data) + test.first]),
-        count=np.concatenate([train.count, test.count]),
+        fingerprint=first.fingerprint and digest(*(part.fingerprint for part in parts)),
+        data=np.concatenate([part.data[:] for part in parts]),
+        first=np.concatenate([offset + part.first for offset, part in zip(offsets, parts, strict=True)]),
+        count=np.concatenate([part.count for part in parts]),
     )

@@ -1,5 +1,6 @@
 """Draw figures. Series differ in marker and dash as well as in Okabe and Ito's colour-blind-safe colours."""
 
+import colorsys
 import io
 import itertools
 import logging
@@ -15,17 +16,27 @@ from typing import Any
 import numpy as np
 
 from acoustic_plda.errors import some
-from acoustic_plda.experiments.recipe import MEASURES, Figure
+from acoustic_plda.experiments.recipe import MEASURES, RESAMPLED, SUBSTITUTE, Figure
 from acoustic_plda.metrics.detection import Detection
 
 log = logging.getLogger(__name__)
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_GOLDEN_SECTION = 0.381966  # of the circle of hues, by which no step ever comes back to an earlier one
 _MARKERS = "os^Dv<>PX"
 _DASHES = ("-", "--", "-.", ":")
-_STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "aplda", "font.size": 10, "axes.grid": True, "grid.alpha": 0.3}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "aplda",
+    "font.size": 10,
+    "axes.grid": True,
+    "grid.alpha": 0.3,
+}
 _MAX_TICKS = 14
-_MAX_WITH_INTERVALS = 4  # more bands than this hide each other
+_MAX_DODGE_POINTS = 5  # by which a series is moved sideways from the one before, so that their bars stay apart
+_DODGED_SHARE = 0.6  # of the gap between two values of x, which all the series together may take
+_AXIS_POINTS = 400
 
 
 @dataclass(frozen=True)
@@ -33,9 +44,24 @@ class Picture:
     title: str
     png: bytes
     svg: bytes
+    pdf: bytes
 
 
-def _render(title: str, panels: int, draw: Callable[[Sequence[Any]], dict[str, Any]]) -> Picture:
+def colours(count: int) -> list[str]:
+    """Give so many colours, all different. The first seven suit the colour-blind."""
+    hues = _GOLDEN_SECTION * np.arange(count) % 1
+    further = [colorsys.hls_to_rgb(hue, 0.3 + 0.15 * (place % 3), 0.6) for place, hue in enumerate(hues)]
+    return [*COLOURS, *("#" + bytes(round(255 * part) for part in rgb).hex() for rgb in further)][:count]
+
+
+def shortened(names: Sequence[str], width: int = 40) -> list[str]:
+    """Put an ellipsis in the middle of the long names, and keep more of them if any two would read alike."""
+    half = width // 2
+    short = [name if len(name) <= width else f"{name[:half]}…{name[-half:]}" for name in names]
+    return short if len(set(short)) == len(set(names)) else shortened(names, 2 * width)
+
+
+def _render(title: str, panels: int, draw: Callable[[Sequence[Any]], dict[str, Any]], *, has_pdf: bool) -> Picture:
     """``draw`` fills the axes, and returns the legend's lines by name."""
     columns = min(panels, 3)
     rows = math.ceil(panels / columns)
@@ -44,17 +70,17 @@ def _render(title: str, panels: int, draw: Callable[[Sequence[Any]], dict[str, A
         lines = draw([canvas.add_subplot(rows, columns, panel + 1) for panel in range(panels)])
         if not lines:
             return
-        across = max(1, (35 + 35 * columns) // (8 + max(map(len, lines))))
+        across = max(1, (35 + 35 * columns) // (8 + max(map(len, shortened(list(lines), 70)))))
         legend = canvas.legend(
             lines.values(), ["x"] * len(lines), loc="outside lower center", ncols=across, frameon=False, handlelength=3
         )
-        for text, name in zip(legend.get_texts(), lines, strict=True):
+        for text, name in zip(legend.get_texts(), shortened(list(lines), 70), strict=True):
             text.set_text(name)  # given directly, a name that starts with _ would be dropped
 
-    return render(title, (3 + 3.8 * columns, 0.8 + 3.8 * rows), draw_panels)
+    return render(title, (3 + 3.8 * columns, 0.8 + 3.8 * rows), draw_panels, has_pdf=has_pdf)
 
 
-def render(title: str, inches: tuple[float, float], draw: Callable[[Any], None]) -> Picture:
+def render(title: str, inches: tuple[float, float], draw: Callable[[Any], None], *, has_pdf: bool = False) -> Picture:
     """``draw`` fills a Matplotlib figure."""
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a home that it cannot write to
     import matplotlib.figure
@@ -65,21 +91,23 @@ def render(title: str, inches: tuple[float, float], draw: Callable[[Any], None])
             "\n".join(textwrap.fill(line, round(5 + 10 * inches[0])) for line in title.split("\n")), size=11
         )
         draw(canvas)
-        png, svg = io.BytesIO(), io.BytesIO()
+        png, svg, pdf = io.BytesIO(), io.BytesIO(), io.BytesIO()
         canvas.savefig(png, format="png", dpi=110, metadata={"Software": None})
         missing = {chr(int(code[1])) for remark in remarks if (code := re.match(r"Glyph (\d+)", str(remark.message)))}
         # An SVG that keeps text as text leaves the letters to the viewer's fonts.
         with matplotlib.rc_context({"svg.fonttype": "none" if missing else "path"}):
             canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        if has_pdf:
+            canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
     if missing:
         log.warning(
             f"the plot's font lacks the characters {some(sorted(missing), 10)}, so they are boxes in the PNG of "
             f"{title.splitlines()[0]!r}; use its SVG, or name a font that has them as font.family in a matplotlibrc"
         )
-    return Picture(title, png.getvalue(), svg.getvalue())
+    return Picture(title, png.getvalue(), svg.getvalue(), pdf.getvalue())
 
 
-def _text(value: Any) -> str:
+def value_text(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else "null" if value is None else str(value)
 
 
@@ -87,7 +115,7 @@ def rows_where(results: Sequence[Mapping[str, Any]], where: Mapping[str, list[An
     """The points that were measured, and have one of the wanted values of each key."""
     rows = [row for row in results if row["status"] == "ok"]
     for name, wanted in where.items():
-        rows = [row for row in rows if _text(row.get(name)).lower() in map(str.lower, map(_text, wanted))]
+        rows = [row for row in rows if value_text(row.get(name)).lower() in map(str.lower, map(value_text, wanted))]
     return rows
 
 
@@ -101,7 +129,7 @@ def _series(figure: Figure, results: Sequence[Mapping[str, Any]], symbols: Mappi
         lines: dict[str, list[Any]] = {}
         for row in rows:
             parts = [
-                f"{symbols[n]} = {_text(row[n])}" if n in symbols else row[n]
+                f"{symbols[n]} = {value_text(row[n])}" if n in symbols else row[n]
                 for n in names
                 if n in row and n != figure.x
             ]
@@ -118,66 +146,102 @@ def _series(figure: Figure, results: Sequence[Mapping[str, Any]], symbols: Mappi
     return grouped()
 
 
+def _styles(count: int) -> list[dict[str, Any]]:
+    styles = zip(colours(count), itertools.cycle(_MARKERS), itertools.cycle(_DASHES), strict=False)
+    return [{"color": colour, "marker": marker, "linestyle": dash} for colour, marker, dash in styles]
+
+
+def _draw_series(
+    axis: Any, rows: Sequence[Mapping[str, Any]], x: Sequence[float], measure: str, style: dict[str, Any], dodge: float
+) -> Any:
+    """Draw one line with its intervals, ``dodge`` points to the right. A point from the fast solver is hollow."""
+    from matplotlib.transforms import offset_copy
+
+    y = [row[measure] for row in rows]
+    (line,) = axis.plot(x, y, markersize=5, **style)
+    drawn = [line]
+    for place, row in zip(x, rows, strict=True):
+        if row.get(f"{measure}_low") is not None:
+            ends = [row[f"{measure}_low"], row[f"{measure}_high"]]
+            drawn += axis.plot([place, place], ends, color=style["color"], alpha=0.5, linewidth=1)
+        if row.get("solver") == SUBSTITUTE:
+            drawn += axis.plot(place, row[measure], markersize=8, markerfacecolor="white", zorder=3, **style)
+    for artist in drawn:  # only now, since the axes find their limits from what has their own transform
+        artist.set_transform(offset_copy(axis.transData, axis.figure, x=dodge, units="points"))
+    return line
+
+
+def _label_axes(axis: Any, figure: Figure, places: Mapping[Any, float], *, is_numeric: bool) -> None:
+    from matplotlib.ticker import FormatStrFormatter
+
+    if figure.log_x and is_numeric and places and min(places) > 0:
+        axis.set_xscale("log")
+        axis.set_xticks([], minor=True)
+        axis.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+    if figure.log_y and axis.lines:
+        axis.set_yscale("log")
+        axis.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+        axis.yaxis.set_minor_formatter(FormatStrFormatter(""))
+    if not is_numeric or len(places) <= _MAX_TICKS:
+        axis.set_xticks(list(places.values()), [textwrap.fill(value_text(value), 20) for value in places])
+    if not is_numeric and places:
+        axis.set_xlim(-0.5, len(places) - 0.5)
+    if not axis.lines:
+        axis.text(0.5, 0.5, "No point was measured", ha="center", transform=axis.transAxes)
+
+
 def draw_sweep(
     figure: Figure, results: Sequence[Mapping[str, Any]], symbols: Mapping[str, str], caption: str
 ) -> Picture:
     """``symbols`` names each swept key. A series that does not vary along x is a level line."""
     series = _series(figure, results, symbols)
     values = list(dict.fromkeys(row[figure.x] for line in series.values() for row in line if figure.x in row))
-    numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
-    places = {value: value if numeric else place for place, value in enumerate(values)}
+    is_numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+    places = {value: value if is_numeric else place for place, value in enumerate(values)}
+    swept = [name for name, rows in series.items() if figure.x in rows[0]]
+
+    def dodge_of(name: str, measure: str) -> float:
+        if measure not in RESAMPLED or figure.x == "system":
+            return 0
+        room = _DODGED_SHARE * _AXIS_POINTS / len(figure.y) ** 0.5 / len(values)
+        return (swept.index(name) - (len(swept) - 1) / 2) * min(_MAX_DODGE_POINTS, room / len(swept))
 
     def draw(axes: Sequence[Any]) -> dict[str, Any]:
-        from matplotlib.ticker import FormatStrFormatter
-
         lines = {}
         for axis, measure in zip(axes, figure.y, strict=True):
-            styles = zip(*map(itertools.cycle, (COLOURS, _MARKERS, _DASHES)), strict=False)
-            for (name, rows), (colour, marker, dash) in zip(series.items(), styles, strict=False):
+            for (name, rows), style in zip(series.items(), _styles(len(series)), strict=True):
                 rows = [row for row in rows if row[measure] is not None]
-                if rows and figure.x not in rows[0]:
-                    lines[name] = axis.axhline(rows[0][measure], color=colour, linestyle=dash)
+                if rows and name not in swept:
+                    lines[name] = axis.axhline(rows[0][measure], color=style["color"], linestyle=style["linestyle"])
                 elif rows:
                     rows.sort(key=lambda row: places[row[figure.x]])
-                    x, y = [places[row[figure.x]] for row in rows], [row[measure] for row in rows]
-                    (lines[name],) = axis.plot(
-                        x, y, color=colour, marker=marker, linestyle=dash if numeric else "", markersize=5
-                    )
-                    if measure == "accuracy" and len(series) <= _MAX_WITH_INTERVALS:
-                        low, high = ([row[f"accuracy_{end}"] for row in rows] for end in ("low", "high"))
-                        axis.vlines(x, low, high, color=colour, alpha=0.35)
-            if figure.log_x and numeric and values and min(values) > 0:
-                axis.set_xscale("log")
-                axis.set_xticks([], minor=True)
-                axis.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-            if figure.log_y and axis.lines:
-                axis.set_yscale("log")
-                axis.yaxis.set_major_formatter(FormatStrFormatter("%g"))
-                axis.yaxis.set_minor_formatter(FormatStrFormatter(""))
-            if not numeric or len(values) <= _MAX_TICKS:
-                axis.set_xticks(list(places.values()), list(map(_text, values)))
+                    x = [places[row[figure.x]] for row in rows]
+                    style = style if is_numeric else style | {"linestyle": ""}
+                    lines[name] = _draw_series(axis, rows, x, measure, style, dodge_of(name, measure))
+            _label_axes(axis, figure, places, is_numeric=is_numeric)
             axis.set(xlabel=figure.x_label or symbols.get(figure.x, figure.x), ylabel=MEASURES[measure])
-            if not axis.lines:
-                axis.text(0.5, 0.5, "No point was measured", ha="center", transform=axis.transAxes)
-        return lines
+        return {name: line for name, line in lines.items() if name}
 
-    return _render(f"{figure.title or figure.name}\n{caption}", len(figure.y), draw)
+    return _render(f"{figure.title or figure.name}\n{caption}", len(figure.y), draw, has_pdf=True)
 
 
-def draw_det(detection: Detection) -> Picture:
-    """The detection error trade-off, on normal deviate axes."""
+def draw_det(detections: Mapping[str, Detection], title: str = "Detection error trade-off") -> Picture:
+    """Draw each named system's trade-off on normal deviate axes, with a mark at its EER."""
     deviate = np.vectorize(lambda rate: NormalDist().inv_cdf(min(max(rate, 1e-6), 1 - 1e-6)))
     ticks = np.array([0.1, 0.5, 1, 2, 5, 10, 20, 40, 60])
 
     def draw(axes: Sequence[Any]) -> dict[str, Any]:
         (axis,) = axes
-        missed, accepted = (rates[:: max(1, len(rates) // 5000)] for rates in detection.curve)
-        (curve,) = axis.plot(deviate(accepted), deviate(missed), color=COLOURS[0])
-        (point,) = axis.plot(*deviate([detection.eer] * 2), "o", color=COLOURS[1])
+        lines = {}
+        for (name, detection), style in zip(detections.items(), _styles(len(detections)), strict=True):
+            missed, accepted = (rates[:: max(1, len(rates) // 5000)] for rates in detection.curve)
+            (curve,) = axis.plot(deviate(accepted), deviate(missed), color=style["color"], linestyle=style["linestyle"])
+            axis.plot(*deviate([detection.eer] * 2), **style)
+            lines[f"{name}: EER {100 * detection.eer:.2f}%"] = curve
         for scale in (axis.xaxis, axis.yaxis):
             scale.set_ticks(deviate(ticks / 100), [f"{tick:g}" for tick in ticks])
         limits = deviate([0.0005, 0.7])
         axis.set(xlim=limits, ylim=limits, xlabel="False accepts (%)", ylabel="Misses (%)", aspect="equal")
-        return {"All thresholds": curve, f"EER {100 * detection.eer:.2f}%": point}
+        return lines
 
-    return _render("Detection error trade-off", 1, draw)
+    return _render(title, 1, draw, has_pdf=True)

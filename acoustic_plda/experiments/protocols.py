@@ -21,7 +21,7 @@ def divide(rows: Manifest, protocol: Protocol, seed: int) -> list[tuple[Array, A
     if protocol.kind == "random":
         everything = np.ones(len(rows), bool)
         runs = [(everything, everything)] * protocol.repeats  # the draw below parts them
-    elif protocol.kind == "split":
+    elif protocol.is_by_splits:
         runs = [(np.isin(rows.split, protocol.train), np.isin(rows.split, protocol.test))]
         if not all(side.any() for side in runs[0]):
             raise ApldaError(
@@ -77,6 +77,19 @@ def warn_of_shared_sources(corpus: Dataset, runs: list[tuple[Array, Array]]) -> 
         log.warning(
             "%d sessions have recordings on both sides, so the results are optimistic: %s", len(sessions), names
         )
+
+
+def warn_of_shared_speakers(corpus: Dataset, protocol: Protocol) -> None:
+    """Warn if trials test the speakers that were trained on, or the recordings that were enrolled."""
+    rows = corpus.rows
+    train, enrolled, test = (np.isin(rows.split, names) for names in (protocol.train, protocol.enroll, protocol.test))
+    if known := sorted(set(rows.label[train]) & set(rows.label[test])):
+        log.warning(
+            f"{counted(len(known), 'test speakers are')} in the training too, so the results are optimistic for new "
+            f"speakers: {some(known, 3)}"
+        )
+    if (enrolled & ~train).any():
+        warn_of_shared_sources(corpus, [(enrolled & ~train, test)])
 
 
 def _ids_within_splits(rows: Manifest) -> Array:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
@@ -28,15 +28,36 @@ from acoustic_plda.training.settings import build_config
 MAX_POINTS = 2000
 MEASURES = {
     "accuracy": "Accuracy (%)",
+    "balanced_accuracy": "Balanced accuracy (%)",
     "eer": "EER (%)",
+    "min_dcf": "minDCF",
+    "min_cllr": "minCllr",
     "seconds": "Time, all stages (s)",
     "latent_seconds": "Time of the PLDA transform (s)",
     "classifier_seconds": "Time to train the classifier (s)",
     "score_seconds": "Time to score (s)",
     "memory_mb": "Peak memory of the classifier (MB)",
 }
+SUBSTITUTE = "fast in place of exact"  # as a result's solver
+
+
+class Unit(NamedTuple):
+    """A share is shown times ``scale``, with so many decimal ``places``."""
+
+    scale: float
+    places: int
+
+
+# The measures that have intervals.
+RESAMPLED = {
+    "accuracy": Unit(100, 1),
+    "balanced_accuracy": Unit(100, 1),
+    "eer": Unit(100, 2),
+    "min_dcf": Unit(1, 3),
+    "min_cllr": Unit(1, 3),
+}
 _PROTOCOL = "protocol."
-_LIST_KEYS = ("embedding", "projections", "protocol.train", "protocol.test")
+_LIST_KEYS = ("embedding", "projections", "protocol.train", "protocol.enroll", "protocol.test")
 
 CriterionName = Annotated[str, one_of(*known_criteria())]
 Names = Annotated[tuple[str, ...], LISTED]
@@ -57,19 +78,29 @@ class RecipeSection(Section):
 
 
 class Protocol(RecipeSection):
-    kind: Annotated[str, one_of("split", "folds", "sessions", "random")] = "split"
+    kind: Annotated[str, one_of("split", "folds", "sessions", "random", "trials")] = "split"
     train: Names = ("train",)
     test: Names = ("test",)
     folds: int = Field(5, ge=2, le=100)
     repeats: int = Field(10, ge=1, le=100)
     per_class: Size | None = None
+    enroll: Names = ()
+    trials: str | None = None
+    p_target: float = Field(0.01, gt=0, lt=1)
+
+    @property
+    def is_by_splits(self) -> bool:
+        return self.kind in ("split", "trials")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.kind == "random" and not self.per_class:
             raise ValueError("random splits need per_class, the training rows of each class; give it")
-        if both := set(self.train) & set(self.test):
-            raise ValueError(f"the split {min(both)} is named for both train and test; keep it on one side")
+        if self.kind != "trials" and (self.enroll or self.trials or self.p_target != 0.01):
+            raise ValueError("enroll, trials and p_target belong to a protocol of trials; set its kind to trials")
+        for side, splits in [("train", self.train), ("enroll", self.enroll)]:
+            if both := set(splits) & set(self.test):
+                raise ValueError(f"the split {min(both)} is named for both {side} and test; keep it on one side")
         return self
 
 
@@ -87,7 +118,7 @@ class Figure(RecipeSection):
     x: Key
     x_label: str = ""
     log_x: bool = False
-    y: Annotated[tuple[Annotated[str, one_of(*MEASURES)], ...], LISTED] = Field(("accuracy",), min_length=1)
+    y: Annotated[tuple[Annotated[str, one_of(*MEASURES)], ...], LISTED] = ()
     log_y: bool = False
     series: Annotated[tuple[Key, ...], LISTED] = ("system",)
     where: Sweep = Field(default_factory=dict)
@@ -99,7 +130,7 @@ class Claim(RecipeSection):
     text: str
     higher: Sweep
     lower: Sweep
-    measure: Annotated[str, one_of(*MEASURES)] = "accuracy"
+    measure: Annotated[str, one_of(*MEASURES)] | None = None
 
 
 class Recipe(RecipeSection):
@@ -110,11 +141,17 @@ class Recipe(RecipeSection):
     protocol: Protocol = section(Protocol)
     merge: dict[str, str] = Field(default_factory=dict)
     memory: bool = False
+    max_exact_hours: float | None = Field(None, gt=0)
     symbols: dict[Key, str] = Field(default_factory=dict)
     sweep: Sweep = Field(default_factory=dict)
     systems: tuple[System, ...] = Field(default_factory=lambda: (System(name="system"),), min_length=1)
     figures: tuple[Figure, ...] = Field((), max_length=50)
     claims: tuple[Claim, ...] = Field((), max_length=50)
+
+    @property
+    def main_measure(self) -> str:
+        """The measure of a figure or a claim that names none."""
+        return "eer" if self.protocol.kind == "trials" else "accuracy"
 
     @property
     def swept(self) -> list[str]:
@@ -127,6 +164,12 @@ class Recipe(RecipeSection):
         for names in ([system.name for system in self.systems], [figure.name for figure in self.figures]):
             if len(names) > len(dict.fromkeys(names)):
                 raise ValueError(f"the name {max(names, key=names.count)} is used twice; give each its own")
+        sweeps = [self.sweep, *(system.sweep for system in self.systems)]
+        kinds = [kind for sweep in sweeps for kind in sweep.get("protocol.kind", ())]
+        if kinds and "trials" in map(str.lower, map(str, [self.protocol.kind, *kinds])):
+            raise ValueError("trials cannot be swept together with other kinds of protocol; give them their own recipe")
+        if self.merge and self.protocol.kind == "trials":
+            raise ValueError("merge is for classes, and the protocol is of trials; leave it out")
         columns = ["system", "criterion", *self.swept]
         for figure in self.figures:
             for name in (figure.x, *figure.series, *figure.where):
@@ -173,6 +216,8 @@ def load_recipe(name: str, assignments: Sequence[str], seed: int | None) -> tupl
         part["set"] = flatten(part["set"], f"{path}, set")
     for key, value in (parse_assignments(assignments) | ({} if seed is None else {"seed": seed})).items():
         key = key.removeprefix("sweep.")
+        if key == "ivector.solver":  # one that is asked for is never replaced
+            tree["max_exact_hours"] = None
         if sweeps := [part["sweep"] for part in parts if key in part["sweep"]]:
             for sweep in sweeps:
                 sweep[key] = value if isinstance(value, list | str) else [value]

@@ -10,12 +10,12 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.errors import DataError
 
-_RESAMPLES = 10_000
+Z_95 = 1.959963984540054
 
 
 def wilson_interval(share: float, count: float) -> tuple[float, float]:
     """The 95% interval of a share of ``count`` independent trials, in percent."""
-    z2 = 1.959963984540054**2
+    z2 = Z_95**2
     centre = (share + z2 / (2 * count)) / (1 + z2 / count)
     reach = math.sqrt(z2 * (share * (1 - share) / count + z2 / (4 * count**2))) / (1 + z2 / count)
     return 100 * max(centre - reach, 0), 100 * min(centre + reach, 1)
@@ -94,9 +94,15 @@ class Confusion:
     def accuracy(self) -> float:
         return 100 * sum(count for (label, predicted), count in self.pairs.items() if label == predicted) / self.total
 
-    def interval(self, repeats: int = 1) -> tuple[float, float]:
-        """Repeats of a random split test the same inputs again, and so do not narrow the interval."""
-        return wilson_interval(self.accuracy / 100, self.total / repeats)
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        return float(np.mean([facts["recall"] or 0 for facts in self.by_class().values()]))
+
+    def commonest_class(self) -> tuple[str, float]:
+        """Give the commonest label, and the accuracy of always answering with it."""
+        name, facts = max(self.by_class().items(), key=lambda item: item[1]["count"] or 0)
+        return name, 100 * (facts["count"] or 0) / self.total
 
     def by_class(self) -> dict[str, dict[str, float | None]]:
         labelled, predicted = Counter[str](), Counter[str | None]()
@@ -112,20 +118,7 @@ class Confusion:
             for name, count in sorted(labelled.items())
         }
 
-    def most_confused(self, most: int = 3) -> list[tuple[str, str, int]]:
+    def most_confused(self, most: int | None = 3) -> list[tuple[str, str, int]]:
         """(label, prediction, count), commonest first."""
         errors = [(a, b, count) for (a, b), count in self.pairs.items() if b is not None and a != b]
         return sorted(errors, key=lambda error: (-error[2], error[:2]))[:most]
-
-
-def paired_interval(differences: Array, group_ids: Array) -> tuple[float, float]:
-    """The 95% interval of the mean of (inputs,) ``differences``, by a bootstrap that draws whole groups."""
-    groups = np.column_stack([np.bincount(group_ids, differences), np.bincount(group_ids)])
-    # Groups with the same sum and size are alike, so a resample need only say how many of each kind it draws.
-    kinds, counts = np.unique(groups, axis=0, return_counts=True)
-    random = np.random.default_rng(0)
-    totals = np.vstack(
-        [random.multinomial(len(groups), counts / len(groups), 100) @ kinds for _ in range(_RESAMPLES // 100)]
-    )
-    low, high = np.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
-    return float(low), float(high)

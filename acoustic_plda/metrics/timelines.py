@@ -3,8 +3,10 @@
 Each function takes one recording's spans, and gives counts or seconds that can be added over recordings.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,21 @@ class Errors(NamedTuple):
     false_alarm: float = 0.0
     confusion: float = 0.0
     misnamed: float = 0.0
+
+
+class Mistake(NamedTuple):
+    """A stretch in which the output lacks what is ``true``, or has ``found`` what is not there, or both."""
+
+    start: float
+    end: float
+    true: str
+    found: str
+
+    @property
+    def kind(self) -> str:
+        if self.true and self.found:
+            return "confusion"
+        return "missed" if self.true else "false alarm"
 
 
 class Matches(NamedTuple):
@@ -61,6 +78,90 @@ def _activity(spans: Sequence[Span], times: Array) -> tuple[list[str], Array]:
     return list(groups), np.array([_covered(own, times) for own in groups.values()], bool).reshape(-1, len(times))
 
 
+class Alignment:
+    """One recording's two sides, on the stretches between all their boundaries.
+
+    ``collar`` seconds on either side of each reference boundary are not scored, nor is what is ``left_out``.
+    """
+
+    def __init__(
+        self,
+        reference: Sequence[Span],
+        output: Sequence[Span],
+        *,
+        collar: float,
+        with_overlap: bool = False,
+        left_out: Sequence[Span] = (),
+    ) -> None:
+        reference = [span for span in reference if span.end > span.start]
+        collars = [(time - collar, time + collar) for span in reference for time in (span.start, span.end)]
+        collars += [span[:2] for span in left_out]
+        edges = np.unique([time for span in (*reference, *output, *collars) for time in span[:2]])
+        self._edges = edges if len(edges) > 1 else np.zeros(2)
+        middles = (self._edges[:-1] + self._edges[1:]) / 2
+        self._true_names, self._truth = _activity(reference, middles)  # (names, stretches)
+        self._found_names, self._found = _activity(output, middles)
+        is_scored = ~_covered(collars, middles) & (with_overlap | (self._truth.sum(axis=0) < 2))
+        self._seconds = np.diff(self._edges) * is_scored
+        together = [self._found[:, active] @ self._seconds[active] for active in self._truth]
+        self._together = np.reshape(together, (len(self._truth), len(self._found)))
+
+    @cached_property
+    def _best_pairs(self) -> tuple[Array, Array]:
+        """The indices of the true and of the found speakers, under the mapping that shares the most time."""
+        from scipy.optimize import linear_sum_assignment
+
+        true_ids, found_ids = linear_sum_assignment(self._together, maximize=True)
+        share_time = self._together[true_ids, found_ids] > 0
+        return true_ids[share_time], found_ids[share_time]
+
+    def true_name_of(self) -> dict[str, str]:
+        """Give the reference's name for each found speaker who has one."""
+        return {self._found_names[found]: self._true_names[true] for true, found in zip(*self._best_pairs, strict=True)}
+
+    def errors(self) -> Errors:
+        n_true = self._truth.sum(axis=0)
+        n_found = self._found.sum(axis=0)
+        both = self._seconds @ np.minimum(n_true, n_found)
+        same_name = np.equal.outer(np.array(self._true_names, object), np.array(self._found_names, object))
+        return Errors(
+            speech=float(self._seconds @ n_true),
+            missed=float(self._seconds @ np.maximum(n_true - n_found, 0)),
+            false_alarm=float(self._seconds @ np.maximum(n_found - n_true, 0)),
+            confusion=max(float(both - self._together[self._best_pairs].sum()), 0),
+            misnamed=max(float(both - self._together[same_name].sum()), 0),
+        )
+
+    def jaccard_errors(self) -> Array:
+        """Give each true speaker's Jaccard error, from 0 to 1, under the mapping that makes their sum least."""
+        from scipy.optimize import linear_sum_assignment
+
+        true_seconds = self._truth @ self._seconds
+        unions = true_seconds[:, None] + self._found @ self._seconds - self._together
+        indices = self._together / np.maximum(unions, 1e-12)
+        true_ids, found_ids = linear_sum_assignment(indices, maximize=True)
+        errors = np.ones(len(true_seconds))
+        errors[true_ids] -= indices[true_ids, found_ids]
+        return errors[true_seconds > 0]
+
+    def mistakes(self) -> list[Mistake]:
+        """List the scored stretches in which the speakers are wrong, in order of time."""
+        true_ids, found_ids = self._best_pairs
+        is_lost = self._truth.copy()
+        is_added = self._found.copy()
+        is_lost[true_ids] &= ~self._found[found_ids]
+        is_added[found_ids] &= ~self._truth[true_ids]
+        found: list[Mistake] = []
+        for stretch in np.flatnonzero((is_lost.any(axis=0) | is_added.any(axis=0)) & (self._seconds > 0)).tolist():
+            lost = ", ".join(itertools.compress(self._true_names, is_lost[:, stretch]))
+            added = ", ".join(itertools.compress(self._found_names, is_added[:, stretch]))
+            start, end = self._edges[stretch : stretch + 2].tolist()
+            if found and found[-1][1:] == (start, lost, added):
+                start = found.pop().start
+            found.append(Mistake(start, end, lost, added))
+        return found
+
+
 def diarisation_errors(
     reference: Sequence[Span],
     output: Sequence[Span],
@@ -69,29 +170,7 @@ def diarisation_errors(
     with_overlap: bool = False,
     left_out: Sequence[Span] = (),
 ) -> Errors:
-    """``collar`` seconds on either side of each reference boundary are not scored, nor is what is ``left_out``."""
-    from scipy.optimize import linear_sum_assignment
-
-    reference = [span for span in reference if span.end > span.start]
-    collars = [(time - collar, time + collar) for span in reference for time in (span.start, span.end)]
-    collars += [span[:2] for span in left_out]
-    edges = np.unique([time for span in (*reference, *output, *collars) for time in span[:2]])
-    if len(edges) < 2:
-        return Errors()
-    middles = (edges[:-1] + edges[1:]) / 2
-    (true_names, truth), (found_names, found) = _activity(reference, middles), _activity(output, middles)
-    n_true, n_found = truth.sum(axis=0), found.sum(axis=0)
-    seconds = np.diff(edges) * (~_covered(collars, middles) & (with_overlap | (n_true < 2)))
-    together = np.array([found[:, active] @ seconds[active] for active in truth]).reshape(len(truth), len(found))
-    both = seconds @ np.minimum(n_true, n_found)
-    same_name = np.equal.outer(np.array(true_names, object), np.array(found_names, object))
-    return Errors(
-        speech=float(seconds @ n_true),
-        missed=float(seconds @ np.maximum(n_true - n_found, 0)),
-        false_alarm=float(seconds @ np.maximum(n_found - n_true, 0)),
-        confusion=max(float(both - together[linear_sum_assignment(together, maximize=True)].sum()), 0),
-        misnamed=max(float(both - together[same_name].sum()), 0),
-    )
+    return Alignment(reference, output, collar=collar, with_overlap=with_overlap, left_out=left_out).errors()
 
 
 def segment_matches(reference: Sequence[Span], output: Sequence[Span], *, seconds: float = 1.0) -> Matches:
@@ -126,15 +205,17 @@ def overlapping_pairs(reference: Array, output: Array, least: float = MIN_IOU) -
     return np.column_stack([rows, columns])[(shared >= least * covered) | (is_point & (shared == 0))]
 
 
-def matched_outputs(pairs: Array, n_reference: int, n_output: int) -> Array:
-    """A mask of the output's events that are in a largest matching of the ``pairs``."""
+def _partners(pairs: Array, n_reference: int, n_output: int) -> Array:
+    """Give each output's true event in a largest matching of the ``pairs``, or -1."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import maximum_bipartite_matching
 
     if len(set(pairs[:, 0].tolist())) == len(pairs):  # no two outputs compete
-        return np.isin(np.arange(n_output), pairs[:, 1])
+        partners = np.full(n_output, -1)
+        partners[pairs[:, 1]] = pairs[:, 0]
+        return partners
     graph = csr_array((np.ones(len(pairs)), tuple(pairs.astype(np.int32).T)), (n_reference, n_output))
-    return maximum_bipartite_matching(graph) >= 0
+    return maximum_bipartite_matching(graph)
 
 
 def _pairs_within_collar(reference: Array, output: Array, collar: float) -> Array:
@@ -150,15 +231,30 @@ def _pairs_within_collar(reference: Array, output: Array, collar: float) -> Arra
 
 def found_by_overlap(reference: Array, output: Array) -> Array:
     """A mask of the output's events that match one of the reference's, by ``overlapping_pairs``."""
-    return matched_outputs(overlapping_pairs(reference, output), len(reference), len(output))
+    return _partners(overlapping_pairs(reference, output), len(reference), len(output)) >= 0
+
+
+def _partners_of_events(reference: Sequence[Span], output: Sequence[Span], collar: float | None) -> Array:
+    true, found = (np.reshape([span[:2] for span in side], (-1, 2)) for side in (reference, output))
+    pairs = overlapping_pairs(true, found) if collar is None else _pairs_within_collar(true, found, collar)
+    return _partners(pairs, len(true), len(found))
 
 
 def found_events(reference: Sequence[Span], output: Sequence[Span], *, collar: float | None) -> Array:
-    """The same for one class's spans, in order; or with a ``collar``, by their ends. Each is in at most one match."""
-    true, found = (np.reshape([span[:2] for span in side], (-1, 2)) for side in (reference, output))
-    if collar is None:
-        return found_by_overlap(true, found)
-    return matched_outputs(_pairs_within_collar(true, found, collar), len(true), len(found))
+    """Mark one class's found events, in order, that match a true one by overlap, or by their ends with a ``collar``."""
+    return _partners_of_events(reference, output, collar) >= 0
+
+
+def event_mistakes(reference: Sequence[Span], output: Sequence[Span], *, collar: float | None) -> list[Mistake]:
+    """List the events of either side that match none of the other, in order of time."""
+    mistakes = []
+    for name in {span.name for span in (*reference, *output)}:
+        true, found = (sorted(span for span in side if span.name == name) for side in (reference, output))
+        partners = _partners_of_events(true, found, collar)
+        is_missed = ~np.isin(np.arange(len(true)), partners)
+        mistakes += [Mistake(start, end, name, "") for start, end, _ in itertools.compress(true, is_missed)]
+        mistakes += [Mistake(start, end, "", name) for start, end, _ in itertools.compress(found, partners < 0)]
+    return sorted(mistakes)
 
 
 def event_matches(reference: Sequence[Span], output: Sequence[Span], *, collar: float | None) -> Matches:

@@ -34,6 +34,10 @@ class ClassStatistics:
         """(D,): the total variance of each dimension."""
         return np.diag(self.scatter) / self.n_vectors
 
+    def scaled(self, scale: Array) -> "ClassStatistics":
+        """Give the statistics of the same vectors times ``scale``, (D,)."""
+        return ClassStatistics(self.mean * scale, self.counts, self.sums * scale, self.scatter * np.outer(scale, scale))
+
     @property
     def class_means(self) -> Array:
         """(classes, D), not centred. A class with no vectors gets the overall mean."""

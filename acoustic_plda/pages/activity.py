@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from acoustic_plda.experiments.figures import COLOURS, Picture, render
-from acoustic_plda.pages.report import Report
+from acoustic_plda.experiments.result import Result, cut
 from acoustic_plda.tasks.count import COLUMNS, CountRow
 
 _MAX_SITES = 12
@@ -40,12 +41,11 @@ def _draw_site(site: str, zone: str, rows: Sequence[CountRow]) -> Picture:
     return render(site, (8, 1 + 1.6 * len(names)), draw)
 
 
-def activity_report(table: Sequence[CountRow], by_hour: Sequence[CountRow], zones: Mapping[str, str]) -> Report:
+def activity_report(table: Sequence[CountRow], by_hour: Sequence[CountRow], zones: Mapping[str, str]) -> Result:
     """Draw each site's activity. ``zones`` names the time zone of each site."""
     sites = sorted({row.site for row in by_hour})
-    report = Report("Activity by hour", notes=[f"Times are in {' and '.join(sorted(set(zones.values())))}."])
+    report = Result(title="Activity by hour", notes=[f"Times are in {' and '.join(sorted(set(zones.values())))}."])
     for site in sites[:_MAX_SITES]:
-        report.pictures.append(_draw_site(site, zones[site], [row for row in by_hour if row.site == site]))
-    title = "Counts" if len(table) <= _MAX_ROWS else f"The first {_MAX_ROWS} counts"
-    report.tables[title] = [dict(zip(COLUMNS, row, strict=True)) for row in table[:_MAX_ROWS]]
+        report.pictures.append(partial(_draw_site, site, zones[site], [row for row in by_hour if row.site == site]))
+    report.tables = [cut("Counts", [dict(zip(COLUMNS, row, strict=True)) for row in table], _MAX_ROWS)]
     return report

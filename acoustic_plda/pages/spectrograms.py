@@ -40,9 +40,9 @@ def mel_spectrogram(samples: Array, rate: int, *, max_columns: int) -> tuple[Arr
     return np.maximum(levels - levels.max(), -_RANGE_DB), hop
 
 
-def draw_spectrogram(axis: Any, samples: Array, rate: int) -> None:
+def draw_spectrogram(axis: Any, samples: Array, rate: int, start: float = 0) -> None:
     levels, hop = mel_spectrogram(samples, rate, max_columns=2000)
-    extent = (0, hop * levels.shape[1] / rate, -0.5, _BANDS - 0.5)
+    extent = (start, start + hop * levels.shape[1] / rate, -0.5, _BANDS - 0.5)
     axis.imshow(levels, origin="lower", aspect="auto", extent=extent, cmap="magma")
     ticks = np.arange(7, _BANDS, 14)
     axis.set_yticks(ticks, [f"{hz / 1000:.2g}" for hz in _bank(rate, _frame_size(samples, rate))[0][ticks]])

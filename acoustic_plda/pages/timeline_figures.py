@@ -1,23 +1,21 @@
-"""Draw a recording's events under its spectrogram, with the reference beside them."""
+"""Draw a stretch of a recording: its spectrogram, its errors, what was found and the reference."""
 
-import itertools
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from acoustic_plda.corpora.folders import walk_audio
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.recording_names import AudioFinder, by_key, nearest, recording_key
 from acoustic_plda.data.files import first_samples
 from acoustic_plda.errors import ApldaError, AudioError
-from acoustic_plda.experiments.figures import COLOURS, Picture, render
+from acoustic_plda.experiments.figures import Picture, colours, render, shortened
+from acoustic_plda.metrics.timelines import Mistake
 from acoustic_plda.pages.spectrograms import draw_spectrogram
-from acoustic_plda.spans import Span, within
+from acoustic_plda.spans import Span
 
-MAX_SECONDS = 300
-_MAX_NAMES = 12  # of each side
+_ERROR_COLOUR = "#B00020"
 
 
 def find_audio(name: str, files: Sequence[Path], given: Path | None) -> str | None:
@@ -34,35 +32,76 @@ def find_audio(name: str, files: Sequence[Path], given: Path | None) -> str | No
     return None
 
 
-def _draw_lanes(axis: Any, title: str, spans: list[Span], colour_of: dict[str, str]) -> None:
-    """A lane for each name, so that nothing depends on colour alone."""
-    names = sorted(name for name, _ in Counter(span.name for span in spans).most_common(_MAX_NAMES))
-    for lane, name in enumerate(names):
-        bars = [(span.start, span.end - span.start) for span in spans if span.name == name]
-        axis.broken_barh(bars, (lane - 0.4, 0.8), color=colour_of[name])
-    axis.set_yticks(range(len(names)), [name[:24] for name in names])
-    axis.set(ylabel=title, ylim=(max(len(names), 1) - 0.4, -0.6))
+class Stretch(NamedTuple):
+    """The time ``span`` of a recording, with the events of both sides and the ``mistakes`` that reach into it.
+
+    ``true_name_of`` gives the reference's name for each found speaker who has one.
+    """
+
+    recording: str
+    span: Span
+    reference: list[Span]
+    output: list[Span]
+    mistakes: list[Mistake]
+    true_name_of: Mapping[str, str]
+
+    @property
+    def title(self) -> str:
+        return f"{self.recording}, from {self.span.start:g} to {self.span.end:g} s"
 
 
-def draw_timeline(name: str, reference: list[Span], output: list[Span], audio: str | None) -> Picture:
-    seconds = min(max((span.end for span in reference + output), default=1), MAX_SECONDS)
-    sides = {"Found": within(output, [Span(0, seconds)]), "Reference": within(reference, [Span(0, seconds)])}
-    names = sorted({span.name for span in reference}) + sorted(
-        {span.name for span in output} - {s.name for s in reference}
-    )
-    colour_of = dict(zip(names, itertools.cycle(COLOURS)))
-    lanes = [min(len({span.name for span in spans}), _MAX_NAMES) + 1.5 for spans in sides.values()]
+class Lane(NamedTuple):
+    label: str
+    colour: str
+    spans: list[tuple[float, float]]
+
+
+def lanes_of(stretch: Stretch) -> dict[str, list[Lane]]:
+    """Give each name a lane, so that nothing depends on colour alone. Paired speakers share a colour and a place."""
+    true_names = sorted({span.name for span in stretch.reference})
+    keys = {span.name: stretch.true_name_of.get(span.name, f"{span.name}\0") for span in stretch.output}
+    distinct = sorted({*true_names, *keys.values()})
+    colour_of = dict(zip(distinct, colours(len(distinct)), strict=True))
+
+    def times(spans: list[Span], name: str) -> list[tuple[float, float]]:
+        return [span[:2] for span in spans if span.name == name]
+
+    found = []
+    for name in sorted(keys, key=keys.__getitem__):
+        true_name = stretch.true_name_of.get(name, name)
+        label = name if true_name == name else f"{name} = {true_name}"
+        found.append(Lane(label, colour_of[keys[name]], times(stretch.output, name)))
+    errors = [
+        Lane(kind, _ERROR_COLOUR, [mistake[:2] for mistake in stretch.mistakes if mistake.kind == kind])
+        for kind in sorted({mistake.kind for mistake in stretch.mistakes})
+    ]
+    reference = [Lane(name, colour_of[name], times(stretch.reference, name)) for name in true_names]
+    return {"Errors": errors, "Found": found, "Reference": reference}
+
+
+def _draw_lanes(axis: Any, title: str, lanes: list[Lane]) -> None:
+    for place, lane in enumerate(lanes):
+        axis.broken_barh([(start, end - start) for start, end in lane.spans], (place - 0.4, 0.8), color=lane.colour)
+    axis.set_yticks(range(len(lanes)), shortened([lane.label for lane in lanes]))
+    axis.set_ylabel(title, rotation=0, ha="right", va="center")
+    axis.set_ylim(max(len(lanes), 1) - 0.4, -0.6)
+
+
+def draw_stretch(stretch: Stretch, audio: str | None) -> Picture:
+    start, end, _ = stretch.span
+    panels = lanes_of(stretch)
+    heights = [len(lanes) + 1.5 for lanes in panels.values()]
 
     def draw(canvas: Any) -> None:
-        top, *others = canvas.subplots(3, sharex=True, height_ratios=[7, *lanes])
+        top, *others = canvas.subplots(1 + len(panels), sharex=True, height_ratios=[7, *heights])
         with suppress(AudioError):
             if audio:
-                draw_spectrogram(top, *first_samples(Manifest.of([name], path=audio), 0, None, seconds))
+                rows = Manifest.of([stretch.recording], path=audio, start=start)
+                draw_spectrogram(top, *first_samples(rows, 0, None, end - start), start)
         top.set_visible(top.has_data())
         top.grid(False)
-        for axis, (title, spans) in zip(others, sides.items(), strict=True):
-            _draw_lanes(axis, title, spans, colour_of)
-        others[-1].set(xlim=(0, seconds), xlabel="Seconds")
+        for axis, (title, lanes) in zip(others, panels.items(), strict=True):
+            _draw_lanes(axis, title, lanes)
+        others[-1].set(xlim=(start, end), xlabel="Seconds")
 
-    title = name + (f", the first {MAX_SECONDS} s" if seconds == MAX_SECONDS else "")
-    return render(title, (11, 2.8 + 0.22 * sum(lanes)), draw)
+    return render(stretch.title, (11, 2.8 + 0.22 * sum(heights)), draw)

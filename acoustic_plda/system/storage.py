@@ -72,7 +72,6 @@ def stored_types() -> records.Types:
     from acoustic_plda.features.networks.segmenter import Segmenter
     from acoustic_plda.features.networks.tflite_network import TfliteNetwork
     from acoustic_plda.features.pooled import BandCepstra
-    from acoustic_plda.models.cosine import CosineClassifier
     from acoustic_plda.models.embeddings.layer_axes import LayerAxes
     from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
     from acoustic_plda.system.catalogue.classifiers import CLASSIFIERS
@@ -91,7 +90,6 @@ def stored_types() -> records.Types:
         "fbank": Fbank,
         "layer_axes": LayerAxes,
         "band_cepstra": BandCepstra,
-        "cosine": CosineClassifier,
         "per_frame": PerFrame,
         "kaldi_plda": LengthNormalisedPlda,
         "frame_classifier": FrameClassifier,

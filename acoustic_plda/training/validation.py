@@ -138,7 +138,7 @@ def _estimate(held_out: HeldOut, scores: Array, n_classes: int) -> Json:
     caveats = [held_out.folds.caveat] if held_out.folds.caveat else []
     if len(names) < n_classes:
         caveats.append(f"only {len(names)} of the {n_classes} classes took part")
-    low, high = confusion.interval()
+    low, high = wilson_interval(confusion.accuracy / 100, confusion.total)
     return {
         "accuracy": round(confusion.accuracy, 2),
         "accuracy_low": round(low, 2),

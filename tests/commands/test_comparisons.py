@@ -1,22 +1,7 @@
 from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import clusters, refused, summary, write_list, write_vectors
-from scipy.stats import bootstrap
-
-from acoustic_plda.metrics.classification import paired_interval
-
-
-def test_the_interval_is_scipys_bootstrap():
-    random = np.random.default_rng(0)
-    groups = random.integers(40, size=900)
-    differences = (random.random(900) < random.random(40)[groups]) - (random.random(900) < 0.3).astype(float)
-    samples = np.bincount(groups, differences), np.bincount(groups)
-    theirs = bootstrap(
-        samples, lambda a, b, axis: a.sum(axis) / b.sum(axis), paired=True, method="percentile", random_state=0
-    )
-    np.testing.assert_allclose(paired_interval(differences, groups), theirs.confidence_interval, atol=0.005)
 
 
 def write_pair(name_of):

@@ -74,6 +74,7 @@ ON_VECTORS = {
     "criterion": ("", "GeoCond"),
     "latent.ratio": ("projections=latent", 0.5),
     "latent.iterations": ("projections=latent", 3),
+    "latent.standardise": ("projections=latent", True),
     "latent.init": ("projections=latent", "data"),
     "pca.dim": ("projections=pca pca.dim=4", 3),
     "wccn.shrinkage": ("projections=wccn", 0.9),

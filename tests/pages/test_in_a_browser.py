@@ -1,6 +1,5 @@
 """The pages lose no work, and can be used by single keys and in any window."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,25 +11,6 @@ from acoustic_plda.corpora.synthetic_recordings import sound, soundscape
 from acoustic_plda.pages import listening
 
 LONG, ARABIC = "x" * 100, "\u0645\u0637\u0631"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=program) as chromium:
-        yield chromium
-
-
-@pytest.fixture
-def tab(browser):
-    with browser.new_context(offline=True) as context:
-        page, problems = context.new_page(), []
-        page.on("pageerror", lambda problem: problems.append(problem))
-        page.set_default_timeout(10_000)
-        yield page
-    assert problems == []
 
 
 def opened(tab, every=True):

@@ -52,7 +52,7 @@ SAMPLES = {
     "trials.csv": (text("enroll,test,target\na,b,1\n"), read_trials),
     "scores.csv": (
         text("rank,predicted,score,probability,label\n1,a,2,0.5,a\n2,b,1,0.5,a\n"),
-        lambda path: evaluate(path, draw=False),
+        lambda path: evaluate(path),
     ),
     "config.yaml": (
         text("extends: quick\nubm: {mixtures: 4}\nprojections: [lda]\n"),

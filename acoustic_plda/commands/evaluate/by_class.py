@@ -2,20 +2,19 @@
 
 import itertools
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.commands.evaluate.scores import ScoreRows
-from acoustic_plda.commands.job import Summary
 from acoustic_plda.corpora.label_sets import names_in
 from acoustic_plda.corpora.manifest import ABSENT
-from acoustic_plda.errors import ApldaError, counted
+from acoustic_plda.errors import ApldaError, counted, some
+from acoustic_plda.experiments.result import Listing, Result, cut
 from acoustic_plda.metrics.timelines import Matches
-from acoustic_plda.pages.report import Report
 from acoustic_plda.store.tables import Table
 
 
@@ -31,17 +30,26 @@ class Found(NamedTuple):
         return Matches(int(self.is_right.sum()), self.n_true, len(self.is_right))
 
     def facts(self) -> dict[str, Any]:
-        """Give the class's counts, precision, recall and F1, and the threshold on the probability that is best."""
+        """Give the class's counts, precision, recall and F1."""
         matched, n_true, n_found = self.matches
         facts = {"count": n_true, "found": n_found, "f1": round(self.matches.f1, 4)}
-        facts |= {"precision": round(matched / max(n_found, 1), 4), "recall": round(matched / max(n_true, 1), 4)}
-        if n_found and not np.isnan(self.probabilities).any():
-            order = np.argsort(-self.probabilities, kind="stable")
-            f1 = 2 * np.cumsum(self.is_right[order]) / (n_true + 1 + np.arange(n_found))
-            f1[:-1] *= np.diff(self.probabilities[order]) < 0  # no threshold parts equals
-            best = float(self.probabilities[order[f1.argmax()]])
-            facts |= {"best_threshold": math.floor(1000 * best) / 1000, "f1_at_best": round(float(f1.max()), 4)}
-        return facts
+        return facts | {"precision": round(matched / max(n_found, 1), 4), "recall": round(matched / max(n_true, 1), 4)}
+
+    def best_threshold(self) -> dict[str, float]:
+        """Give the least probability from which these things have the best F1, if they all have one."""
+        if not self.is_right.any() or np.isnan(self.probabilities).any():
+            return {}
+        order = np.argsort(-self.probabilities, kind="stable")
+        f1 = 2 * np.cumsum(self.is_right[order]) / (self.n_true + 1 + np.arange(len(order)))
+        f1[:-1] *= np.diff(self.probabilities[order]) < 0  # no threshold parts equals
+        best = float(self.probabilities[order[f1.argmax()]])
+        return {"best_threshold": math.floor(1000 * best) / 1000, "f1_at_best": round(float(f1.max()), 4)}
+
+
+def weakest_classes(facts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Give a sentence that names the classes with the lowest F1, unless all are perfect."""
+    weakest = sorted((name for name in facts if facts[name]["f1"] < 1), key=lambda name: facts[name]["f1"])
+    return [f"The weakest classes are {some(weakest, 3)}."] if weakest else []
 
 
 def lines_by_class(facts: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -66,27 +74,61 @@ def lines_by_class(facts: Mapping[str, Mapping[str, Any]]) -> list[str]:
     ]
 
 
-def evaluate_label_sets(table: Table, summary: Summary, report: Report) -> None:
+def _wrong_inputs(inputs: ScoreRows, truths: Sequence[Collection[str]], present: ScoreRows) -> list[dict[str, Any]]:
+    """List the inputs that have a class too few or too many, those with the most first."""
+    given = defaultdict(set)
+    for key, name in zip(present.input_keys(), present.predicted, strict=True):
+        given[key].add(name)
+    wrong = []
+    for row, key, truth in zip(inputs.listed(), inputs.input_keys(), map(set, truths), strict=True):
+        names = {"missed": sorted(truth - given[key]), "wrongly_given": sorted(given[key] - truth)}
+        if n_errors := sum(map(len, names.values())):
+            wrong.append(row | {"errors": n_errors} | {title: ", ".join(each) for title, each in names.items()})
+    return sorted(wrong, key=lambda row: -row["errors"])
+
+
+def evaluate_label_sets(table: Table) -> Result:
     """Measure the scores of a multi-label model. An input without a label has none of the classes."""
     rows = ScoreRows.of(table)
-    is_scored = rows.is_scored | (rows.status == ABSENT)
-    rows.count_into(summary)
+    answered = rows[rows.is_scored | (rows.status == ABSENT)]
+    inputs = answered[answered.is_best]
     classes = set(rows.predicted)
-    truths = [names_in(label, classes) for label in rows.label[rows.is_best & is_scored]]
+    truths = [names_in(label, classes) for label in inputs.label]
     if not any(truths):
         raise ApldaError(f"{table.path} has no row with both a label and a prediction; score data that has labels")
-    present = rows[rows.is_scored & ~np.isnan(rows.score)]
-    is_right = np.array(
-        [name in names_in(label, classes) for name, label in zip(present.predicted, present.label, strict=True)], bool
+    listed = answered[~np.isnan(answered.score)]
+    is_true = np.array(
+        [name in names_in(label, classes) for name, label in zip(listed.predicted, listed.label, strict=True)], bool
     )
+    is_present = listed.status != ABSENT
     counts = Counter(itertools.chain(*truths))
-    found = {
-        name: Found(is_right[present.predicted == name], present.probability[present.predicted == name], counts[name])
-        for name in sorted({*counts, *present.predicted})
-    }
-    f1 = Matches(int(is_right.sum()), counts.total(), len(is_right)).f1
-    by_class = {name: of_class.facts() for name, of_class in found.items()}
-    summary.facts = {"f1": round(f1, 6), "tested": len(truths), "classes": by_class}
-    summary.lines = [*lines_by_class(by_class), f"F1 {f1:.3f}, over {counted(len(truths), 'inputs')}"]
-    report.result = f"The F1 is {f1:.2f}, over {counted(len(truths), 'inputs')}."
-    report.tables["Classes"] = [{"class": name} | facts for name, facts in by_class.items()]
+    by_class = {}
+    unranked = []
+    for name in sorted({*counts, *listed.predicted[is_present]}):
+        is_listed = listed.predicted == name
+        is_given = is_listed & is_present
+        by_class[name] = Found(is_true[is_given], listed.probability[is_given], counts[name]).facts()
+        # A lower threshold may be the best, unless the table has the probability of every true case.
+        if is_true[is_listed].sum() == counts[name]:
+            by_class[name] |= Found(is_true[is_listed], listed.probability[is_listed], counts[name]).best_threshold()
+        elif name in classes or not (listed.status == ABSENT).any():
+            unranked.append(name)
+    caveats = []
+    if unranked:
+        caveats.append(
+            f"The best threshold of {some(unranked, 3)} may lie under what the table lists; "
+            f"score with --top {len(by_class)} or more to find it."
+        )
+    f1 = Matches(int(is_true[is_present].sum()), counts.total(), int(is_present.sum())).f1
+    tested = counted(len(truths), "inputs")
+    return Result(
+        sentence=f"The F1 is {f1:.3f}, over {tested}.",
+        figures={"f1": round(f1, 6), "tested": len(truths), "classes": by_class},
+        lines=[*lines_by_class(by_class), f"F1 {f1:.3f}, over {tested}"],
+        notes=weakest_classes(by_class),
+        tables=[Listing("Classes", [{"class": name} | facts for name, facts in by_class.items()])],
+        worst_errors=[cut("The wrong inputs, the worst first", _wrong_inputs(inputs, truths, listed[is_present]))],
+        caveats=caveats,
+        inputs=int(rows.is_best.sum()),
+        failures=rows.failures(),
+    )

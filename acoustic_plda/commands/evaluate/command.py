@@ -1,33 +1,70 @@
-"""aplda evaluate: measure a table of scores, trials, events or groups."""
+"""aplda evaluate: tell what kind of table a file holds, and measure it or compare it with another."""
 
 from collections.abc import Collection, Sequence
+from enum import Enum
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from acoustic_plda.arrays import Array
 from acoustic_plda.commands.evaluate.by_class import evaluate_label_sets
+from acoustic_plda.commands.evaluate.groups import evaluate_groups
 from acoustic_plda.commands.evaluate.normality import evaluate_normality
-from acoustic_plda.commands.evaluate.scores import NO_RATIOS, detection_facts, evaluate_scores, may_be_ratios
-from acoustic_plda.commands.evaluate.timelines import Comparison, evaluate_groups, evaluate_timelines
-from acoustic_plda.commands.job import Summary
+from acoustic_plda.commands.evaluate.scored_timelines import Comparison, ScoredTimelines
+from acoustic_plda.commands.evaluate.scores import evaluate_scores
+from acoustic_plda.commands.evaluate.timelines import evaluate_timelines
+from acoustic_plda.commands.evaluate.trials import TrialRows, evaluate_trials
+from acoustic_plda.commands.evaluate.two_systems import compare_scores, compare_timelines, compare_trials
 from acoustic_plda.corpora.annotations import OWN_SUFFIXES
-from acoustic_plda.corpora.manifest import index_names
-from acoustic_plda.errors import ApldaError, UsageError, counted, some
-from acoustic_plda.experiments.figures import draw_det
-from acoustic_plda.metrics.detection import Detection
+from acoustic_plda.errors import ApldaError, UsageError, some
+from acoustic_plda.experiments.result import Result
 from acoustic_plda.models.normality import UNUSUALNESS
 from acoustic_plda.models.tagger import PRESENCE
-from acoustic_plda.pages.report import Report
 from acoustic_plda.store.tables import Table, read_table, table_columns
-from acoustic_plda.store.trials import KIND_COLUMN, TARGET_ALIASES, parse_targets
+from acoustic_plda.store.trials import TARGET_ALIASES
 
 # In a table of scores, the label is a class.
 _ALIASES = {alias: name for alias, name in TARGET_ALIASES.items() if alias != "label"}
 USUAL_PRIORS = (0.01,)
-_MAX_SHOWN = 20
 _NO_COMPARISON = Comparison()
+
+
+class _Kind(Enum):
+    GROUPS = "groups"
+    TIMELINE = "events or turns"
+    TRIALS = "trials"
+    SCORES = "scores"
+    LABEL_SETS = "scores of several labels"
+    NORMALITY = "scores of normal sound"
+
+
+def _read(path: Path, comparison: Comparison) -> tuple[_Kind, Table | None]:
+    """Give a file's kind, and its table unless it is a timeline in another tool's format."""
+    if path.suffix.lower() in OWN_SUFFIXES:
+        return _Kind.TIMELINE, None
+    names = table_columns(path, ["score"], _ALIASES) or table_columns(path, ["group"], {}) or []
+    if "group" in names:
+        return _Kind.GROUPS, read_table(path, ["group"])
+    if {"id", "start", "predicted"} <= set(names) and "label" not in names:
+        return _Kind.TIMELINE, read_table(path, ["id", "start"])
+    has_own_truth = "label" in names or "target" in names
+    if not has_own_truth and (comparison.reference or {"start", "predicted"} <= set(names)):
+        return _Kind.TIMELINE, None
+    table = read_table(path, ["score"], aliases=_ALIASES)
+    criteria = set(table.columns.get("criterion", ())) if "label" in table.columns else set()
+    if PRESENCE.name in criteria:
+        return _Kind.LABEL_SETS, table
+    if UNUSUALNESS.name in criteria:
+        return _Kind.NORMALITY, table
+    if "target" in table.columns:
+        return _Kind.TRIALS, table
+    if {"predicted", "label"} <= table.columns.keys():
+        return _Kind.SCORES, table
+    raise ApldaError(f"{path} has the columns {some(table.columns, 11)}; give a table from aplda score or verify")
+
+
+def _refuse_options_of_events(path: Path, comparison: Comparison) -> None:
+    if comparison != _NO_COMPARISON:
+        raise UsageError(
+            f"{path} has its own labels, and no events; leave out the options for those, such as --reference"
+        )
 
 
 def evaluate(
@@ -35,97 +72,47 @@ def evaluate(
     priors: Sequence[float] = USUAL_PRIORS,
     *,
     class_names: Collection[str] | None = None,
-    draw: bool = True,
     comparison: Comparison = _NO_COMPARISON,
-) -> tuple[Summary, Report]:
-    """Tell what kind of table a file holds, and measure it.
-
-    ``priors`` are probabilities of a target, for the detection costs. ``class_names`` are the model's, if known.
-    """
-    summary = Summary()
-    report = Report(f"Evaluation of {path.name}")
-    names: Sequence[str] = []
-    if path.suffix.lower() not in OWN_SUFFIXES:
-        names = table_columns(path, ["score"], _ALIASES) or table_columns(path, ["group"], {}) or []
-    if "group" in names:
-        evaluate_groups(read_table(path, ["group"]), comparison.reference, summary, report)
-        return summary, report
-    is_timeline = {"start", "predicted"} <= set(names) and "label" not in names
-    if is_timeline or path.suffix.lower() in OWN_SUFFIXES or (comparison.reference and "label" not in names):
-        own_table = read_table(path, ["id", "start"]) if is_timeline and "id" in names else None
-        evaluate_timelines(path, own_table, comparison, summary, report, draw=draw)
-        return summary, report
-    if comparison != _NO_COMPARISON:
-        raise UsageError(
-            f"{path} has its own labels, and no events; leave out the options for those, such as --reference"
-        )
-    table = read_table(path, ["score"], aliases=_ALIASES)
-    if PRESENCE.name in table.columns.get("criterion", ()) and "label" in table.columns:
-        evaluate_label_sets(table, summary, report)
-        return summary, report
-    if UNUSUALNESS.name in table.columns.get("criterion", ()) and "label" in table.columns:
-        evaluate_normality(table, summary, report)
-        return summary, report
-    if "target" in table.columns:
-        detection = _evaluate_trials(table, priors, summary, report)
-    elif {"predicted", "label"} <= table.columns.keys():
-        detection = evaluate_scores(table, priors, class_names, summary, report)
+) -> Result:
+    """Measure one file. ``priors`` are those of a target, for the costs. ``class_names`` are the model's, if known."""
+    kind, table = _read(path, comparison)
+    if kind is _Kind.TIMELINE or table is None:
+        result = evaluate_timelines(ScoredTimelines.read(path, table, comparison))
+    elif kind is _Kind.GROUPS:
+        result = evaluate_groups(table, comparison.reference)
     else:
-        raise ApldaError(f"{path} has the columns {some(table.columns, 11)}; give a table from aplda score or verify")
-    if detection and draw:
-        report.pictures.append(draw_det(detection))
-    return summary, report
+        _refuse_options_of_events(path, comparison)
+        if kind is _Kind.LABEL_SETS:
+            result = evaluate_label_sets(table)
+        elif kind is _Kind.NORMALITY:
+            result = evaluate_normality(table)
+        elif kind is _Kind.TRIALS:
+            result = evaluate_trials(TrialRows.of(table), priors)
+        else:
+            result = evaluate_scores(table, priors, class_names)
+    result.title = f"Evaluation of {path.name}"
+    return result
 
 
-def _evaluate_trials(table: Table, priors: Sequence[float], summary: Summary, report: Report) -> Detection | None:
-    """Fill the summary and the report from a table of trials."""
-    targets = parse_targets(table.columns["target"], table.where)
-    scores = table.numbers("score")
-    summary.inputs = len(scores)
-    for row in np.flatnonzero(np.isnan(scores)).tolist():
-        summary.fail(table.where(row), "the trial has no score")
-    targets[np.isnan(scores)] = -1
-    detection = Detection(scores[targets == 1], scores[targets == 0])
-    are_ratios = may_be_ratios(detection) and not any(table.columns.get(KIND_COLUMN, ()))
-    facts = detection_facts(detection, priors, are_ratios=are_ratios)
-    summary.lines = [f"{name:<11} {value:g}" for name, value in facts.items()]
-    summary.facts = facts | {"log_likelihood_ratios": are_ratios}
-    n_trials = facts["targets"] + facts["nontargets"]
-    report.result = f"The equal error rate is {facts['eer']:.2f}%, over {counted(n_trials, 'trials')}."
-    report.tables["Detection"] = [facts]
-    if "enroll" in table.columns and "test" in table.columns:
-        report.tables |= _worst_of_trials(table, targets, scores)
-    if not are_ratios:
-        summary.lines.append(NO_RATIOS)
-        report.notes = [NO_RATIOS]
-    return detection
-
-
-def _worst_of_trials(table: Table, targets: Array, scores: Array) -> dict[str, list[dict[str, Any]]]:
-    """Make the report's tables of the weakest classes and the worst errors."""
-    names, class_ids = index_names(np.array(table.columns["enroll"], object))
-    # At the threshold that as many impostors pass as targets fail.
-    threshold = np.sort(scores[targets >= 0])[(targets == 0).sum()]
-    is_miss = (targets == 1) & (scores < threshold)
-    is_false = (targets == 0) & (scores >= threshold)
-    misses, accepts, counts = (
-        np.bincount(class_ids, mask, len(names)).astype(int) for mask in (is_miss, is_false, targets == 1)
-    )
-    weakest = np.argsort(-(misses + accepts), kind="stable")[:_MAX_SHOWN].tolist()
-    wrong = np.flatnonzero(is_miss | is_false)
-    worst = wrong[np.argsort(-np.abs(scores[wrong] - threshold))[:_MAX_SHOWN]].tolist()
-    return {
-        "The weakest classes, where misses and false accepts are equally many": [
-            {"class": names[k], "targets": int(counts[k]), "misses": int(misses[k]), "false_accepts": int(accepts[k])}
-            for k in weakest
-        ],
-        "The worst errors": [
-            {
-                "enroll": table.columns["enroll"][n],
-                "test": table.columns["test"][n],
-                "score": float(scores[n]),
-                "error": "miss" if is_miss[n] else "false accept",
-            }
-            for n in worst
-        ],
-    }
+def compare(
+    first: Path, second: Path, priors: Sequence[float], class_names: Collection[str] | None, comparison: Comparison
+) -> Result:
+    """Compare two systems' files of the same kind, on what they share."""
+    kind, first_table = _read(first, comparison)
+    other_kind, second_table = _read(second, comparison)
+    if kind is not other_kind:
+        raise ApldaError(f"{first} holds {kind.value}, and {second} holds {other_kind.value}; give two of one kind")
+    if kind is _Kind.TIMELINE or first_table is None or second_table is None:
+        result = compare_timelines(
+            ScoredTimelines.read(first, first_table, comparison), ScoredTimelines.read(second, second_table, comparison)
+        )
+    elif kind is _Kind.TRIALS:
+        _refuse_options_of_events(first, comparison)
+        result = compare_trials(TrialRows.of(first_table), TrialRows.of(second_table), priors)
+    elif kind is _Kind.SCORES:
+        _refuse_options_of_events(first, comparison._replace(reference=None))
+        result = compare_scores(first_table, second_table, class_names, comparison.reference)
+    else:
+        raise ApldaError(f"{first} and {second} hold {kind.value}, which cannot be compared; evaluate each by itself")
+    result.title = f"{first.name} and {second.name}"
+    return result

@@ -1,115 +1,241 @@
-"""aplda evaluate with two tables of scores: is one system better on the same inputs?"""
+"""aplda evaluate with two files: is one system better on the same inputs?"""
 
 import logging
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from acoustic_plda.commands.evaluate.scores import ScoreRows, stranger_labels
-from acoustic_plda.commands.job import Summary
-from acoustic_plda.corpora.manifest import OK, UNKNOWN, index_names
+from acoustic_plda.arrays import Array
+from acoustic_plda.commands.evaluate.scored_timelines import ScoredTimelines
+from acoustic_plda.commands.evaluate.scores import Answers, ScoreRows, stranger_labels
+from acoustic_plda.commands.evaluate.trials import TrialRows, ending_for
+from acoustic_plda.corpora.manifest import index_names
 from acoustic_plda.errors import ApldaError, counted, some
-from acoustic_plda.metrics.classification import paired_interval
-from acoustic_plda.pages.report import Report
-from acoustic_plda.store.tables import read_table
+from acoustic_plda.experiments.figures import draw_det
+from acoustic_plda.experiments.result import Listing, Result, caveats_of_accuracy, cut
+from acoustic_plda.metrics.bootstrap import Difference, Estimate, Groups, groups_of_inputs
+from acoustic_plda.metrics.resampled_trials import ResampledTrials, speakers_of_trials
+from acoustic_plda.store.tables import Table
 from acoustic_plda.system.artifacts import open_data
 
 log = logging.getLogger(__name__)
 
-_FEW_GROUPS = 10
+_SAME_SECONDS = 0.01
 
 
-class _Outcome(NamedTuple):
-    label: str
-    is_right: bool
-    session: str
+class _Measure(NamedTuple):
+    """One measure of both systems, under its ``key`` in --json and its ``title``. An ``is_error`` is better if low."""
+
+    key: str
+    title: str
+    estimates: Sequence[Estimate]
+    places: int
+    is_error: bool = False
 
 
-def _outcomes(path: Path) -> dict[tuple[str, float], _Outcome]:
-    """Judge each input, by its id and start, under the table's main criterion. One that failed is wrong."""
-    table = read_table(path, ["score"])
-    if not {"id", "predicted", "label"} <= table.columns.keys():
+def _better(measure: _Measure, difference: Difference, paths: Sequence[Path]) -> str | None:
+    gain = -difference.sign if measure.is_error else difference.sign
+    return {1: str(paths[1]), -1: str(paths[0]), 0: None}[gain]
+
+
+def _result(paths: Sequence[Path], measures: Sequence[_Measure], groups: Groups, tested: str) -> Result:
+    """Compare the systems by each measure. The first is the main one, and gives the verdict."""
+    rows: list[dict[str, Any]] = []
+    figures: dict[str, Any] = {}
+    lines = []
+    for measure in measures:
+        first, second = (estimate.value for estimate in measure.estimates)
+        difference = groups.difference(*measure.estimates)
+        ends = {"difference": difference.value, "difference_low": difference.low, "difference_high": difference.high}
+        rows.append({"first": first, "second": second, **ends, "better": _better(measure, difference, paths)})
+        figures |= {f"{measure.key}_first": first, f"{measure.key}_second": second}
+        values = f"{first:.{measure.places}f} and {second:.{measure.places}f}"
+        lines.append(f"{measure.title}: {values}, a change of {difference.describe(measure.places)}")
+    main = rows[0]
+    verdict = f"{main['better']} is better" if main["better"] else "the difference may be chance"
+    figures |= {key: value for key, value in main.items() if key not in ("first", "second")}
+    figures |= {"groups": len(groups), "resampled": groups.kind}
+    figures["measures"] = {measure.key: row for measure, row in zip(measures, rows, strict=True)}
+    basis = f"{paths[0]} and {paths[1]}, on {tested}, resampling {groups}"
+    return Result(
+        sentence=f"{lines[0]}, so {verdict}.",
+        figures=figures,
+        lines=[basis, *lines, verdict],
+        notes=[f"The systems are {basis}."],
+        tables=[
+            Listing(
+                "The second minus the first, with its 95% interval",
+                [{"measure": measure.title} | row for measure, row in zip(measures, rows, strict=True)],
+            )
+        ],
+        caveats=list(groups.caveats),
+    )
+
+
+def _shared(keys: Sequence[Sequence[Any]], tables: Sequence[Table], plural: str) -> tuple[Array, Array]:
+    """Give the places, in each of two lists of keys, of those that both have."""
+    places = []
+    for of_table, table in zip(keys, tables, strict=True):
+        places.append({key: place for place, key in enumerate(of_table)})
+        if len(places[-1]) < len(of_table):
+            twice = next(key for place, key in enumerate(of_table) if places[-1][key] != place)
+            raise ApldaError(f"{table.path}: {twice[0]!r} is listed twice; give a table with each of its {plural} once")
+    both = [(place, places[1][key]) for key, place in places[0].items() if key in places[1]]
+    if not both:
         raise ApldaError(
-            f"{path} has the columns {some(table.columns, 11)}; two systems are compared by tables from score"
+            f"{tables[0].path} and {tables[1].path} share no labelled {plural.removesuffix('s')}; "
+            "score the same DATA, with its labels, for both"
+        )
+    if n_alone := sum(map(len, keys)) - 2 * len(both):
+        log.warning(f"{counted(n_alone, plural + ' are')} in only one of the tables, and so left out")
+    first, second = np.array(both).T
+    return first, second
+
+
+def _refuse_other_truths(tables: Sequence[Table], differing: Sequence[str] | Array) -> None:
+    if len(differing):
+        raise ApldaError(
+            f"{tables[0].path} and {tables[1].path} have other labels for {some(differing, 3)}; "
+            "score the same list for both"
+        )
+
+
+def _judged(table: Table) -> ScoreRows:
+    """Give each labelled input's best row under the table's main criterion."""
+    if "id" not in table.columns:
+        raise ApldaError(
+            f"{table.path} has the columns {some(table.columns, 11)}; two systems are compared by their ids"
         )
     rows = ScoreRows.of(table)
-    n_rows = len(table.lines)
-    starts = np.nan_to_num(table.numbers("start")).round(3) if "start" in table.columns else np.zeros(n_rows)
-    is_stranger = np.isin(rows.label, list(stranger_labels(rows, None)))
-    is_right = np.where(is_stranger, rows.status == UNKNOWN, (rows.status == OK) & (rows.predicted == rows.label))
-    sessions = table.columns.get("session", [""] * n_rows)
-    outcomes = {}
-    is_judged = rows.is_best & np.isin(rows.criterion, rows.criteria()[:1]) & (rows.label != "")
-    for row in np.flatnonzero(is_judged).tolist():
-        if (key := (rows.id[row], float(starts[row]))) in outcomes:
-            raise ApldaError(
-                f"{table.where(row)}: {key[0]!r} is listed twice; give a table with one row for each input"
-            )
-        outcomes[key] = _Outcome(rows.label[row], bool(is_right[row]), sessions[row])
-    return outcomes
+    return rows[rows.is_best & np.isin(rows.criterion, rows.criteria()[:1]) & (rows.label != "")]
 
 
-def _session_in_id(name: str, label: str) -> str:
-    """Take the folder below the label's own for the session, if the id has one."""
-    folders = name.split("/")[:-1]
-    below_label = folders[folders.index(label) + 1 :] if label in folders else []
-    return f"{label}/{below_label[0]}" if below_label else ""
-
-
-def _groups(outcomes: dict[tuple[str, float], _Outcome], reference: Path | None) -> tuple[list[str], str]:
-    """Name the group that each input is resampled with, and say whether those are sessions, recordings or inputs."""
-    listed_sessions: dict[str, str] = {}
+def compare_scores(first: Table, second: Table, class_names: Collection[str] | None, reference: Path | None) -> Result:
+    """Compare two accuracies. An input that failed is wrong. The ``reference`` DATA gives the sessions."""
+    tables = first, second
+    judged = [_judged(table) for table in tables]
+    places = _shared([rows.input_keys() for rows in judged], tables, "inputs")
+    sides = [rows[chosen] for rows, chosen in zip(judged, places, strict=True)]
+    inputs = sides[0]
+    _refuse_other_truths(tables, inputs.id[inputs.label != sides[1].label])
+    sessions = inputs.session
     if reference:
-        rows = open_data([str(reference)]).rows
-        listed_sessions = dict(zip(rows.id, rows.session, strict=True))
-    groups = []
-    has_sessions = False
-    for (name, _), outcome in outcomes.items():
-        session = listed_sessions.get(name) or outcome.session or _session_in_id(name, outcome.label)
-        has_sessions |= bool(session)
-        groups.append(f"session {session}" if session else f"id {name}")
-    if has_sessions:
-        return groups, "sessions"
-    return groups, "recordings" if len(set(groups)) < len(groups) else "inputs"
+        listed = open_data([str(reference)]).rows
+        session_of = dict(zip(listed.id, listed.session, strict=True))
+        sessions = np.array(
+            [session_of.get(name) or own for name, own in zip(inputs.id, sessions, strict=True)], object
+        )
+    groups, group_of_input = groups_of_inputs(inputs.id, inputs.start, sessions)
+    units = groups.units_of(group_of_input)
+
+    answers = [
+        Answers.of(rows, stranger_labels(ScoreRows.of(table), class_names))
+        for rows, table in zip(sides, tables, strict=True)
+    ]
+    accuracies = [groups.ratio(units, side.is_right, np.ones(len(units))) for side in answers]
+    class_ids = index_names(answers[0].truth)[1]
+    balanced = [groups.mean_of_ratios(units, class_ids, side.is_right).times(100) for side in answers]
+    measures = [
+        _Measure("accuracy", "Accuracy (%)", [accuracy.times(100) for accuracy in accuracies], 1),
+        _Measure("balanced_accuracy", "Balanced accuracy (%)", balanced, 1),
+    ]
+    result = _result([table.path for table in tables], measures, groups, counted(len(units), "inputs"))
+    result.inputs = result.figures["tested"] = len(units)
+    for order, table, rows, side, other, accuracy in zip(
+        ("first", "second"), tables, sides, answers, answers[::-1], accuracies, strict=True
+    ):
+        result.figures[f"only_{order}_right"] = int((side.is_right & ~other.is_right).sum())
+        result.figures[f"criterion_{order}"] = rows.criterion[0]
+        only_wrong = rows[other.is_right & ~side.is_right].listed("label", "predicted", "status")
+        result.worst_errors.append(cut(f"The inputs that only {table.path} gets wrong", only_wrong))
+        result.caveats += caveats_of_accuracy(str(table.path), side.confusion(), 100 * groups.interval(accuracy)[0])
+        if rows.criterion[0]:
+            result.lines.insert(-3, f"{table.path} is taken under {rows.criterion[0]}")
+            result.notes.append(f"{table.path} is taken under {rows.criterion[0]}.")
+    if groups.kind != "sessions":
+        result.caveats.append(
+            "No sessions are known, so the interval may be too narrow; give the scored list as --reference."
+        )
+    return result
 
 
-def compare(first: Path, second: Path, reference: Path | None) -> tuple[Summary, Report]:
-    """Compare two tables' accuracies on the inputs that they share. The ``reference`` DATA gives their sessions."""
-    of_first = _outcomes(first)
-    of_second = _outcomes(second)
-    shared = {key: outcome for key, outcome in of_first.items() if key in of_second}
-    if not shared:
-        raise ApldaError(
-            f"{first} and {second} share no labelled input; score the same DATA, with its labels, for both"
+def _speakers(trials: TrialRows) -> tuple[Array, Array]:
+    """Name the speakers of both sides of each trial, by the table's labels or else by its target trials."""
+    if {"enroll_label", "test_label"} <= trials.table.columns.keys():
+        return trials.column("enroll_label"), trials.column("test_label")
+    _, numbers = index_names(np.concatenate([trials.column("enroll"), trials.column("test")]))
+    enrolled, tested = numbers.reshape(2, -1)
+    return speakers_of_trials(enrolled, tested, trials.is_target)
+
+
+def compare_trials(first: TrialRows, second: TrialRows, priors: Sequence[float]) -> Result:
+    """Compare two tables on the trials that both have scored."""
+    for side in (first, second):
+        if not side.has_names:
+            raise ApldaError(f"{side.path} has no columns enroll and test, by which two tables of trials are paired")
+    tables = first.table, second.table
+    keys = [list(zip(side.column("test"), side.column("enroll"), strict=True)) for side in (first, second)]
+    sides = [side[chosen] for side, chosen in zip((first, second), _shared(keys, tables, "trials"), strict=True)]
+    _refuse_other_truths(tables, sides[0].column("test")[sides[0].is_target != sides[1].is_target])
+    enrolled, tested = _speakers(sides[0])
+    groups = Groups.of_speakers(enrolled, tested)
+    units = groups.units_of(enrolled), groups.units_of(tested)
+    both = [ResampledTrials(groups, side.scores, side.is_target, units) for side in sides]
+    measures = [_Measure("eer", "EER (%)", [side.eer().times(100) for side in both], 2, is_error=True)]
+    for prior in priors:
+        costs = [side.min_dcf(prior) for side in both]
+        measures.append(
+            _Measure(f"min_dcf{ending_for(prior, priors)}", f"minDCF at {prior:g}", costs, 3, is_error=True)
         )
-    if differing := [key[0] for key in shared if of_first[key].label != of_second[key].label]:
-        raise ApldaError(
-            f"{first} and {second} have other labels for {some(differing, 3)}; score the same list for both"
+    measures.append(_Measure("min_cllr", "minCllr", [side.min_cllr() for side in both], 3, is_error=True))
+    result = _result([first.path, second.path], measures, groups, counted(len(tested), "trials"))
+    result.inputs = result.figures["tested"] = len(tested)
+    curves = {str(side.path): trials.detection for side, trials in zip(sides, both, strict=True)}
+    result.pictures = [partial(draw_det, curves)]
+    return result
+
+
+def compare_timelines(first: ScoredTimelines, second: ScoredTimelines) -> Result:
+    """Compare two timelines on the recordings that both have analysed."""
+    paths = first.path, second.path
+    names = [name for name in first.pairs if name in second.pairs]
+    if not names:
+        raise ApldaError(f"{first.path} and {second.path} share no recording; run both systems on the same audio")
+    if alone := sorted(first.pairs.keys() ^ second.pairs.keys()):
+        log.warning(
+            f"{counted(len(alone), 'recordings are')} in only one of the files, and so left out: {some(alone, 3)}"
         )
-    if n_alone := len(of_first) + len(of_second) - 2 * len(shared):
-        log.warning("%d inputs are in only one of the tables, and are left out", n_alone)
-    right = np.array([[of_first[key].is_right, of_second[key].is_right] for key in shared], float)
-    differences = 100 * (right[:, 1] - right[:, 0])
-    (groups, resampled) = _groups(shared, reference)
-    names, group_ids = index_names(np.array(groups, object))
-    low, high = paired_interval(differences, group_ids) if len(names) > 1 else (-100.0, 100.0)
-    if len(names) < _FEW_GROUPS:
-        log.warning("an interval from only %d %s is too narrow; test on more", len(names), resampled)
-    accuracies = (100 * right.mean(axis=0)).tolist()
-    better = second if low > 0 else first if high < 0 else None
-    facts = {"accuracy_first": accuracies[0], "accuracy_second": accuracies[1], "difference": float(differences.mean())}
-    facts |= {"difference_low": low, "difference_high": high, "tested": len(shared), "groups": len(names)}
-    facts |= {"only_first_right": int((differences < 0).sum()), "only_second_right": int((differences > 0).sum())}
-    lines = [f"{accuracy:5.1f}%  {path}" for accuracy, path in zip(accuracies, (first, second), strict=True)]
-    lines.append(
-        f"{second} minus {first}: {facts['difference']:+.2f} points (95%: {low:+.2f} to {high:+.2f}), "
-        f"on {counted(len(shared), 'inputs')}, resampling {len(names)} {resampled}"
-    )
-    lines.append(f"{better} is better" if better else "the difference may be chance")
-    if resampled != "sessions":
-        lines.append("No sessions are known, so the interval may be too narrow; give the scored list as --reference.")
-    summary = Summary(
-        inputs=len(shared), facts=facts | {"resampled": resampled, "better": better and str(better)}, lines=lines
-    )
-    return summary, Report(f"{first.name} and {second.name}", lines[2:], tables={"In percent": [facts]})
+    if first.are_sounds != second.are_sounds:
+        raise ApldaError(
+            f"only one of {first.path} and {second.path} has a diariser's own labels; give two of one kind"
+        )
+    groups = Groups.of(names, "recordings")
+    units = groups.units_of(names)
+
+    def measure(key: str, title: str, places: int, *, is_error: bool = False) -> _Measure:
+        parts = [np.array([side.ratios[name][key] for name in names], float).T for side in (first, second)]
+        if not all(denominators.any() for _, denominators in parts):
+            raise ApldaError(
+                f"nothing is scored in the recordings that {paths[0]} and {paths[1]} share; check the reference"
+            )
+        return _Measure(key, title, [groups.ratio(units, *part) for part in parts], places, is_error)
+
+    if first.are_sounds:
+        measures = [measure("event_f1", "Event F1", 3), measure("segment_f1", "Segment F1", 3)]
+    else:
+        der = measure("der", f"DER (%), {first.terms_of_der}", 2, is_error=True)
+        measures = [der, measure("jer", "JER (%)", 2, is_error=True)]
+    result = _result(paths, measures, groups, counted(len(names), "recordings"))
+    result.inputs = result.figures["tested"] = len(names)
+    result.settings = first.settings
+    main = measures[0].key
+    by_recording = [
+        {"recording": name, "first": first.facts([name])[main], "second": second.facts([name])[main]} for name in names
+    ]
+    result.tables.append(Listing(f"Each recording: {measures[0].title}", by_recording))
+    if any(abs(first.ratios[name]["der"][1] - second.ratios[name]["der"][1]) > _SAME_SECONDS for name in names):
+        result.caveats.append("The two systems have analysed different parts of the recordings; give --uem for both.")
+    return result

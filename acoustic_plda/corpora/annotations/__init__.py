@@ -3,10 +3,10 @@
 import unicodedata
 from pathlib import Path
 
-from acoustic_plda.corpora.annotations import elan, lines, tables, tiers
+from acoustic_plda.corpora.annotations import elan, lines, phones, tables, tiers
 from acoustic_plda.corpora.annotations.annotation import Annotations
 
-OWN_SUFFIXES = (".rttm", ".textgrid", ".eaf", ".lab")
+OWN_SUFFIXES = (".rttm", ".textgrid", ".eaf", ".lab", ".phn")
 SUFFIXES = (*OWN_SUFFIXES, ".txt", ".csv", ".tsv", ".ann")
 
 
@@ -17,6 +17,8 @@ def read_annotations(path: Path, label_column: str = "") -> Annotations:
         found = tiers.annotations_in(path, tiers.read_textgrid(path), label_column)
     elif suffix == ".eaf":
         found = tiers.annotations_in(path, elan.read_eaf(path), label_column)
+    elif suffix == ".phn":
+        found = phones.read_phones(path)
     elif suffix == ".rttm" or lines.is_rttm(path):
         found = lines.read_rttm(path)
     elif tables.header_of(path):

@@ -7,14 +7,15 @@ speakers that Kaldi takes for development. The SA sentences, which everyone read
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from acoustic_plda.corpora.annotations.phones import read_phones
 from acoustic_plda.corpora.layouts.finding import Recording, find_folders, find_recordings, is_named
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
-from acoustic_plda.store.text import read_text
 
-_RATE = 16000
+_READ_BY_ALL = ("sa1", "sa2")
+_SPEAKERS_PER_TEST_SPEAKER = 4
+_LOOSE_FILE = r"(?P<speaker>[^/]+)/(?P<sentence>[^/]+)"
 _GLOTTAL_STOP = "q"
 # A converted file may have a tag after the sentence's name, as in SX3_riff.wav.
 _FILE = r"(?P<part>train|test)/dr\d/(?P<speaker>\w{5})/(?P<sentence>s[ix]\d+)(?:[._-][^/]*)?"
@@ -36,14 +37,6 @@ _FOLDED = {
 }
 
 
-class _Phone(NamedTuple):
-    """``start`` and ``end`` are in seconds."""
-
-    start: float
-    end: float
-    label: str
-
-
 def read(folder: Path) -> Manifest | None:
     is_one_part = is_named(folder, "train|test") and _has_dialects(folder)
     if not is_one_part and not any(map(_has_dialects, find_folders(folder, "train") + find_folders(folder, "test"))):
@@ -54,13 +47,12 @@ def read(folder: Path) -> Manifest | None:
         copies["/".join(recording.match.group("part", "speaker", "sentence")).lower()].append(recording)
     if is_one_part and not any(_transcription(files[0]) for files in copies.values()):
         return None  # without phones, these are folders of dialects like any others
-    records = []
+    records: list[dict[str, str | float]] = []
     for files in copies.values():
         recording, transcription = _transcribed_copy(files)
         speaker = recording.match["speaker"].lower()
         split = "train" if recording.match["part"].lower() == "train" else _SPLITS.get(speaker, "other")
-        for start, end, label in _read_phones(transcription):
-            records.append(recording.row(start=start, end=end, label=label, session=speaker, split=split))
+        records += _phone_rows(recording, transcription, speaker, split)
     return Manifest.from_records(records)
 
 
@@ -86,13 +78,32 @@ def _transcribed_copy(files: list[Recording]) -> tuple[Recording, Path]:
     )
 
 
-def _read_phones(path: Path) -> Iterator[_Phone]:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        cells = line.lower().split()
-        if not cells:
-            continue
-        if len(cells) != 3 or not (cells[0].isdecimal() and cells[1].isdecimal()):
-            raise ApldaError(f"{path}:{number}: {line[:40]!r} is not a start, an end and a phone; restore the file")
-        start, end, phone = int(cells[0]), int(cells[1]), cells[2]
-        if phone != _GLOTTAL_STOP and start < end:
-            yield _Phone(start / _RATE, end / _RATE, _FOLDED.get(phone, phone))
+def _phone_rows(
+    recording: Recording, transcription: Path, speaker: str, split: str
+) -> Iterator[dict[str, str | float]]:
+    for phone in read_phones(transcription).items:
+        if phone.label != _GLOTTAL_STOP:
+            label = _FOLDED.get(phone.label, phone.label)
+            yield recording.row(start=phone.start, end=phone.end, label=label, session=speaker, split=split)
+
+
+def read_anywhere(folder: Path) -> Manifest | None:
+    """Read the phones of recordings whose folders name their speakers, but not TRAIN or TEST, as in the free sample.
+
+    A transcription has its recording's stem, and lies in a folder of the same name. Every fourth speaker tests.
+    """
+    transcriptions = {
+        (path.parent.name.lower(), path.stem.lower()): path for path in folder.resolve().rglob("*.[pP][hH][nN]")
+    }
+    transcribed = {}
+    for recording in find_recordings(folder, _LOOSE_FILE) if transcriptions else ():
+        speaker, sentence = recording.match["speaker"].lower(), recording.match["sentence"].lower()
+        if sentence not in _READ_BY_ALL and (speaker, sentence) in transcriptions:
+            transcribed[speaker, sentence] = recording
+    speakers = sorted({speaker for speaker, _ in transcribed})
+    test_speakers = set(speakers[::-_SPEAKERS_PER_TEST_SPEAKER])
+    records: list[dict[str, str | float]] = []
+    for (speaker, sentence), recording in transcribed.items():
+        split = "test" if speaker in test_speakers else "train"
+        records += _phone_rows(recording, transcriptions[speaker, sentence], speaker, split)
+    return Manifest.from_records(records) if records else None

@@ -13,7 +13,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.levels import Level, Vectors
-from acoustic_plda.models.linalg import conjugate_gradients, invert_in_place, solve_in_place
+from acoustic_plda.models.linalg import conjugate_gradients, invert_in_place, solve_in_place, whitener
 
 TOLERANCE = 1e-5  # of conjugate gradients
 _TYPICAL_STEPS = 14  # that they take to reach it
@@ -23,6 +23,13 @@ _STACK_VALUES = 2**22  # in one stack of precision matrices
 _CACHED_VALUES = 2**20  # of a stack that stay in the CPU's cache from step to step
 # Inverting in float32 loses about this factor on its 7 digits. Beyond it, float64 is used.
 _MAX_FLOAT32_CONDITION = 5000
+_MAX_GRAM_VALUES = 2**27  # with which training still takes under 6 GB
+_NEGLIGIBLE_PRECISION = 1e-7  # which float32 could not add to the prior's 1
+
+
+def is_large(mixtures: int, rank: int) -> bool:
+    """Tell whether an (R, R) matrix for each mixture is too much to hold several times over."""
+    return mixtures * rank**2 > _MAX_GRAM_VALUES
 
 
 def adapted_offsets(statistics: Array, mixtures: int) -> Array:
@@ -87,6 +94,8 @@ class IvectorExtractor:
         """The i-vectors, (N, R), in the rotated axes. Only the fast solver heeds ``tolerance``."""
         counts, first_order = self.separate(statistics)
         projected = first_order @ self._stacked_loadings  # T' f
+        if self.solver == "exact" and is_large(len(self.loadings), self.loadings.shape[2]):
+            return np.array(list(map(self._mean_of_one, counts, projected)), projected.dtype)
         if self.solver == "exact":
             counts, tolerance = self._in_safe_type(counts), _FLOAT32_TOLERANCE
             if counts.dtype == np.float64:
@@ -133,6 +142,37 @@ class IvectorExtractor:
             invert_in_place(stack)
             yield Posteriors(rows, (stack @ projected[rows, :, None])[:, :, 0], stack)
 
+    @cached_property
+    def _mixture_norms(self) -> Array:
+        """The trace of each T_c' T_c, (M,)."""
+        return np.square(self.loadings).sum(axis=(1, 2))
+
+    def _scaled_loadings(self, counts: Array) -> Array:
+        """Give the S, (k, R), for which one recording has L = I + S' S. Only the mixtures that it reaches have rows."""
+        reached = np.flatnonzero(counts * self._mixture_norms > _NEGLIGIBLE_PRECISION)
+        scaled = self.loadings[reached] * np.sqrt(counts[reached, None, None])
+        return scaled.reshape(-1, self.loadings.shape[2])
+
+    def _mean_of_one(self, counts: Array, projected: Array) -> Array:
+        """Solve for one recording's w, (R,), in the smaller of two systems that Woodbury's identity makes equal."""
+        S = self._scaled_loadings(counts.astype(np.float64))
+        if len(S) >= S.shape[1]:
+            return np.linalg.solve(_plus_identity(S.T @ S), projected)
+        return projected - np.linalg.solve(_plus_identity(S @ S.T), S @ projected) @ S
+
+    def posterior_of_one(self, statistics: Array) -> tuple[Array, Array]:
+        """Give one recording's exact w, (R,), and L^-1, (R, R), without any T_c' T_c."""
+        counts, first_order = self.separate(statistics[None])
+        projected = first_order[0] @ self._stacked_loadings
+        S = self._scaled_loadings(self._in_safe_type(counts)[0])
+        if len(S) >= S.shape[1]:
+            covariance = _plus_identity(S.T @ S)
+            invert_in_place(covariance[None])
+        else:  # L^-1 = I - S' (I + S S')^-1 S
+            explained = whitener(_plus_identity(S @ S.T)).T @ S
+            covariance = _plus_identity(-(explained.T @ explained))
+        return covariance @ projected, covariance
+
     def _in_safe_type(self, counts: Array) -> Array:
         """The counts, as float64 if L is too ill-conditioned for float32. L is built in their type."""
         condition = counts.sum(axis=1).max() * self.spectrum.max()
@@ -148,6 +188,11 @@ class IvectorExtractor:
             flattened = counts[rows] @ grams
             flattened[:, :: rank + 1] += 1  # the diagonals
             yield rows, flattened.reshape(-1, rank, rank)
+
+
+def _plus_identity(matrix: Array) -> Array:
+    matrix[np.diag_indices_from(matrix)] += 1
+    return matrix
 
 
 def _solve_stack(precisions: Array, right: Array, preconditioner: Array, tolerance: float) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, Matrix, slices
 from acoustic_plda.models.blocks import Block
-from acoustic_plda.models.embeddings.ivector import IvectorExtractor
+from acoustic_plda.models.embeddings.ivector import IvectorExtractor, is_large
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.linalg import conjugate_gradients, eigh_descending, whitener
 
@@ -22,6 +22,8 @@ _GROUP_VALUES = 2**24  # in the second moments of the mixtures that one pass ser
 _RANK_PER_VALUE = 40
 _RANK_PER_RECORDING = 2  # above this, a system with a row for each recording is the cheaper one
 _ROWS_IN_GROUP = 320  # of T, which are solved for together
+_RECORDINGS_AT_ONCE = 16  # whose moments are added in one product, for a large extractor
+_COLUMNS_AT_ONCE = 2**12  # of that product, which then stays in the cache
 _RIDGE = 1e-6  # keeps the loadings of a mixture that no frame reached at zero
 
 
@@ -71,7 +73,9 @@ def train_ivector(
     def step(state: tuple[Array], iteration: int) -> tuple[Array]:
         (T,) = state
         extractor = extractor_of(T.reshape(supervector_size, rank))
-        if solver == "exact":
+        if solver == "exact" and is_large(mixtures, rank):
+            update = _large_exact_update(extractor, blocks, engine.local)
+        elif solver == "exact":
             update = _exact_update(extractor, blocks, engine, from_identity=full_rank and iteration == 0)
         else:
             update = _fast_update(extractor, blocks, engine)
@@ -152,6 +156,40 @@ def _accumulate_from_identity(extractor: IvectorExtractor, block: Block) -> Sums
     ivectors = (first_order * variances) @ rotation
     covariance_sums = rotation.T * (weights.T @ variances)[:, None] @ rotation
     return Sums(first_order.T @ ivectors, covariance_sums + _outer_sums(weights, ivectors))
+
+
+def _large_exact_update(extractor: IvectorExtractor, blocks: Sequence[Block], engine: Engine) -> _Update:
+    """An exact iteration that holds just one copy of the moments, each as its upper triangle."""
+    mixtures, size, rank = extractor.loadings.shape
+    is_upper = np.tri(rank, dtype=bool).T
+    triangles = np.zeros((mixtures + 1, rank * (rank + 1) // 2), extractor.loadings.dtype)
+    cross = np.zeros((mixtures * size, rank))
+
+    def moments_of(recording: Array) -> tuple[Array, Array]:
+        ivector, covariance = extractor.posterior_of_one(recording)
+        covariance += np.outer(ivector, ivector)
+        return ivector, covariance[is_upper].astype(triangles.dtype)
+
+    for block in blocks:
+        statistics = block().vectors
+        for rows in slices(len(statistics), _RECORDINGS_AT_ONCE):
+            counts, first_order = extractor.separate(statistics[rows])
+            ivectors, moments = map(np.array, zip(*engine.map(moments_of, list(statistics[rows])), strict=True))
+            cross += first_order.T @ ivectors
+            weights = _with_ones(counts).T
+            for columns in slices(moments.shape[1], _COLUMNS_AT_ONCE):
+                triangles[:, columns] += weights @ moments[:, columns]
+
+    def unpacked(triangle: Array) -> Array:
+        matrix = np.empty((rank, rank))
+        matrix[is_upper] = matrix.T[is_upper] = triangle
+        return matrix
+
+    def solve(mixture: int) -> Array:
+        moments = unpacked(triangles[mixture]) + _RIDGE * np.eye(rank)
+        return np.linalg.solve(moments, cross[mixture * size : (mixture + 1) * size].T).T
+
+    return _Update(np.array(list(engine.map(solve, range(mixtures)))), unpacked(triangles[-1]))
 
 
 def _fast_update(extractor: IvectorExtractor, blocks: Sequence[Block], engine: Engine) -> _Update:

@@ -15,7 +15,7 @@ from acoustic_plda.levels import Vectors
 from acoustic_plda.models.blocks import Block
 from acoustic_plda.models.class_gmms import ClassGmms
 from acoustic_plda.models.classifier import Classifier, Criterion
-from acoustic_plda.models.cosine import COSINE
+from acoustic_plda.models.cosine import COSINE, CosineClassifier
 from acoustic_plda.models.engine import SERIAL, Engine
 from acoustic_plda.models.gmm import Gmm
 from acoustic_plda.models.plda import dense
@@ -67,6 +67,11 @@ def _plda(data: TrainingSet, config: Config) -> PldaClassifier:
     empty = replace(empty, by_direction=learns_nothing and on_vectors)
     if empty.vectors is None and data.originals is data.blocks:
         return empty.enroll_training(data.blocks, data.statistics, data.engine)
+    return empty.enroll(data.originals, data.n_classes, data.engine)
+
+
+def _cosine(data: TrainingSet, config: Config) -> CosineClassifier:
+    empty = replace(CosineClassifier.unenrolled(data.width), origin=config.plda.centring * data.mean)
     return empty.enroll(data.originals, data.n_classes, data.engine)
 
 
@@ -191,6 +196,7 @@ CLASSIFIERS: dict[str, ClassifierKind] = {
     "dense-plda": ClassifierKind(
         train=_dense_plda, criteria=CRITERIA, stored_types={"dense_plda": dense.DensePlda}, is_plda=True
     ),
+    "cosine": ClassifierKind(train=_cosine, criteria=(COSINE,), stored_types={"cosine": CosineClassifier}),
     "svm": ClassifierKind(train=_svm, criteria=Svm.criteria, stored_types={"svm": Svm}, slow_imports=("sklearn.svm",)),
     "gmm": ClassifierKind(
         train=_class_gmms, criteria=FRAME_CRITERIA, stored_types={"class_gmms": ClassGmms}, frames_only=True
@@ -200,5 +206,4 @@ CLASSIFIERS: dict[str, ClassifierKind] = {
 
 def known_criteria() -> dict[str, Criterion]:
     """Those of every classifier, by name."""
-    trained = [criterion for kind in CLASSIFIERS.values() for criterion in kind.criteria]
-    return {criterion.name: criterion for criterion in [*trained, COSINE]}
+    return {criterion.name: criterion for kind in CLASSIFIERS.values() for criterion in kind.criteria}

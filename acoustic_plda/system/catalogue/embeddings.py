@@ -18,7 +18,7 @@ from acoustic_plda.features.networks.encoder import Encoder
 from acoustic_plda.features.pooled import BandCepstra, Pooled
 from acoustic_plda.features.spectra import Spectra
 from acoustic_plda.levels import Frames
-from acoustic_plda.models.embeddings.ivector import IvectorExtractor
+from acoustic_plda.models.embeddings.ivector import IvectorExtractor, is_large
 from acoustic_plda.models.embeddings.ivector_training import train_ivector
 from acoustic_plda.models.embeddings.principal_axes import train_principal_axes
 from acoustic_plda.models.embeddings.supervector import Supervector
@@ -75,7 +75,8 @@ def _check_rank(rank: int, solver: str, mixtures: int, frame_size: int) -> None:
             f"ivector.rank is {rank}, above the {supervector_size} values of {mixtures} mixtures of {frame_size}; "
             "lower it"
         )
-    moments_bytes = 40 * (mixtures + 1) * rank**2 if solver == "exact" else 0
+    bytes_per_moment = 3 if is_large(mixtures, rank) else 40
+    moments_bytes = bytes_per_moment * (mixtures + 1) * rank**2 if solver == "exact" else 0
     check_memory(
         moments_bytes + 48 * rank * (rank + supervector_size),
         f"an i-vector extractor of {mixtures} mixtures and rank {rank}",

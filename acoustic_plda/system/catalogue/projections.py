@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from acoustic_plda.data.steps import Step
 from acoustic_plda.data.training_set import TrainingSet
 from acoustic_plda.levels import Vectors
@@ -48,8 +50,11 @@ def train_latent(data: TrainingSet, config: Config) -> Projection:
     """PLDA as a transform to the posterior mean of its class variable (section IV)."""
     settings = config.latent
     rank = max(1, round(settings.ratio * data.width))
+    scale = np.ones(data.width)
+    if settings.standardise:
+        scale /= np.sqrt(np.where(data.statistics.varying, data.statistics.variances, 1))
     plda = fit_plda(
-        data.statistics,
+        data.statistics.scaled(scale),
         config,
         data.engine,
         rank=rank,
@@ -58,7 +63,7 @@ def train_latent(data: TrainingSet, config: Config) -> Projection:
         init=settings.init,
         shrinkage=0,
     )
-    return Projection("latent", plda.mean, plda.latent_matrix())
+    return Projection("latent", plda.mean / scale, scale[:, None] * plda.latent_matrix())
 
 
 PROJECTIONS: dict[str, ProjectionKind] = {

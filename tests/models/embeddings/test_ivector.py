@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from acoustic_plda.models.blocks import blocks_of
-from acoustic_plda.models.embeddings import ivector_training
+from acoustic_plda.models.embeddings import ivector, ivector_training
 from acoustic_plda.models.embeddings.ivector_training import train_ivector
 
 
@@ -17,24 +17,32 @@ def statistics(mixtures, size, recordings=60, frames=20):
     return np.hstack([counts, weights * offsets + np.sqrt(weights) * generator.normal(size=offsets.shape)])
 
 
+@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("rank", [20, 7])
-def test_exact_em_equals_its_textbook_form(rank):
+def test_exact_em_equals_its_textbook_form(rank, is_large, monkeypatch):
     rows = statistics(4, 5)
+    is_reached = np.random.default_rng(0).random((len(rows), 4)) > 0.4
+    rows *= np.hstack([is_reached, is_reached.repeat(5, axis=1)])
+    if is_large:
+        monkeypatch.setattr(ivector, "_MAX_GRAM_VALUES", 0)
+        monkeypatch.setattr(ivector.IvectorExtractor, "_grams", None)
     counts, first = rows[:, :4], rows[:, 4:]
 
     def trained(iterations):
         extractor = train_ivector(
             blocks_of(rows, size=25), mixtures=4, rank=rank, iterations=iterations, solver="exact"
         )
-        return extractor.loadings.reshape(20, rank) @ extractor.rotation.T
+        return extractor.loadings.reshape(20, rank) @ extractor.rotation.T, extractor.apply(rows)
 
-    T = trained(0)
+    T, extracted = trained(0)
     for iterations in (1, 2):
         covariances = np.linalg.inv(np.eye(rank) + T.T * np.repeat(counts, 5, axis=1)[:, None] @ T)
         w = np.einsum("urs,us->ur", covariances, first @ T)
+        np.testing.assert_allclose(extracted, w, atol=1e-4)
         moments = np.einsum("uc,urs->crs", counts, covariances + w[:, :, None] * w[:, None])
         T = ((first.T @ w).reshape(4, 5, rank) @ np.linalg.inv(moments)).reshape(20, rank)
-        np.testing.assert_allclose(trained(iterations), T, atol=1e-5)
+        loadings, extracted = trained(iterations)
+        np.testing.assert_allclose(loadings, T, atol=1e-5)
 
 
 @pytest.mark.parametrize(("mixtures", "size", "rank", "frames"), [(4, 5, 20, 20), (64, 30, 6, 20), (4, 5, 20, 20000)])
