@@ -1,6 +1,7 @@
 """PLDA as a transform of frames (section IV), under each reading that the paper allows, before a GMM for each class.
 
-Each FOLDER holds train.csv and test.csv. The table has accuracies, and how correlated the values are within a class.
+Each FOLDER holds train.csv, of whose sessions every third is held out. No test list is read. The table has accuracies,
+and how correlated the values are within a class.
 """
 
 import argparse
@@ -21,16 +22,14 @@ from acoustic_plda.models.gmm import train_gmm
 from acoustic_plda.models.plda.training import em_step, paper_start, train_plda
 from acoustic_plda.models.statistics import ClassStatistics, gather_statistics
 
+Clip = tuple[str, str, Array]  # a label, a session and the samples
 Reading = Callable[[ClassStatistics, int], Array]  # to the (D, H) matrix, for a given H
 
 
 def _scaled(statistics: ClassStatistics, rank: int, scale: Array | float) -> Array:
     """For frames in other units, which matter since the paper's start ignores them."""
     scale = np.broadcast_to(scale, statistics.mean.shape)
-    own = ClassStatistics(
-        statistics.mean * scale, statistics.counts, statistics.sums * scale, statistics.scatter * np.outer(scale, scale)
-    )
-    return scale[:, None] * train_plda(own, rank=rank, iterations=1, init="paper").latent_matrix()
+    return scale[:, None] * train_plda(statistics.scaled(scale), rank=rank, iterations=1, init="paper").latent_matrix()
 
 
 def _signed(statistics: ClassStatistics, rank: int) -> Array:
@@ -58,20 +57,28 @@ READINGS: dict[str, Reading] = {
 }
 
 
-def _frames(listing: Path, step: int, length: int) -> tuple[Array, Array, Array]:
+def _parts(listing: Path) -> tuple[list[Clip], list[Clip]]:
+    """Hold out the second session of each class, the fifth and so on."""
+    clips = list(listed_clips(listing))
+    held_out = set()
+    for label in {label for label, _, _ in clips}:
+        held_out |= {(label, session) for session in sorted({clip[1] for clip in clips if clip[0] == label})[1::3]}
+    return [clip for clip in clips if clip[:2] not in held_out], [clip for clip in clips if clip[:2] in held_out]
+
+
+def _frames(listed: list[Clip], length: int) -> tuple[Array, Array, Array]:
     """All frames, and each clip's label and number of frames."""
     bank = mel_bank(sample_rate=RATE, window=640, bands=40, low_hz=0, high_hz=RATE / 2)
     mfcc = Mfcc(sample_rate=RATE, window=640, shift=320, coefficients=20, preemphasis=0.97, bank=bank)
-    labels, _, signals = zip(*listed_clips(listing, step), strict=True)
+    labels, _, signals = zip(*listed, strict=True)
     clips = Concatenation(length).apply(Frames.of([MfccStream(mfcc).feed(samples) for samples in signals]))
     return np.concatenate([frames[:] for frames in clips]), np.array(labels), clips.count
 
 
 def compare(folder: Path, *, length: int, ratios: list[float], mixtures: int, step: int) -> Iterator[list[object]]:
-    (train, labels, count), (test, truth, test_count) = (
-        _frames(folder / "train.csv", 1, length),
-        _frames(folder / "test.csv", step, length),
-    )
+    trained_on, held_out = _parts(folder / "train.csv")
+    train, labels, count = _frames(trained_on, length)
+    test, truth, test_count = _frames(held_out[::step], length)
     names, class_ids = np.unique(labels.repeat(count), return_inverse=True)
     statistics = gather_statistics(blocks_of(train, class_ids), len(names))
 

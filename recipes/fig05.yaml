@@ -28,8 +28,14 @@ claims:
   - text: Conditional criteria beat joint ones
     higher: {criterion: [OrdinCond, ArithCond, GeoCond, CmaxCond]}
     lower: {criterion: [OrdinJoint, ArithJoint, GeoJoint, CmaxJoint]}
-  - text: With few voters, Cmax can beat the ordinary criterion
+  - text: With few voters, CmaxCond beats OrdinCond
     higher: {criterion: CmaxCond, plda.cmax: [3, 5]}
+    lower: {criterion: OrdinCond}
+  - text: With few voters, CmaxJoint beats OrdinJoint
+    higher: {criterion: CmaxJoint, plda.cmax: [3, 5]}
+    lower: {criterion: OrdinJoint}
+  - text: With many voters, CmaxCond keeps up with OrdinCond
+    higher: {criterion: CmaxCond, plda.cmax: [85, 100]}
     lower: {criterion: OrdinCond}
   - text: The geometric mean beats the arithmetic
     higher: {criterion: [GeoCond, GeoJoint]}

@@ -26,3 +26,6 @@ claims:
   - text: A small subspace does harm
     higher: {local_plda.subspace_dim: [50, 60]}
     lower: {local_plda.subspace_dim: [10]}
+  - text: The largest subspace is best
+    higher: {local_plda.subspace_dim: [60, 80, 100, 120]}
+    lower: {local_plda.subspace_dim: [30, 40]}

@@ -2,7 +2,6 @@ import base64
 import gzip
 import json
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -119,12 +118,10 @@ def test_the_page_keeps_to_its_size(reviewed, monkeypatch):
     assert page.MAX_BYTES - 20_000 < Path("page.html").stat().st_size <= page.MAX_BYTES
 
 
-def test_in_a_browser_by_keyboard_and_offline(reviewed):
-    playwright, folder = pytest.importorskip("playwright.sync_api"), reviewed[0]
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=browser) as chromium:
-        tab, problems = chromium.new_context(offline=True).new_page(), []
+def test_in_a_browser_by_keyboard_and_offline(reviewed, browser):
+    folder = reviewed[0]
+    with browser.new_context(offline=True) as context:
+        tab, problems = context.new_page(), []
         for event in ("pageerror", "dialog", "requestfailed"):
             tab.on(event, lambda problem: problems.append(problem))
         tab.goto((folder / "page.html").as_uri())
