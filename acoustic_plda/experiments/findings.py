@@ -1,6 +1,5 @@
 """Gather what a recipe's points have measured, and make the one result of it."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -123,9 +122,9 @@ class Findings:
             f"On {self._data_name}, the best {'EER' if measure == 'eer' else measure} is {self._main_figure(best)} "
             f"({interval}), with {self._name_of(best)}."
         )
-        verdicts = Counter(claim["verdict"] for claim in claims)
+        n_held = sum(claim["verdict"] == "holds" for claim in claims)
         if claims:
-            sentence += f" Of {counted(len(claims), 'claims')}, {verdicts['holds']} can be confirmed."
+            sentence += f" Of {counted(len(claims), 'claims')}, {n_held} {'holds' if n_held == 1 else 'hold'}."
         return sentence
 
     def _caveats(self) -> list[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import aplda, clusters, column, refused, summary, table, write_vectors
+from helpers import ROOT, aplda, clusters, column, refused, summary, table, write_vectors
 from sklearn.metrics import roc_curve
 
 from acoustic_plda.corpora.synthetic import write_phones
@@ -186,3 +186,7 @@ def test_colours_and_shortened_names_stay_distinct():
     names = [f"{'long ' * 9}{word}{' tail' * 9}" for word in ("song", "call")]
     assert len(set(colours(60))) == 60 and len(set(shortened(names))) == 2
     assert shortened(["x" * 90 + " song"]) == ["x" * 20 + "…" + "x" * 15 + " song"]
+
+
+def test_the_guide_shows_the_shipped_recipe():
+    assert (ROOT / "recipes/back-ends.yaml").read_text() in (ROOT / "docs/guides/trials.md").read_text()

@@ -26,7 +26,7 @@ SHRUNK = {
 }
 
 
-@pytest.mark.parametrize("name", shipped("recipes"))
+@pytest.mark.parametrize("name", [name for name in shipped("recipes") if name != "back-ends"])  # its guide runs it
 def test_every_shipped_recipe_runs(voices, name):
     data = voices
     if name == "local-timit":

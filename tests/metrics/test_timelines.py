@@ -8,7 +8,7 @@ from helpers import ROOT
 from sklearn.metrics import adjusted_rand_score
 
 from acoustic_plda.metrics.classification import adjusted_rand_index
-from acoustic_plda.metrics.timelines import diarisation_errors, event_matches, segment_matches
+from acoustic_plda.metrics.timelines import Alignment, diarisation_errors, event_matches, segment_matches
 from acoustic_plda.spans import Span
 
 
@@ -26,7 +26,7 @@ def timelines(seed):
 @pytest.mark.parametrize(("seed", "collar", "with_overlap"), [(0, 0.25, False), (1, 0, True), (2, 0.1, True)])
 def test_diarisation_errors_are_pyannotes(seed, collar, with_overlap):
     from pyannote.core import Annotation, Segment
-    from pyannote.metrics.diarization import DiarizationErrorRate
+    from pyannote.metrics.diarization import DiarizationErrorRate, JaccardErrorRate
     from pyannote.metrics.identification import IdentificationErrorRate
 
     pair, annotations = timelines(seed), (Annotation(), Annotation())
@@ -38,6 +38,8 @@ def test_diarisation_errors_are_pyannotes(seed, collar, with_overlap):
             measure(collar=2 * collar, skip_overlap=not with_overlap)(*annotations, detailed=True)
             for measure in (DiarizationErrorRate, IdentificationErrorRate)
         )
+        jer = JaccardErrorRate()(*annotations)
+    assert Alignment(*pair, collar=0, with_overlap=True).jaccard_errors().mean() == pytest.approx(jer)
     expected = [mapped[name] for name in ("total", "missed detection", "false alarm", "confusion")]
     found = diarisation_errors(*pair, collar=collar, with_overlap=with_overlap)
     np.testing.assert_allclose(found, [*expected, named["confusion"]], atol=1e-4)

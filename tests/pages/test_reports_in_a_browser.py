@@ -94,7 +94,9 @@ def test_timelines_draw_and_list_the_worst_stretch(report, tab):
     assert "<!-- confusion -->" in svg and len(re.findall(r"<!-- true\d\d -->", svg)) == 14
     assert "<!-- speaker13 = true00 -->" in svg
     # Each collection is a lane: the errors, what was found, and the reference.
-    lanes = [set(re.findall(r"fill: (#\w+)", lane.partition("</g>")[0])) for lane in svg.split('id="PolyCollection')[1:]]
+    lanes = [
+        set(re.findall(r"fill: (#\w+)", lane.partition("</g>")[0])) for lane in svg.split('id="PolyCollection')[1:]
+    ]
     lanes = [min(fills, default="black") for fills in lanes]
     assert len(set(lanes[-14:])) == 14 and lanes[1:-14] == [lane for lane in lanes[-14:] if lane in lanes[1:-14]]
     assert "overlap scored" in report("found.rttm", "--reference", "truth.rttm", "--with-overlap")["result"]
