@@ -68,3 +68,19 @@ def read_folder(folder: Path, *, allows_empty: bool = False) -> Manifest:
         label=[parts[0] for parts in levels],
         session=[parts[1] for parts in levels],
     )
+
+
+def session_in_id(name: str, label: str) -> str:
+    """Name the session of an id such as label/session/clip.wav, which is its own class's, or give an empty name."""
+    folders = name.split("/")[:-1]
+    below_label = folders[folders.index(label) + 1 :] if label in folders else []
+    return f"{label}/{below_label[0]}" if below_label else ""
+
+
+def sessions_of(rows: Manifest) -> list[str]:
+    """Name each row's session. A folder's is its class's own, since every class may have one called session1."""
+    sessions = []
+    for name, label, session in zip(rows.id, rows.label, rows.session, strict=True):
+        in_id = session_in_id(name, label)
+        sessions.append(in_id if not session or in_id == f"{label}/{session}" else session)
+    return sessions

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from acoustic_plda.arrays import Array
+from acoustic_plda.corpora.folders import sessions_of
 from acoustic_plda.corpora.manifest import OK, Manifest, index_names, indices_in
 from acoustic_plda.experiments.recipe import Protocol
 from acoustic_plda.metrics.bootstrap import Estimate, Groups, groups_of_inputs, mean_of
@@ -31,7 +32,7 @@ class TestSet:
     def of(cls, rows: Manifest, protocols: Collection[Protocol]) -> Self:
         rows_per_file = Counter(rows.path.tolist())
         files = [path if rows_per_file[path] > 1 else "" for path in rows.path]
-        sessions = np.where(rows.session != "", rows.session, np.array(files, object))
+        sessions = np.array([session or file for session, file in zip(sessions_of(rows), files, strict=True)], object)
         is_tested = np.ones(len(rows), bool)
         if all(protocol.is_by_splits for protocol in protocols):
             is_tested = np.isin(

@@ -13,8 +13,8 @@ from acoustic_plda.training.settings import on_frames
 
 log = logging.getLogger(__name__)
 
-# Recordings x iterations x rank^3, as measured on two cores with 3 s pieces of speech. A count and not a clock decides,
-# so that every machine draws the same figure.
+# Recordings x iterations x rank^3, as measured on two cores with real scenes at rank 2,560. A count decides, and no
+# clock, so that every machine draws the same figure.
 _WORK_PER_HOUR = 1.5e14
 _SIZE_KEYS = ("ubm.mixtures", "ivector.rank")
 _MAX_DISAGREEMENT = 0.01  # in the recipe's main measure

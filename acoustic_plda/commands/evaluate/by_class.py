@@ -60,9 +60,8 @@ def lines_by_class(facts: Mapping[str, Mapping[str, Any]]) -> list[str]:
     width = max(map(len, ["class", *facts]))
 
     def line(name: str, cells: Sequence[str]) -> str:
-        return name.ljust(width) + "".join(
-            cell.rjust(max(len(title), 5) + 2) for cell, title in zip(cells, titles.values(), strict=True)
-        )
+        padded = [cell.rjust(max(len(title), 5) + 2) for cell, title in zip(cells, titles.values(), strict=True)]
+        return (name.ljust(width) + "".join(padded)).rstrip()
 
     def cell(key: str, value: float | None) -> str:
         places = {"count": 0, "false_alarms_an_hour": 1, "best_threshold": 3}.get(key, 2)

@@ -12,6 +12,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.commands.evaluate.trials import NO_RATIOS, detection_facts
+from acoustic_plda.corpora.folders import session_in_id
 from acoustic_plda.corpora.manifest import ABSENT, OK, SILENT_WINDOW, UNKNOWN
 from acoustic_plda.corpora.spellings import respellings
 from acoustic_plda.errors import ApldaError, some
@@ -26,13 +27,6 @@ from acoustic_plda.system.catalogue.classifiers import known_criteria
 
 _MAX_CLASS_LINES = 50
 _SHOWN_BESIDE_ACCURACY = ("unknown", "eer", "min_dcf", "actual_dcf", "cllr", "calibration_error")
-
-
-def _session_in_id(name: str, label: str) -> str:
-    """Take the folder below the label's own for the session, if the id has one."""
-    folders = name.split("/")[:-1]
-    below_label = folders[folders.index(label) + 1 :] if label in folders else []
-    return f"{label}/{below_label[0]}" if below_label else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +61,7 @@ class ScoreRows:
         labels = np.array([new_names.get(label, label) for label in typed_labels], object)
         ids = texts("id") if "id" in table.columns else np.array([f"line {line}" for line in table.lines], object)
         sessions = [
-            session or _session_in_id(name, label)
+            session or session_in_id(name, label)
             for session, name, label in zip(texts("session"), ids, typed_labels, strict=True)
         ]
         return cls(

@@ -12,6 +12,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.commands.evaluate.scored_timelines import ScoredTimelines
 from acoustic_plda.commands.evaluate.scores import Answers, ScoreRows, stranger_labels
 from acoustic_plda.commands.evaluate.trials import TrialRows, ending_for
+from acoustic_plda.corpora.folders import sessions_of
 from acoustic_plda.corpora.manifest import index_names
 from acoustic_plda.errors import ApldaError, counted, some
 from acoustic_plda.experiments.figures import draw_det
@@ -124,7 +125,7 @@ def compare_scores(first: Table, second: Table, class_names: Collection[str] | N
     sessions = inputs.session
     if reference:
         listed = open_data([str(reference)]).rows
-        session_of = dict(zip(listed.id, listed.session, strict=True))
+        session_of = dict(zip(listed.id, sessions_of(listed), strict=True))
         sessions = np.array(
             [session_of.get(name) or own for name, own in zip(inputs.id, sessions, strict=True)], object
         )
