@@ -1,7 +1,7 @@
 title: "Yang and Sun, Fig. 1: local PLDA on TIMIT's phones"
 notes:
   - 48 phone classes are trained, and scored as 39. For the development set, pass --set protocol.test=dev.
-  - Where the folders do not say who is in TRAIN or TEST, every fourth speaker is held out to test.
+  - Where the folders do not say who is in TRAIN or TEST, every third speaker is held out to test.
   - "Chosen here: a phone's vector is 11 frames of 13 MFCCs (25 ms, every 10 ms) and its log duration, 144 values;
     regions by k-means on the vectors; Jiang and Leung's PLDA with 3 iterations; fusion by WeightedSum; the values
     of S besides 0, 50, 60 and 120. The EER is over all pairs of class and test phone."

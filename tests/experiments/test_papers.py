@@ -159,7 +159,7 @@ def test_phones_are_read_wherever_they_lie_with_speakers_held_out(of_phones):
         path.rename(place / path.name.lower())
     rows = open_corpus(Path("sample"), of_phones=True).rows
     train, test = (set(rows.session[rows.split == name]) for name in ("train", "test"))
-    assert (len(train), len(test), len(set(rows.label))) == (6, 2, 48) and not train & test
+    assert (len(train), len(test), len(set(rows.label))) == (5, 3, 48) and not train & test
     assert len(set(open_corpus(Path("sample")).rows.label)) == 8  # any other recipe takes the folders for classes
     few = "--set", "local_plda.n_regions=1", "--set", "local_plda.subspace_dim=10"
     assert summary("run", "local-timit", "--data", "sample", "-o", "out", *few)["skipped"] == 0

@@ -14,7 +14,7 @@ from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError
 
 _READ_BY_ALL = ("sa1", "sa2")
-_SPEAKERS_PER_TEST_SPEAKER = 4
+_SPEAKERS_PER_TEST_SPEAKER = 3  # so that the sample's 16 leave enough test speakers for an interval
 _LOOSE_FILE = r"(?P<speaker>[^/]+)/(?P<sentence>[^/]+)"
 _GLOTTAL_STOP = "q"
 # A converted file may have a tag after the sentence's name, as in SX3_riff.wav.
@@ -90,7 +90,7 @@ def _phone_rows(
 def read_anywhere(folder: Path) -> Manifest | None:
     """Read the phones of recordings whose folders name their speakers, but not TRAIN or TEST, as in the free sample.
 
-    A transcription has its recording's stem, and lies in a folder of the same name. Every fourth speaker tests.
+    A transcription has its recording's stem, and lies in a folder of the same name. Every third speaker tests.
     """
     transcriptions = {
         (path.parent.name.lower(), path.stem.lower()): path for path in folder.resolve().rglob("*.[pP][hH][nN]")
