@@ -1,7 +1,7 @@
 """What ``aplda count`` and ``aplda search`` do, in Python."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from acoustic_plda.api.calls import call, report
@@ -14,10 +14,12 @@ from acoustic_plda.tasks import count as counting
 from acoustic_plda.tasks.count import CountRow
 from acoustic_plda.tasks.effort import Audio, effort_of
 from acoustic_plda.tasks.periods import Zones, on_clocks
+from acoustic_plda.tasks.probability_limits import ProbabilityLimits
 from acoustic_plda.tasks.reported_events import reports_of_rows
 from acoustic_plda.tasks.search import archive as searching
 from acoustic_plda.tasks.search.ranking import HitRow
 from acoustic_plda.tasks.timeline import TimelineRow
+from acoustic_plda.tasks.verdicts import add_verdicts
 
 
 def count(
@@ -28,12 +30,17 @@ def count(
     time_pattern: str | None = None,
     timezone: str | None = None,
     recorder_timezone: str | None = None,
+    verdicts: PathLike | Sequence[PathLike] = (),
+    min_probability: float | Mapping[str, float] = 0.0,
+    bout_gap: float | None = None,
 ) -> list[CountRow]:
     """Count the ``events`` of a file, or the rows that ``detect`` or ``diarize`` gave for the recordings of ``data``.
 
-    A table that has a ledger needs no ``data``.
+    A table that has a ledger needs no ``data``. With the ``verdicts`` of ``review``, the rows have estimates.
     """
     zones, needs_clocks = Zones.named(timezone, recorder_timezone), counting.needs_clocks(by)
+    lists = [Path(verdicts)] if isinstance(verdicts, str | os.PathLike) else list(map(Path, verdicts))
+    selection = counting.Selection(ProbabilityLimits.of(min_probability), bout_gap, lists)
     with call() as workers:
         audio = None
         if data is not None:
@@ -46,10 +53,13 @@ def count(
             reports, analysed = counting.read_with_ledger(Path(events), audio.paths if audio else ())
         else:
             reports, analysed = reports_of_rows(events), None
+        of_verdicts = add_verdicts(reports, analysed, lists) if lists else []
         effort, warnings = effort_of(reports, analysed, audio, workers, pattern=time_pattern)
         recordings, clock_warnings = on_clocks(effort.recordings, zones) if needs_clocks else (effort.recordings, [])
-        report(effort.inputs, [*warnings, *clock_warnings])
-        return counting.count(recordings, by)
+        recordings, names = selection.applied_to(recordings, analysed.class_names if analysed else (), reports.source)
+        caveats = counting.overall(recordings)[1] if lists else []
+        report(effort.inputs, [*of_verdicts, *warnings, *clock_warnings, *caveats])
+        return counting.count(recordings, by, names, estimates=bool(lists))
 
 
 def search(

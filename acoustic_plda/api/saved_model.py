@@ -265,7 +265,7 @@ class SavedModel:
         *,
         sample_rate: int | None = None,
         background: str | None = None,
-        min_probability: float = 0.0,
+        min_probability: float | Mapping[str, float] = 0.0,
         window: float | None = None,
         hop: float | None = None,
     ) -> list[TimelineRow]:
@@ -282,7 +282,7 @@ class SavedModel:
         sample_rate: int,
         *,
         background: str | None = None,
-        min_probability: float = 0.0,
+        min_probability: float | Mapping[str, float] = 0.0,
         window: float | None = None,
         hop: float | None = None,
         id: str = "0",

@@ -83,10 +83,15 @@ def evaluate_command(
     labels: Annotated[
         str, typer.Option(help="Where the reference has its classes: column=NAME, tier=NAME or tiers.")
     ] = "auto",
+    verdicts: o.Verdicts = None,
+    precision: Annotated[
+        float | None, typer.Option(help="With --verdicts, find each class's threshold for this precision.")
+    ] = None,
 ) -> o.Summary:
     """Measure accuracy and EER; the diarisation error and the F1 of events; or the agreement of groups."""
     from acoustic_plda.commands.evaluate import command as evaluation
     from acoustic_plda.commands.evaluate.scored_timelines import Comparison
+    from acoustic_plda.commands.evaluate.verdicts import evaluate_verdicts
     from acoustic_plda.commands.results import save_page, summary_of
     from acoustic_plda.system.storage import load_model
 
@@ -95,8 +100,15 @@ def evaluate_command(
         reference=reference, collar=collar, with_overlap=with_overlap, audio=audio, uem=uem, labels=labels
     )
     priors = p_target or evaluation.USUAL_PRIORS
-    with job.claim_page(report, [table, other, model, reference, uem]), collected_warnings() as warnings:
-        if other:
+    if verdicts and (other or model or p_target or comparison != Comparison()):
+        raise UsageError("--verdicts are the truth of one table; leave out any other, and options such as --reference")
+    if precision is not None and not verdicts:
+        raise UsageError("--precision needs verdicts on a sample; draw one with review --sample, and give --verdicts")
+    inputs = [table, other, model, reference, uem, *(verdicts or ())]
+    with job.claim_page(report, inputs), collected_warnings() as warnings:
+        if verdicts:
+            result = evaluate_verdicts(table, verdicts, precision)
+        elif other:
             result = evaluation.compare(table, other, priors, class_names, comparison)
         else:
             result = evaluation.evaluate(table, priors, class_names=class_names, comparison=comparison)
@@ -113,7 +125,14 @@ def review_command(
     data: o.Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The HTML page to write.")],
     model: Annotated[Path | None, typer.Option(help="Use this model's embedding, and show where it fails.")] = None,
-    table: Annotated[Path | None, typer.Option(help="Also list every input, the most doubtful first.")] = None,
+    table: Annotated[
+        Path | None, typer.Option(help="Also list every input, the most doubtful first; or the sample.")
+    ] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", help="Draw so many events at random, by class and by score.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seed for the sample.")] = None,
+    verdicts: o.Verdicts = None,
     config: o.Preset = None,
     encoder: o.Encoder = None,
     assignments: o.Assignments = None,
@@ -122,9 +141,25 @@ def review_command(
 ) -> o.Summary:
     """Find wrong labels and bad files, or confirm hits, on a page where they can be heard."""
     from acoustic_plda.commands.review import ReviewArguments, review
+    from acoustic_plda.commands.review_sample import SampleArguments, review_sample
     from acoustic_plda.training.choice import Choice
 
     choice = Choice(config, assignments or (), encoder=encoder)
+    if sample is not None:
+        if model or split or labels != "auto" or choice != Choice():
+            raise UsageError("a sample is only heard; leave out --model, --labels, --split and the settings")
+        request = SampleArguments(
+            events=Path(data[0]),
+            data=data[1:],
+            output=output,
+            count=sample,
+            seed=seed or 0,
+            table=table,
+            verdicts=verdicts or (),
+        )
+        return review_sample(job, request)
+    if seed is not None or verdicts:
+        raise UsageError("--seed and --verdicts belong to a sample; give --sample too")
     return review(
         job,
         ReviewArguments(data=data, output=output, choice=choice, model=model, table=table, labels=labels, split=split),

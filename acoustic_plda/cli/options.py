@@ -46,6 +46,9 @@ Segmenter = Annotated[
     str | None, typer.Option(help="What finds speech and overlap: voices; pyannote's segmenter as .onnx; or none.")
 ]
 Seed = Annotated[int | None, typer.Option(help="Seed for every random choice.")]
+Verdicts = Annotated[
+    list[Path] | None, typer.Option(help="A list of judged events that review has saved. It may be repeated.")
+]
 Labels = Annotated[
     str,
     typer.Option(

@@ -18,6 +18,10 @@ Output = Annotated[
 ]
 Raven = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write a Raven table for each recording.")]
 Audacity = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write Audacity labels for each.")]
+MinProbability = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[CLASS=]P", help="Leave out events that are less likely than this. It may be repeated."),
+]
 
 
 @command(app, "detect", incremental=True, prints_rows=True)
@@ -29,7 +33,7 @@ def detect_command(
     background: Annotated[
         str | None, typer.Option(metavar="LABEL", help="The class that is no event; by default, as in training.")
     ] = None,
-    min_probability: Annotated[float, typer.Option(help="Leave out events that are less likely than this.")] = 0.0,
+    min_probability: MinProbability = None,
     raven: Raven = None,
     audacity: Audacity = None,
     window: Annotated[
@@ -42,10 +46,12 @@ def detect_command(
     """Find the events of a model's classes in long recordings."""
     from acoustic_plda.commands.detect import DetectArguments, detect
     from acoustic_plda.tasks.detect import Detector
+    from acoustic_plda.tasks.probability_limits import ProbabilityLimits
     from acoustic_plda.tasks.scorer import Scorer
 
     scorer = Scorer.open(model, criteria=()).with_segmenter(segmenter)
-    detector = Detector.of(scorer, background=background, window=window, hop=hop, min_probability=min_probability)
+    limits = ProbabilityLimits.typed(min_probability or ())
+    detector = Detector.of(scorer, background=background, window=window, hop=hop, min_probability=limits)
     return detect(job, detector, DetectArguments(data=data, output=output, raven=raven, audacity=audacity, split=split))
 
 
@@ -159,7 +165,7 @@ def count_command(
         typer.Argument(metavar="[DATA]...", help="The recordings; by default, all those in the table's ledger."),
     ] = None,
     output: o.TableOutput = None,
-    by: Annotated[str, typer.Option(help="The period: recording, hour or day.")] = "recording",
+    by: Annotated[str, typer.Option(help="The period: recording, hour or day; or site, for totals.")] = "recording",
     time_pattern: Annotated[
         str | None, typer.Option(help="How the files' names say when they began, as in %Y%m%d_%H%M%S.")
     ] = None,
@@ -170,29 +176,36 @@ def count_command(
     recorder_timezone: Annotated[
         str | None, typer.Option(help="The zone of the recordings whose names and metadata state none.")
     ] = None,
-    report: Annotated[Path | None, typer.Option(help="Also write an HTML page with the activity by hour.")] = None,
+    verdicts: o.Verdicts = None,
+    min_probability: MinProbability = None,
+    bout_gap: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Count bouts, within which calls are at most so far apart.")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(help="Also write a page with the activity by day and hour.")] = None,
     model: Annotated[
         Path | None, typer.Option(help="Give zeros to this model's classes that were never found.")
     ] = None,
     split: o.Split = None,
 ) -> o.Summary:
     """Count events by site and period, beside the minutes recorded."""
-    from acoustic_plda.commands.count import count
+    from acoustic_plda.commands.count import CountArguments, count
+    from acoustic_plda.tasks.count import Selection
     from acoustic_plda.tasks.periods import Zones
+    from acoustic_plda.tasks.probability_limits import ProbabilityLimits
 
-    zones = Zones.named(timezone, recorder_timezone)
-    return count(
-        job,
-        events,
-        data or (),
-        output,
-        by=by,
+    request = CountArguments(
+        events=events,
+        data=data or (),
+        output=output,
+        by=by.lower(),
         pattern=time_pattern,
-        zones=zones,
+        zones=Zones.named(timezone, recorder_timezone),
+        selection=Selection(ProbabilityLimits.typed(min_probability or ()), bout_gap, verdicts or ()),
         report=report,
         model=model,
         split=split,
     )
+    return count(job, request)
 
 
 @command(app, "cluster")

@@ -33,7 +33,7 @@ def _method_of(detector: Detector, request: DetectArguments, segments: Regions) 
     model = detector.scorer.model
     fingerprint = detector.scorer.fingerprint
     decoder = detector.decoder
-    settings = decoder.background, decoder.window, decoder.hop, detector.min_probability
+    settings = decoder.background, decoder.window, decoder.hop, detector.limits.usual, *detector.limits.by_class
     return Method(
         maker=digest(fingerprint, settings),
         model=fingerprint,

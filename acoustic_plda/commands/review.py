@@ -15,7 +15,7 @@ from acoustic_plda.commands.review_hits import is_table_of_hits, review_hits
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import with_a_row_for_each_channel
-from acoustic_plda.data.inputs import canonical, choose_split, is_table_of_audio
+from acoustic_plda.data.inputs import Reading, canonical, choose_split, is_table_of_audio
 from acoustic_plda.data.steps import OutsideVectors
 from acoustic_plda.errors import UsageError, counted
 from acoustic_plda.pages.review import Sheet, review_page, sheet_of, sheet_of_list
@@ -67,7 +67,10 @@ def _sheet_of(whole: Dataset, request: ReviewArguments) -> Sheet:
     """Give the list that the page saves with its corrections: the user's own, or else one that is made for it."""
     listing = Path(request.data[0])
     is_list = whole.is_audio and len(request.data) == 1 and listing.is_file() and is_table_of_audio(listing)
-    users_sheet = sheet_of_list(listing, whole.rows) if is_list and request.labels == "auto" else None
+    column = Reading(labels=request.labels).label_column
+    users_sheet = (
+        sheet_of_list(listing, whole.rows, column) if is_list and (column or request.labels == "auto") else None
+    )
     return users_sheet or sheet_of(whole.originals())
 
 
@@ -135,5 +138,5 @@ def review(job: Job, request: ReviewArguments) -> Summary:
                     file.writelines(writer.framed([writer.rows(examined.suspects[row] for row in examined.order)]))
             lines = _lines_in_sheet(examined.rows, whole)
             with writing(output) as file:
-                file.write(review_page(examined, sheet, lines, data.source, _usage(data, request), job.workers.local))
+                file.write(review_page(examined, sheet, lines, data, _usage(data, request), job.workers.local))
     return _summary_of(examined, output)

@@ -26,7 +26,7 @@ from acoustic_plda.pages.review import hits_page
 from acoustic_plda.store.tables import Table, read_table, table_columns
 from acoustic_plda.tasks.reported_events import Report, ReportedEvent, check_within
 
-_MAX_HITS = 5000
+MAX_HITS = 5000
 
 
 def is_table_of_hits(path: Path) -> bool:
@@ -79,15 +79,23 @@ def _files_in_data(
     return files | {name: listed[match] for name, match in matches.items()}
 
 
-def _audio_of(job: Job, table: Path, ids: Sequence[str], data: Sequence[str]) -> dict[str, Entry]:
+def audio_of(
+    job: Job, table: Path, analysed: Analysed | None, ids: Sequence[str], data: Sequence[str]
+) -> dict[str, Entry]:
     """Find each id's file and channel: in the DATA that follows the table, or where the table's ledger has it."""
-    analysed = analysed_for(table)
     known = {name: entry for name in ids if analysed and (entry := analysed.entry_named(name)) and entry.path}
     if data:
         return _files_in_data(job, table, data, ids, known)
     guesses = {name: os.path.abspath(name if os.path.exists(name) else table.parent / name) for name in ids}
     files = {name: Entry(path) for name, path in guesses.items() if name not in known and os.path.isfile(path)}
     return files | (_files_in_ledger(analysed, ids) if analysed else {})
+
+
+def examples_of(analysed: Analysed | None) -> Manifest:
+    """Give the examples that a search was made with, as far as their files are still there."""
+    found = [example for example in (analysed.ledger.examples if analysed else ()) if os.path.isfile(example[0])]
+    paths, starts, ends, channels = map(list, zip(*found, strict=True)) if found else ([], [], [], [])
+    return Manifest.of([Path(path).name for path in paths], path=paths, start=starts, end=ends, channel=channels)
 
 
 def _hits_in(table: Table) -> Manifest:
@@ -109,7 +117,8 @@ def review_hits(job: Job, path: Path, data: Sequence[str], output: Path) -> Summ
         if not is_hit.any():
             raise ApldaError(f"{path} has no hits; there is nothing to review")
         ids = list(dict.fromkeys(rows.id[is_hit]))
-        files = _audio_of(job, path, ids, data)
+        analysed = analysed_for(path)
+        files = audio_of(job, path, analysed, ids, data)
         if missing := [name for name in ids if name not in files]:
             problem = f"{path} names {some(missing, 3)}, which was not found as it was analysed"
             if not files:
@@ -120,14 +129,18 @@ def review_hits(job: Job, path: Path, data: Sequence[str], output: Path) -> Summ
             if measured := files[rows.id[row]].measurements:
                 event = ReportedEvent(rows.start[row], rows.end[row], "", False, table.lines[row])
                 check_within(Report(str(path), [event]), rows.id[row], measured.seconds, is_ours=True)
-        if len(chosen) > _MAX_HITS:
-            warn([f"of {len(chosen)} hits, an even sample of {_MAX_HITS} is shown"])
-            chosen = chosen[subsample(len(chosen), _MAX_HITS)]
+        if len(chosen) > MAX_HITS:
+            warn([f"of {len(chosen)} hits, an even sample of {MAX_HITS} is shown"])
+            chosen = chosen[subsample(len(chosen), MAX_HITS)]
         hits = rows[chosen]
         paths = np.array([files[name].path for name in hits.id], object)
         hits = replace(hits, path=paths, channel=np.array([files[name].channel for name in hits.id]))
         with writing(output) as file:
-            file.write(hits_page(hits, table.numbers("score")[chosen].tolist(), str(path), job.workers.local))
+            file.write(
+                hits_page(
+                    hits, table.numbers("score")[chosen].tolist(), examples_of(analysed), str(path), job.workers.local
+                )
+            )
     return Summary(
         inputs=len(hits), facts={"output": str(output)}, lines=[f"{output}: {counted(len(hits), 'hits')} to confirm"]
     )

@@ -5,9 +5,11 @@ import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from acoustic_plda.commands.job import Job, Summary
@@ -18,7 +20,7 @@ from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.duplicates import warn_of_two_labels
 from acoustic_plda.engines.workers import usable_cpus
 from acoustic_plda.engines.workspace import Workspace
-from acoustic_plda.errors import DataError, collected_warnings, counted
+from acoustic_plda.errors import ApldaError, DataError, collected_warnings, counted
 from acoustic_plda.experiments.corpus import open_corpus
 from acoustic_plda.experiments.findings import Findings
 from acoustic_plda.experiments.measuring import Bench
@@ -30,6 +32,7 @@ from acoustic_plda.experiments.solvers import affordable
 from acoustic_plda.experiments.trials import list_trials
 from acoustic_plda.store.atomic import replacing
 from acoustic_plda.store.table_writer import TableWriter
+from acoustic_plda.store.tables import read_table
 from acoustic_plda.system.catalogue.classifiers import CLASSIFIERS
 from acoustic_plda.system.embed import stop_at_failure
 from acoustic_plda.system.storage import stored_types
@@ -71,6 +74,9 @@ def run_recipe(job: Job, recipe: Recipe, points: list[Point], data: Path, folder
         protocols = dict.fromkeys(point.protocol for point in points)
         test_set = TestSet.of(corpus.originals().rows, protocols)
         trial_lists = {each: list_trials(test_set, each, data) for each in protocols if each.kind == "trials"}
+        if trial_lists:
+            enrolled, tested, _ = map(np.concatenate, zip(*trial_lists.values(), strict=True))
+            test_set = test_set.by_speakers(enrolled, tested)
         _import_ahead(points)
         with results_folder(folder, job.force):
             workspace = Workspace(folder / "cache", job.workers, stored_types())
@@ -144,8 +150,17 @@ def _save_table(path: Path, lines: Iterable[Sequence[Any]]) -> None:
     _save(path, writer.header() + writer.rows(rows))
 
 
+def _scores_listed_in(folder: Path) -> set[Path]:
+    """Give the tables of scores that an earlier run's results name, which are ours to remove."""
+    with suppress(ApldaError, OSError):
+        paths = {folder / name for name in read_table(folder / "results.csv", ["scores"]).columns["scores"] if name}
+        return {path for path in paths if path.parent == folder / _SCORES and path.suffix == ".csv"}
+    return set()
+
+
 def _write(findings: Findings, result: Result, folder: Path) -> None:
     """Write the tables, the recipe as it was run and the figures, and remove the scores of an earlier run."""
+    earlier_scores = _scores_listed_in(folder)
     for name, table in [("results.csv", findings.table()), ("runs.csv", findings.table_of_runs())]:
         _save_table(folder / name, [list(table[0]), *(list(row.values()) for row in table)])
     _save(folder / "results.tex", findings.latex().encode())
@@ -154,9 +169,8 @@ def _write(findings: Findings, result: Result, folder: Path) -> None:
         picture = draw()
         for suffix, content in [("png", picture.png), ("svg", picture.svg), ("pdf", picture.pdf)]:
             _save(folder / f"{name}.{suffix}", content)
-    current = {folder / row["scores"] for row in findings.results if row["scores"]}
-    for path in set((folder / _SCORES).glob("[0-9][0-9][0-9]*_*.csv")) - current:
-        path.unlink()
+    for path in earlier_scores - {folder / row["scores"] for row in findings.results if row["scores"]}:
+        path.unlink(missing_ok=True)
 
 
 def _resolved(recipe: Recipe, points: list[Point]) -> str:

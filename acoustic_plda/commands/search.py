@@ -1,6 +1,7 @@
 """aplda search: the stretches of an archive that are most like some examples."""
 
 import math
+import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from acoustic_plda.audio.decode import UNREADABLE
 from acoustic_plda.commands.job import Job, Summary, unreadable_error
 from acoustic_plda.commands.label_files import LabelFolders
 from acoustic_plda.commands.outputs import is_table_of, results_folder, write_own_file, writing
+from acoustic_plda.corpora.annotated import UNNAMED_EVENT
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.inputs import choose_split
 from acoustic_plda.errors import counted, warn
@@ -24,7 +26,8 @@ from acoustic_plda.tasks.search import archive as task
 from acoustic_plda.tasks.search.ranking import HitRow
 from acoustic_plda.tasks.timeline import Event
 
-HIT = "hit"  # the label in other tools' files
+HIT = "hit"  # the label in other tools' files, if the examples have none
+_MAX_EXAMPLES = 5  # that review offers for comparison
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +54,8 @@ def _write_for_other_tools(job: Job, request: SearchArguments, searched: task.Se
     files = folders.files_of(dict(zip(rows.id, rows.path, strict=True)))
     by_recording = defaultdict(list)
     for hit in sorted(searched.hits):
-        by_recording[hit.id].append(Event(hit.start, hit.end, HIT, hit.score, math.nan))
+        label = HIT if hit.predicted == UNNAMED_EVENT else hit.predicted
+        by_recording[hit.id].append(Event(hit.start, hit.end, label, hit.score, math.nan))
     for name, path, channel in zip(rows.id[rows.ok], rows.path[rows.ok], rows.channel[rows.ok].tolist(), strict=True):
         for file in files[name]:
             write_own_file(Path(file), folders.content_of(file, by_recording[name], path, channel), job.force)
@@ -69,7 +73,10 @@ def _ledger_of(searched: task.Searched, source: str) -> Ledger:
         )
         for name, status in zip(rows.id, rows.status, strict=True)
     }
-    return Ledger(entries)
+    examples = searched.examples[:_MAX_EXAMPLES]
+    times = examples.start.tolist(), examples.end.tolist()
+    places = zip(map(os.path.abspath, examples.path), *times, examples.channel.tolist(), strict=True)
+    return Ledger(entries, examples=list(places))
 
 
 def search(job: Job, request: SearchArguments) -> Summary:
@@ -78,7 +85,7 @@ def search(job: Job, request: SearchArguments) -> Summary:
     summary = Summary()
     inputs = [*request.data, *request.like, *request.unlike, request.model]
     with (
-        job.claim(output, inputs, is_table_of(HitRow._fields), writes_ledger=True),
+        job.claim(output, inputs, is_table_of(HitRow._fields[:-1], HitRow._fields), writes_ledger=True),
         results_folder(request.index, job.force) if request.index else nullcontext(),
     ):
         writer = TableWriter(output.suffix if output else ".csv", HitRow._fields)

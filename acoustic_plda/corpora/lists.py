@@ -15,7 +15,7 @@ from acoustic_plda.corpora.label_sets import indicator_columns, label_of, with_r
 from acoustic_plda.corpora.list_times import read_spans
 from acoustic_plda.corpora.manifest import LABEL_SEPARATOR, Manifest
 from acoustic_plda.corpora.paths import resolve_path
-from acoustic_plda.corpora.verdicts import VERDICT, rejections_in
+from acoustic_plda.corpora.verdicts import OF_SAMPLES, VERDICT, rejections_in
 from acoustic_plda.errors import ApldaError, some, warn_or_refuse
 from acoustic_plda.store.tables import Table, read_table, table_columns
 from acoustic_plda.store.vector_tables import LABEL_ALIASES, PATH_NAMES, looks_like_vectors
@@ -54,7 +54,7 @@ def read_list(path: Path, *, label_column: str = "", strict: bool = False, is_mu
     is_nemo = "audio_filepath" in table.typed_names
     spans = read_spans(table, lone_duration_counts=is_nemo, allows_points=IS_EVENT in given)
     channels = _channels(table, strict)
-    used = {IS_EVENT, VERDICT, "path", "id", "channel", *_TEXT_COLUMNS, *spans.columns}
+    used = {IS_EVENT, VERDICT, *OF_SAMPLES, "path", "id", "channel", *_TEXT_COLUMNS, *spans.columns}
     unused = {name: cells for name, cells in given.items() if name not in used and any(cells)}
     indicators = {} if "label" in given else indicator_columns(unused)
     if is_multi_label and indicators:

@@ -34,6 +34,7 @@ class Annotated:
     spans: list[Span] = field(default_factory=list)
     unsure: list[Span] = field(default_factory=list)
     lines: dict[tuple[float, float], int] = field(default_factory=dict)
+    confidences: dict[Span, float] = field(default_factory=dict)  # of a detector, such as BirdNET
 
 
 def read_timelines(
@@ -117,7 +118,7 @@ def _by_recording(source: Path, files: Mapping[Path, Annotations], expected: Col
     expected_keys = set(map(recording_key, expected))
     timelines: dict[str, Annotated] = {}
     first_at: dict[tuple[str, ...], str] = {}
-    for file, (accepted, label_source, lines, rejected) in files.items():
+    for file, (accepted, label_source, lines, rejected, confidences) in files.items():
         annotations = accepted + (rejected or [])
         own_keys = keys_of_file(file)
         fallback = next(iter(expected)) if len(expected) == 1 and file == source else own_keys[-1]
@@ -142,6 +143,8 @@ def _by_recording(source: Path, files: Mapping[Path, Annotations], expected: Col
             timeline = timelines[names[annotation.recording]]
             span = Span(annotation.start, annotation.end, annotation.label)
             timeline.lines[span[:2]] = lines.get(annotation[:3], 0)
+            if annotation[:4] in confidences:
+                timeline.confidences[span] = confidences[annotation[:4]]
             if timeline.judged is not None:
                 timeline.judged.append(span)
             if annotation.is_unsure:

@@ -30,6 +30,10 @@ def open_corpus(
     reading = Reading(strict=strict)
     if of_phones and path.is_dir() and (phones := timit.read(path) or timit.read_anywhere(path)):
         corpus = Dataset(phones, str(path))
+        if len(set(phones.session)) < 2:
+            raise ApldaError(
+                f"the phones of {path} are of one speaker; give each speaker's files a folder of their own"
+            )
     elif files := _files_of(splits, path):
         corpus = _joined({name: open_data([str(file)], reading) for name, file in files.items()}, str(path))
     elif path.is_dir() and re.fullmatch(librispeech.SUBSET, path.resolve().name):

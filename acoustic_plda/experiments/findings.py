@@ -22,6 +22,8 @@ _COLUMNS = (
     *(name + end for name in ("balanced_accuracy", "min_dcf", "min_cllr") for end in ("", "_low", "_high")),
     *("solver", "scores"),
 )
+_WITH_INTERVALS = tuple(name + end for name in RESAMPLED for end in ("", "_low", "_high"))
+_COLUMNS_ON_PAGE = tuple(dict.fromkeys([*_WITH_INTERVALS, *_COLUMNS]))
 _COLUMNS_OF_RUNS = ("run", "fold", "tested", *RESAMPLED)
 
 
@@ -160,7 +162,7 @@ class Findings:
             lines=[sentence, *("{verdict}: {claim} ({found})".format(**claim) for claim in claims)],
             tables=[
                 Listing(f"The claims, and what was found on {self._data_name}", shown),
-                Listing("Results", self.table()),
+                Listing("Results", self._laid_out(self.results, _COLUMNS_ON_PAGE)),
             ],
             caveats=self._caveats(),
             notes=[*self._recipe.notes, self._about_intervals],

@@ -32,7 +32,7 @@ def latex_table(results: Sequence[Mapping[str, Any]], symbols: Mapping[str, str]
     """Lay out the measured points, each measure with its interval. It needs the package booktabs."""
     rows = [row for row in results if row["status"] == "ok"]
     titles = {"system": "System", **symbols}
-    if len({row["criterion"] for row in rows}) > len({row["system"] for row in rows}):
+    if len({(row["system"], row["criterion"]) for row in rows}) > len({row["system"] for row in rows}):
         titles["criterion"] = "Criterion"
     measures = [measure for measure in RESAMPLED if any(row[measure] is not None for row in rows)]
     if any(row["solver"] == SUBSTITUTE for row in rows):

@@ -108,6 +108,10 @@ class Bench:
         steps = shared_steps(training, point.config)
         return stages.advance(stages.advance(self.corpus, steps[:1]), steps)
 
+    def frame_size(self, point: Point) -> int:
+        with _noting():
+            return self.extracted(point).width
+
     def _key(self, point: Point) -> Any:
         parts = point.config.model_dump(mode="json"), point.protocol.model_dump(), point.criteria
         trials = [zlib.crc32(column.tobytes()) for column in self.trial_lists.get(point.protocol, ())]
@@ -118,12 +122,12 @@ class Bench:
         with _noting() as notes:
             try:
                 criteria = self.workspace.trained("scores", self._key(point), lambda _: self._scores(point, notes))
+                if point.protocol.kind == "trials":
+                    return [self._of_trials(cells, Verified(*run), point.protocol) for cells, (run,) in criteria]
+                return [self._of_classes(cells, runs, point.protocol) for cells, runs in criteria]
             except DataError as error:
                 skipped = {"status": "skipped", "note": str(error)}
                 return [Measured({"criterion": name} | skipped) for name in point.criteria or [""]]
-        if point.protocol.kind == "trials":
-            return [self._of_trials(cells, Verified(*run), point.protocol) for cells, (run,) in criteria]
-        return [self._of_classes(cells, runs, point.protocol) for cells, runs in criteria]
 
     def _with_intervals(self, estimates: Mapping[str, Estimate]) -> dict[str, float]:
         cells: dict[str, float] = {}

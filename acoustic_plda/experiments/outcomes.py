@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -35,21 +35,22 @@ class TestSet:
         sessions = np.array([session or file for session, file in zip(sessions_of(rows), files, strict=True)], object)
         is_tested = np.ones(len(rows), bool)
         if all(protocol.is_by_splits for protocol in protocols):
-            is_tested = np.isin(
-                rows.split, [name for protocol in protocols for name in protocol.enroll + protocol.test]
-            )
+            is_tested = np.isin(rows.split, [name for protocol in protocols for name in protocol.test])
         tested = rows[is_tested]
-        if any(protocol.kind == "trials" for protocol in protocols):
-            test_splits = [name for protocol in protocols for name in protocol.test]
-            groups, names = (
-                Groups.of_speakers(tested.label, tested.label[np.isin(tested.split, test_splits)]),
-                tested.label,
-            )
-        else:
-            groups, names = groups_of_inputs(tested.id, tested.start, sessions[is_tested])
+        groups, names = groups_of_inputs(tested.id, tested.start, sessions[is_tested])
         units = np.zeros(len(rows), int)
         units[is_tested] = groups.units_of(names)
         return cls(rows, sessions, groups, units)
+
+    def by_speakers(self, enrolled: Array, tested: Array) -> Self:
+        """Draw the speakers of some trials instead. Both arrays are (trials,), and hold indices of rows."""
+        is_usable = self.rows.ok[tested]
+        labels = self.rows.label
+        groups = Groups.of_speakers(labels[np.unique(enrolled[is_usable])], labels[tested[is_usable]])
+        is_drawn = np.isin(labels, groups.names)
+        units = np.zeros(len(labels), int)
+        units[is_drawn] = groups.units_of(labels[is_drawn])
+        return replace(self, groups=groups, units=units)
 
 
 class Classified(NamedTuple):

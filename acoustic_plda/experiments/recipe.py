@@ -168,6 +168,8 @@ class Recipe(RecipeSection):
         kinds = [kind for sweep in sweeps for kind in sweep.get("protocol.kind", ())]
         if kinds and "trials" in map(str.lower, map(str, [self.protocol.kind, *kinds])):
             raise ValueError("trials cannot be swept together with other kinds of protocol; give them their own recipe")
+        if self.protocol.kind == "trials" and any(figure.name == "det" for figure in self.figures):
+            raise ValueError("the DET plot of trials is called det; give the figure another name")
         if self.merge and self.protocol.kind == "trials":
             raise ValueError("merge is for classes, and the protocol is of trials; leave it out")
         columns = ["system", "criterion", *self.swept]

@@ -28,6 +28,22 @@ def cut(title: str, rows: Sequence[Mapping[str, Any]], limit: int = MAX_ERRORS) 
     return Listing(title, rows[:limit], len(rows))
 
 
+class Bar(NamedTuple):
+    """One period, with the ``effort`` that it had and a ``text`` about it. Its ``value`` lies within two limits."""
+
+    label: str
+    effort: float
+    text: str
+    value: float | None = None
+    low: float = 0.0
+    high: float = 0.0
+
+
+class BarChart(NamedTuple):
+    title: str
+    bars: Sequence[Bar]
+
+
 @dataclass(kw_only=True)
 class Result:
     """It opens with a ``sentence``. Its ``figures`` are laid out in ``lines`` for a terminal, and in ``tables``.
@@ -49,6 +65,7 @@ class Result:
     inputs: int = 0
     failures: list[tuple[str, str]] = field(default_factory=list)
     pictures: list[Callable[[], Picture]] = field(default_factory=list)
+    charts: dict[str, list[BarChart]] = field(default_factory=dict)
     confusions: dict[str, Confusion] = field(default_factory=dict)
     recipe: str = ""
 

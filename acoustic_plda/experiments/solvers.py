@@ -35,7 +35,7 @@ def _hours(point: Point, bench: Bench) -> float:
     if isinstance(mixtures, str) or isinstance(settings.rank, str) or isinstance(settings.iterations, str):
         return 0
     try:
-        rank = settings.rank or mixtures * bench.extracted(point).width
+        rank = settings.rank or mixtures * bench.frame_size(point)
         n_recordings = sum(train.sum() for train, _ in divide(bench.corpus.rows, point.protocol, point.config.seed))
     except DataError:
         return 0  # the point will be skipped, with this reason

@@ -16,6 +16,11 @@ class Analysed(NamedTuple):
     ledger: Ledger
     ids: dict[str, str]
 
+    @property
+    def class_names(self) -> set[str]:
+        """Those that any of the table's models could find."""
+        return {name for names in self.ledger.classes.values() for name in names}
+
     def entry_named(self, name: str) -> Entry | None:
         return self.ledger.entries[self.ids[name]] if name in self.ids else None
 

@@ -101,5 +101,6 @@ class Ledger:
     waiting: dict[str, list[int]] = field(default_factory=dict)  # by id, the signature of a half-written file
     mount_points: dict[str, str] = field(default_factory=dict)  # by folder of audio
     label_files: dict[str, str] = field(default_factory=dict)  # a stamp of each Raven or Audacity file's content
+    examples: list[tuple[str, float, float, int]] = field(default_factory=list)  # of a search: path, times, channel
     history: RunHistory = field(default_factory=RunHistory)
     people: LinkedPeople | None = None

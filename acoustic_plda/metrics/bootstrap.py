@@ -20,10 +20,14 @@ _MAX_UNITS = 500  # more groups are merged at random, which leaves the expected 
 
 
 class Estimate(NamedTuple):
-    """A measure's ``value`` on the data, and on each of the ``draws``, (N_DRAWS,). A draw that has none is NaN."""
+    """A measure's ``value`` on the data, and on each of the ``draws``, (N_DRAWS,). A draw that has none is NaN.
+
+    Unless it is a plain mean over the inputs, it rests on at most ``n_cases`` independent ones.
+    """
 
     value: float
     draws: Array
+    n_cases: float | None = None
 
     def minus(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.draws - other.draws)
@@ -36,7 +40,8 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
     """Average some estimates. In a draw that leaves one without any input, that one keeps its value."""
     values = [estimate.value for estimate in estimates]
     draws = [np.nan_to_num(estimate.draws, nan=estimate.value) for estimate in estimates]
-    return Estimate(float(np.mean(values)), np.mean(draws, axis=0))
+    n_cases = sum(estimate.n_cases or 0 for estimate in estimates)
+    return Estimate(float(np.mean(values)), np.mean(draws, axis=0), n_cases or None)
 
 
 class Difference(NamedTuple):
@@ -124,17 +129,23 @@ class Groups:
         n_tested = weights @ tested
         with np.errstate(invalid="ignore"):
             means = (weights @ right / np.maximum(n_tested, 1)).sum(axis=1) / (n_tested > 0).sum(axis=1)
-        return Estimate(float(means[0]), means[1:])
+        sizes = n_tested[0, n_tested[0] > 0]
+        return Estimate(float(means[0]), means[1:], n_cases=len(sizes) ** 2 / (1 / sizes).sum())
+
+    @property
+    def _n_effective(self) -> float:
+        """Kish's number of equal groups that would tell as much as these."""
+        return float(self.sizes.sum() ** 2 / np.square(self.sizes, dtype=float).sum())
 
     def _reach(self, estimate: Estimate) -> float:
         """Give half the width of a 95% interval.
 
         The draws' own quantiles hold the truth too rarely where the groups are few or unequal. So this takes Student's
-        quantile for Kish's effective number of groups, and corrects the deviation for that number too.
+        quantile for the effective number of groups, and corrects the deviation for that number too.
         """
         from scipy.special import stdtrit
 
-        n_effective = max(self.sizes.sum() ** 2 / np.square(self.sizes, dtype=float).sum(), 2)
+        n_effective = max(self._n_effective, 2)
         deviation = np.nanstd(estimate.draws) * math.sqrt(n_effective / (n_effective - 1))
         return float(stdtrit(n_effective - 1, 0.975) * deviation)
 
@@ -149,12 +160,16 @@ class Groups:
     def interval(self, share: Estimate) -> tuple[float, float]:
         """Give the 95% interval of a measure that lies between 0 and 1.
 
-        It is Wilson's, for as many independent inputs as would give the spread of the draws.
+        It is Wilson's, for as many independent inputs as would give the spread of the draws. If they have none, as
+        with a perfect result, each group counts as one input.
         """
-        n_independent = float(self.sizes.sum())
+        n_inputs = float(self.sizes.sum())
         value = min(share.value, 1)
-        reach = self._reach(share) if len(self) < n_independent else 0
-        if reach > 1e-9 and 0 < value < 1:
+        reach = self._reach(share)
+        n_independent = min(n_inputs, share.n_cases or n_inputs)
+        if reach < 1e-9 or not 0 < value < 1:
+            n_independent = min(n_independent, self._n_effective)
+        elif share.n_cases or len(self) < n_inputs:  # otherwise the number is known without any draws
             n_independent = min(n_independent, value * (1 - value) * (Z_95 / reach) ** 2)
         low, high = wilson_interval(value, n_independent)
         return min(low / 100, value), max(high / 100, value)

@@ -22,6 +22,7 @@ class ResampledTrials:
     def __init__(self, groups: Groups, scores: Array, is_target: Array, units: tuple[Array, Array]) -> None:
         """All arrays are (trials,). The ``units`` are those of the enrolled side and of the tested one."""
         self.detection = Detection(scores[is_target], scores[~is_target])
+        self._n_targets = len(self.detection.targets)
         self._groups = groups
         self._scores = scores
         self._is_target = is_target
@@ -59,17 +60,17 @@ class ResampledTrials:
 
     def eer(self) -> Estimate:
         draws = [np.interp(0, missed - accepted, missed) for missed, accepted in zip(*self._rates, strict=True)]
-        return Estimate(self.detection.eer, self._where_defined(draws))
+        return Estimate(self.detection.eer, self._where_defined(draws), self._n_targets)
 
     def min_dcf(self, prior: float) -> Estimate:
-        return Estimate(self.detection.min_dcf(prior), cost_of(self._rates, prior).min(axis=1))
+        return Estimate(self.detection.min_dcf(prior), cost_of(self._rates, prior).min(axis=1), self._n_targets)
 
     def min_cllr(self) -> Estimate:
         draws = [
             min_cllr_of_counts(targets, nontargets) if targets.any() and nontargets.any() else np.nan
             for targets, nontargets in zip(*self._counts, strict=True)
         ]
-        return Estimate(self.detection.min_cllr, np.array(draws))
+        return Estimate(self.detection.min_cllr, np.array(draws), self._n_targets)
 
     def _where_defined(self, draws: list[float]) -> Array:
         missed, accepted = self._rates

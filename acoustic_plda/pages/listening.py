@@ -26,14 +26,15 @@ _HEARD_RATE = 24000
 _ULTRASONIC_RATE = 150_000
 _ULTRASOUND_SLOWING = 10
 _CLIPS_AT_ONCE = 64
-_SCRIPTS = ("dom.js", "corrections.js", "clips.js", "charts.js", "main.js")
+_SCRIPTS = ("dom.js", "corrections.js", "players.js", "clips.js", "charts.js", "main.js")
 
 
 class Sheet(NamedTuple):
     """The list that the page saves, before any correction: its columns' ``titles``, and the cells of its ``lines``."""
 
     titles: Sequence[str]
-    lines: Sequence[Sequence[object]]
+    lines: Sequence[Sequence[Any]]
+    label_title: str = "label"
 
 
 def _text(content: bytes) -> str:
@@ -83,7 +84,10 @@ def listening_page(facts: dict[str, Any], rows: Manifest, wanted: Array, raw_rat
         "start": np.nan_to_num(rows.start).tolist(),
         "end": np.nan_to_num(rows.end).tolist(),
     }
-    facts["key"] = digest(facts["sheet"], facts["kind"])
+    sheet = facts["sheet"]
+    # The browser keeps corrections under this key. What tells a page apart is added only where it applies.
+    particulars = [facts.get("vectors"), sheet.label_title != "label" and sheet.label_title]
+    facts["key"] = digest(sheet[:2], facts["kind"], *filter(None, particulars))
     packed = _text(gzip.compress(json.dumps(facts, separators=(",", ":")).encode(), 6, mtime=0))
     page = (folder / "page.html").read_text(encoding="utf-8").replace("/*SCRIPT*/", script).replace("/*FACTS*/", packed)
     spare, kept = MAX_BYTES - len(page.encode()), dict[int, list[Any]]()

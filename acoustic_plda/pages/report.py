@@ -49,6 +49,7 @@ def save_report(result: Result, path: Path, warnings: Sequence[str] = ()) -> Non
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
         "cell": _cell,
+        "short": lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
         "base64": lambda data: base64.b64encode(data).decode(),
         "columns": _columns,
         "isolated": lambda text: _RIGHT_TO_LEFT.sub("\u2068\\g<0>\u2069", text),

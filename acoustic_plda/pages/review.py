@@ -1,6 +1,8 @@
 """The pages of aplda review: of doubtful labels, and of hits to confirm."""
 
+import math
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -51,15 +53,16 @@ def _map(examined: Examined, first: Array) -> list[list[float]]:
     ]
 
 
-def sheet_of_list(path: Path, rows: Manifest) -> Sheet | None:
+def sheet_of_list(path: Path, rows: Manifest, label_column: str = "") -> Sheet | None:
     """The user's own list, of which ``rows`` were read. Its paths are made absolute, so its rows need their ids."""
     table = list_table(path)
-    if len(table.lines) != len(rows) or "label" not in table.columns:
+    label_name = table.column_titled(label_column) if label_column else "label"
+    if len(table.lines) != len(rows) or label_name not in table.columns:
         return None
     columns = {**table.columns, "path": [os.path.abspath(own) for own in rows.path]}
     columns.setdefault("id", rows.id.tolist())
     titles = ["label" if name == "label" else table.titles.get(name, name) for name in columns]
-    return Sheet(titles, list(zip(*columns.values(), strict=True)))
+    return Sheet(titles, list(zip(*columns.values(), strict=True)), titles[list(columns).index(label_name)])
 
 
 def sheet_of(data: Dataset) -> Sheet:
@@ -78,7 +81,7 @@ def sheet_of(data: Dataset) -> Sheet:
 
 
 def review_page(
-    examined: Examined, sheet: Sheet, lines: Sequence[int], source: str, usage: str, engine: Engine
+    examined: Examined, sheet: Sheet, lines: Sequence[int], data: Dataset, usage: str, engine: Engine
 ) -> bytes:
     """``lines`` are the rows' places in the ``sheet``. ``usage`` says how to train on what is saved."""
     rows, suspects, order = examined.rows, examined.suspects, examined.order
@@ -87,7 +90,8 @@ def review_page(
     wanted = order[np.lexsort((~is_mistaken[order], ~is_doubtful[order]))]
     facts: dict[str, Any] = {
         "kind": "labels",
-        "source": source,
+        "source": data.source,
+        "vectors": "" if data.is_audio else data.fingerprint,  # the sheet of vectors has no paths to tell it by
         "usage": usage,
         "sheet": sheet,
         "line": list(lines),
@@ -107,23 +111,40 @@ def review_page(
     return listening_page(facts, rows, wanted, examined.config.mfcc.raw_rate, engine)
 
 
-def hits_page(hits: Manifest, scores: Sequence[float], source: str, engine: Engine) -> bytes:
-    """Each of the ``hits`` is heard with some of what lies around it."""
-    channels = [id_on_channel("", own)[1:] if own >= 0 else "" for own in hits.channel.tolist()]
-    cells = zip(hits.path, hits.start.tolist(), hits.end.tolist(), channels, hits.label, strict=True)
+def _page_of_hits(facts: dict[str, Any], hits: Manifest, examples: Manifest, engine: Engine) -> bytes:
+    """Each of the ``hits`` is heard alone or with what lies around it. They are the first lines of the sheet."""
     around = np.clip(4 * (hits.end - hits.start), 0, _CONTEXT_SECONDS)
-    facts: dict[str, Any] = {
+    heard = Manifest.join([replace(hits, start=np.maximum(hits.start - around, 0), end=hits.end + around), examples])
+    example_rows = list(range(len(hits), len(heard)))
+    facts |= {
         "kind": "hits",
+        "line": list(range(len(hits))),
+        "order": list(range(len(hits))),
+        "id": heard.id.tolist(),
+        "label": hits.label.tolist(),
+        "hit": np.column_stack([hits.start, hits.end]).tolist(),
+        "examples": example_rows,
+    }
+    return listening_page(facts, heard, np.array(example_rows + facts["order"]), None, engine)
+
+
+def hits_page(hits: Manifest, scores: Sequence[float], examples: Manifest, source: str, engine: Engine) -> bytes:
+    channels = [id_on_channel("", channel)[1:] if channel >= 0 else "" for channel in hits.channel.tolist()]
+    lines = zip(hits.path, hits.start.tolist(), hits.end.tolist(), channels, hits.label, strict=True)
+    facts = {
         "source": source,
         "usage": "Give the saved list to aplda search as --like, or train on it: "
         "aplda train system confirmed.csv -o model",
-        "sheet": Sheet(["path", "start", "end", "channel", "label", VERDICT], [[*own, ""] for own in cells]),
-        "line": list(range(len(hits))),
-        "order": list(range(len(hits))),
-        "id": hits.id.tolist(),
-        "label": hits.label.tolist(),
-        "score": [None if score != score else score for score in scores],
-        "hit": np.column_stack([hits.start, hits.end]).tolist(),
+        "sheet": Sheet(["path", "start", "end", "channel", "label", VERDICT], [[*cells, ""] for cells in lines]),
+        "score": [None if math.isnan(score) else score for score in scores],
     }
-    heard = replace(hits, start=np.maximum(hits.start - around, 0), end=hits.end + around)
-    return listening_page(facts, heard, np.arange(len(hits)), None, engine)
+    return _page_of_hits(facts, hits, examples, engine)
+
+
+def sample_page(hits: Manifest, sheet: Sheet, examples: Manifest, source: str, engine: Engine) -> bytes:
+    """Make the page of a random sample. It shows no scores, since they would sway the listener."""
+    usage = (
+        "These events were drawn at random. Judge them in order and skip none, though you may stop early. Then run: "
+        f"aplda evaluate {shlex.quote(source)} --verdicts confirmed.csv"
+    )
+    return _page_of_hits({"source": source, "usage": usage, "sheet": sheet}, hits, examples, engine)

@@ -15,6 +15,7 @@ from acoustic_plda.metrics.timelines import Mistake
 from acoustic_plda.pages.spectrograms import draw_spectrogram
 from acoustic_plda.spans import Span
 
+_LANES_OF_SPECTROGRAM = 10  # its height
 _ERROR_COLOUR = "#B00020"
 
 
@@ -91,17 +92,19 @@ def draw_stretch(stretch: Stretch, audio: str | None) -> Picture:
     start, end, _ = stretch.span
     panels = lanes_of(stretch)
     heights = [len(lanes) + 1.5 for lanes in panels.values()]
+    sound = None
+    if audio:
+        with suppress(AudioError):
+            sound = first_samples(Manifest.of([stretch.recording], path=audio, start=start), 0, None, end - start)
+            heights.insert(0, _LANES_OF_SPECTROGRAM)
 
     def draw(canvas: Any) -> None:
-        top, *others = canvas.subplots(1 + len(panels), sharex=True, height_ratios=[7, *heights])
-        with suppress(AudioError):
-            if audio:
-                rows = Manifest.of([stretch.recording], path=audio, start=start)
-                draw_spectrogram(top, *first_samples(rows, 0, None, end - start), start)
-        top.set_visible(top.has_data())
-        top.grid(False)
-        for axis, (title, lanes) in zip(others, panels.items(), strict=True):
+        axes = list(canvas.subplots(len(heights), sharex=True, height_ratios=heights))
+        if sound:
+            draw_spectrogram(axes[0], *sound, start)
+            axes.pop(0).grid(False)
+        for axis, (title, lanes) in zip(axes, panels.items(), strict=True):
             _draw_lanes(axis, title, lanes)
-        others[-1].set(xlim=(start, end), xlabel="Seconds")
+        axes[-1].set(xlim=(start, end), xlabel="Seconds")
 
-    return render(stretch.title, (11, 2.8 + 0.22 * sum(heights)), draw)
+    return render(stretch.title, (11, 1.3 + 0.22 * sum(heights)), draw)

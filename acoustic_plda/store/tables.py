@@ -21,6 +21,7 @@ JSON_SUFFIXES = (".jsonl", ".ndjson")
 _SUMMARY_WORDS = "total totals grand_total subtotal sum mean average avg median std count min max".split()
 _IS_WORD = re.compile(r"(?!=).*[^\d\s.,eE+\N{MINUS SIGN}-]", re.DOTALL)  # neither a number nor a formula
 _REMARKS = ("# ", "```")  # a comment, or the fence around a pasted table
+_PART_CHARACTERS = 2**21
 _HEAD_CHARACTERS = 2**22  # in which the header must lie
 # A spreadsheet runs text that starts so. Quotes already in front count, so that the escape can be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -198,6 +199,29 @@ def read_table(
     """
     text = decoded(path, path.read_bytes())
     return parse_table(path, text, required, aliases=aliases, strip=strip, quoted_tabs=quoted_tabs)
+
+
+def read_table_in_parts(path: Path, required: Collection[str], *, strip: bool = True) -> Iterator[Table]:
+    """Read a table some rows at a time, since all its cells at once take ten times the file's size."""
+    text = _with_line_feeds(decoded(path, path.read_bytes()))
+    header = None if _is_json(path, text) else find_header(text, required, {})
+    if header is None or header.line_index or len(text) < _PART_CHARACTERS:
+        yield parse_table(path, text, required, strip=strip)
+        return
+    first_line = text[: text.index("\n") + 1]
+    start, n_lines_before = len(first_line), 0
+    while start < len(text):
+        stop = text.find("\n", start + _PART_CHARACTERS) + 1 or len(text)
+        if text.count('"', start, stop) % 2:  # a quoted cell may hold that line break
+            stop = len(text)
+        try:
+            part = parse_table(path, first_line + text[start:stop], required, strip=strip)
+        except ApldaError:  # blank lines stand for the earlier parts, so that the message names the right line
+            parse_table(path, first_line + "\n" * n_lines_before + text[start:stop], required, strip=strip)
+            raise
+        yield replace(part, lines=[line + n_lines_before for line in part.lines])
+        n_lines_before += text.count("\n", start, stop)
+        start = stop
 
 
 def parse_table(

@@ -15,6 +15,7 @@ from acoustic_plda.models.engine import Engine
 from acoustic_plda.tasks.decoders import DECODERS
 from acoustic_plda.tasks.decoders.decoder import Decoder
 from acoustic_plda.tasks.decoders.edges import with_bands
+from acoustic_plda.tasks.probability_limits import GivenLimits, ProbabilityLimits
 from acoustic_plda.tasks.recordings import Regions, front_end_for_recordings
 from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.timeline import Event, Timeline, Tracks, with_advice
@@ -24,10 +25,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Detector:
-    """A model's ``decoder``, and the least probability of an event. With ``finds_bands``, events get frequencies."""
+    """A model's ``decoder``, and ``limits`` on the probability. With ``finds_bands``, events get frequencies."""
 
     decoder: Decoder
-    min_probability: float
+    limits: ProbabilityLimits
     finds_bands: bool = False
 
     @classmethod
@@ -38,7 +39,7 @@ class Detector:
         background: str | None = None,
         window: float | None = None,
         hop: float | None = None,
-        min_probability: float = 0.0,
+        min_probability: GivenLimits | ProbabilityLimits = 0.0,
     ) -> Self:
         """Check the user's choices, and take the model's own for the rest. Raises UsageError."""
         model = scorer.model
@@ -46,16 +47,20 @@ class Detector:
         scorer.require_classes()
         if background and background not in model.classes:
             raise UsageError(f"{scorer.name} has no class {background!r}; {suggest(background, model.classes)}")
-        if not 0 <= min_probability <= 1:
-            raise UsageError(f"the least probability is {min_probability:g}; give one from 0 to 1")
-        if min_probability and not scorer.has_probabilities:
+        limits = ProbabilityLimits.of(min_probability)
+        limits.for_classes(model.classes, scorer.name)  # which refuses a name that is no class
+        if limits.are_set and not scorer.has_probabilities:
             raise UsageError(f"{scorer.name} gives no probabilities to set a limit on; run 'aplda calibrate' first")
         background = model.background if background is None else background
-        return cls(DECODERS[model.decoding].of(scorer, background, window, hop), min_probability)
+        return cls(DECODERS[model.decoding].of(scorer, background, window, hop), limits)
 
     @property
     def scorer(self) -> Scorer:
         return self.decoder.scorer
+
+    @property
+    def min_probabilities(self) -> dict[str, float]:
+        return self.limits.for_classes(self.scorer.model.classes, self.scorer.name)
 
     def events_in(self, chunk: Chunk) -> list[Event]:
         """Find the events in a chunk's core, in order. One that crosses an end of the core is cut there."""
@@ -76,6 +81,7 @@ def detect(detector: Detector, rows: Manifest, segments: Regions, engine: Engine
     """Find the events of whole recordings. Of one that has ``segments``, only what lies in those is given."""
     model = detector.scorer.model
     warnings = detector.scorer.threshold_warnings()
+    min_probabilities = detector.min_probabilities
     if not (detector.decoder.background or detector.scorer.can_reject):
         log.info("this model takes every sound for one of its classes; train it with --background, or calibrate it")
 
@@ -92,7 +98,7 @@ def detect(detector: Detector, rows: Manifest, segments: Regions, engine: Engine
             events = [event for of_chunk in recording.results for event in of_chunk]
             if (listed := segments.get(recording.row.id[0])) is not None:
                 events = [part for event in events for part in event.within(listed)]
-            joined = Tracks(detector.min_probability).add(events)
+            joined = Tracks(min_probabilities).add(events)
             yield Timeline(recording.row, joined, recording.seconds, recording.measurements)
 
     return Outcome(with_advice(timelines(), model, warnings), warnings)

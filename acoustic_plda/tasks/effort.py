@@ -74,7 +74,7 @@ class Effort(NamedTuple):
         return Manifest.of(ids, status=[self.failures.get(name, OK) for name in ids])
 
 
-@dataclass
+@dataclass(slots=True)
 class _Analysis:
     """All that is known of one file's analysis: an entry and a report for each of its channels or listed parts."""
 
@@ -320,7 +320,7 @@ def effort_of(
     for name in told_before:
         del failures[name]
     warnings = _warnings(reports.source, strays, told_before, matched.values())
-    model_classes = {name for names in analysed.ledger.classes.values() for name in names} if analysed else set()
+    model_classes = analysed.class_names if analysed else set()
     n_events = Counter(event.class_name for recording in recordings for event in recording.events)
     if new_names := respellings(n_events, {*model_classes, *class_names}):
         recordings = [_respelt(recording, new_names) for recording in recordings]

@@ -67,7 +67,7 @@ class Listener:
         if latency is None:
             detector = Detector.of(scorer, **choices)
             chunker = detector.decoder.chunker(model_rate)
-            return cls(scorer, rate, chunker, detector.events_in, Tracks(detector.min_probability))
+            return cls(scorer, rate, chunker, detector.events_in, Tracks(detector.min_probabilities))
         shortest, longest = _LATENCY_RANGE
         if not shortest <= latency <= longest:
             raise UsageError(f"the latency is {latency:g}; give from {shortest:g} to {longest:g} seconds")
@@ -90,7 +90,7 @@ class Listener:
             detector = Detector.of(scorer, **choices)
             history = max(history, detector.decoder.window)
             events_in = detector.events_in
-            tracks = Tracks(detector.min_probability, seam=_SEAM_SHARE * latency, tells_beginnings=True)
+            tracks = Tracks(detector.min_probabilities, seam=_SEAM_SHARE * latency, tells_beginnings=True)
         return cls(scorer, rate, Chunker(model_rate, core, lookahead, history_seconds=history), events_in, tracks)
 
     def chunks_of(self, block: Array) -> list[Chunk]:

@@ -16,6 +16,8 @@ from acoustic_plda.tasks.effort import Recording
 
 _NUMBERED = re.compile(r"(.*?)(?<!\d)(\d+)")
 _MIN_COUNTER_DIGITS = 3
+WHOLE = "all"  # the one period of a site's total
+HOUR_OF_DAY = "hour of the day"  # periods that add up the same hour of every day
 _HOUR = timedelta(hours=1)
 
 
@@ -132,7 +134,7 @@ class Period(NamedTuple):
     span: Span
 
 
-def _timestamp(moment: datetime) -> float:
+def timestamp_of(moment: datetime) -> float:
     """Count seconds evenly, which arithmetic on local times does not. A time without a zone counts as if in UTC."""
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
@@ -140,21 +142,24 @@ def _timestamp(moment: datetime) -> float:
 def _hour_at(moment: datetime) -> tuple[float, float, str]:
     """Give the timestamps between which the hour of this moment lies, and its name."""
     first = moment.replace(minute=0, second=0, microsecond=0)
-    return _timestamp(first), _timestamp(first) + _HOUR.total_seconds(), first.isoformat(" ", "minutes")
+    return timestamp_of(first), timestamp_of(first) + _HOUR.total_seconds(), first.isoformat(" ", "minutes")
 
 
 def _day_at(moment: datetime) -> tuple[float, float, str]:
     """Give the timestamps between which the day of this moment lies, and its name. It may have 23 or 25 hours."""
     first, following = (datetime.combine(moment.date() + timedelta(days), time(), moment.tzinfo) for days in (0, 1))
-    return _timestamp(first), _timestamp(following), f"{first:%Y-%m-%d} {moment.tzinfo or ''}".rstrip()
+    return timestamp_of(first), timestamp_of(following), f"{first:%Y-%m-%d} {moment.tzinfo or ''}".rstrip()
 
 
 def periods_of(recording: Recording, by: str) -> list[Period]:
     """List the hours or the days that a recording reaches into, or give it one period of its own."""
-    if by == "recording":
-        return [Period(0, Span(0, math.inf, recording.id))]
+    if by in ("recording", "site"):
+        return [Period(0, Span(0, math.inf, recording.id if by == "recording" else WHOLE))]
+    if by == HOUR_OF_DAY:
+        hours = [period.span for period in periods_of(recording, "hour")]
+        return [Period(0, hour._replace(name=hour.name[len("2024-05-01 ") :][:5])) for hour in hours]
     began = _start_of(recording)
-    origin = _timestamp(began)
+    origin = timestamp_of(began)
     seconds = recording.seconds or max((event.end for event in recording.events), default=0)
     periods: list[Period] = []
     position = origin

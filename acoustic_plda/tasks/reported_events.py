@@ -1,10 +1,13 @@
 """What a table of ours, or another tool's annotations, report of each recording."""
 
 import math
-from collections.abc import Collection, Iterable
+import sys
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from acoustic_plda.audio.segments import OVERSHOOT
 from acoustic_plda.corpora.annotated import UNNAMED_EVENT
@@ -14,29 +17,43 @@ from acoustic_plda.corpora.manifest import ABSENT, OK, SILENT_WINDOW, UNKNOWN
 from acoustic_plda.corpora.timelines import Annotated, read_timelines
 from acoustic_plda.corpora.verdicts import VERDICT, rejections_in
 from acoustic_plda.errors import ApldaError
+from acoustic_plda.metrics.precision import Verdict
 from acoustic_plda.models.tagger import PRESENCE
 from acoustic_plda.spans import Span
 from acoustic_plda.store.table_writer import EMPTY_ARRAY
-from acoustic_plda.store.tables import Table, read_table, table_columns
+from acoustic_plda.store.tables import Table, read_table_in_parts, table_columns
 from acoustic_plda.tasks.scorer import has_doubt
 from acoustic_plda.tasks.timeline import TimelineRow
 
 _OUR_COLUMNS = ("id", "start", "end", "status")
+_NUMBER_COLUMNS = {"start", "end", "rank", "score", "probability"}
 _ROUNDING_SECONDS = 0.05
 _PADDING_SECONDS = 5.0  # other tools fill up their last window, which is 3 s in BirdNET and 5 s in Perch
 
 
 class ReportedEvent(NamedTuple):
-    """An event, with the ``line`` of the file that reports it."""
+    """An event, with the ``line`` of the file that reports it.
+
+    Its ``score`` is its probability, if it has one. A bout that ``is_continued`` has begun in an earlier recording.
+    """
 
     start: float
     end: float
     class_name: str
     is_warned: bool
     line: int
+    score: float = math.nan
+    is_probability: bool = False
+    verdict: Verdict = Verdict.NONE
+    is_continued: bool = False
+
+    @property
+    def rank_score(self) -> float:
+        """Its score, or 0 without one, so that it can be sorted."""
+        return self.score if math.isfinite(self.score) else 0.0
 
 
-@dataclass
+@dataclass(slots=True)
 class Report:
     """What the ``file`` says of one recording, in ``n_rows`` rows; and what was ``heard``, unless all was."""
 
@@ -87,45 +104,63 @@ def _add_score(report: Report, event: ReportedEvent, status: str, *, is_answer: 
         report.n_rows += 1
 
 
-def _answers_in(table: Table) -> list[bool]:
+def _answers_in(table: Table, criterion: str) -> list[bool]:
     """Tell for each row of a table of scores whether it is the answer, and not a runner-up or another criterion's."""
-    criteria = table.columns["criterion"]
     ranks = table.numbers("rank").tolist()
     return [
-        criterion == criteria[0] and (rank == 1 or criterion == PRESENCE.name)
-        for criterion, rank in zip(criteria, ranks, strict=True)
+        name == criterion and (rank == 1 or name == PRESENCE.name)
+        for name, rank in zip(table.columns["criterion"], ranks, strict=True)
     ]
 
 
-def _reports_in_table(path: Path) -> Reports:
-    table = read_table(path, _OUR_COLUMNS, strip=False)
+def _events_in(table: Table) -> Iterator[ReportedEvent]:
     columns = table.columns
     n_rows = len(table.lines)
-    cells = {name: [cell.strip() for cell in columns[name]] for name in columns.keys() & {"start", "end", "rank"}}
-    table = replace(table, columns=columns | cells)
-    class_names = [name.strip() for name in columns.get("predicted", [UNNAMED_EVENT] * n_rows)]
+    class_names = [sys.intern(name.strip()) for name in columns.get("predicted", [UNNAMED_EVENT] * n_rows)]
     are_warned = map(has_doubt, columns.get("warning", [""] * n_rows))
+    scores, probabilities = (
+        table.numbers(name) if name in columns else np.full(n_rows, np.nan) for name in ("score", "probability")
+    )
+    is_probability = ~np.isnan(probabilities)
+    ranked = np.where(is_probability, probabilities, scores).tolist(), is_probability.tolist()
     times = table.numbers("start").tolist(), table.numbers("end").tolist()
-    events = map(ReportedEvent, *times, class_names, are_warned, table.lines)
-    answers = _answers_in(table) if {"criterion", "rank"} <= columns.keys() else None
-    rejections = rejections_in(table) if VERDICT in columns else [False] * n_rows
+    return map(ReportedEvent, *times, class_names, are_warned, table.lines, *ranked)
+
+
+def _reports_in_table(path: Path) -> Reports:
     by_name: dict[str, Report] = {}
-    for row, (name, event, status) in enumerate(zip(columns["id"], events, columns["status"], strict=True)):
-        report = by_name.get(name) or by_name.setdefault(name, Report(str(path)))
-        if rejections[row]:
-            report.n_rows += 1
-        elif answers is None:
-            _add_row(report, event, status.strip())
-        else:
-            _add_score(report, event, status.strip(), is_answer=answers[row])
+    criterion = None  # the first of a table of scores
+    source = str(path)
+    for part in read_table_in_parts(path, _OUR_COLUMNS, strip=False):
+        columns = part.columns
+        cells = {name: [cell.strip() for cell in columns[name]] for name in columns.keys() & _NUMBER_COLUMNS}
+        table = replace(part, columns=columns | cells)
+        are_scores = {"criterion", "rank"} <= columns.keys()
+        if are_scores and criterion is None:
+            criterion = next(iter(columns["criterion"]), None)
+        answers = _answers_in(table, criterion or "") if are_scores else None
+        rejections = rejections_in(table) if VERDICT in columns else [False] * len(table.lines)
+        for row, (name, event, status) in enumerate(
+            zip(columns["id"], _events_in(table), columns["status"], strict=True)
+        ):
+            report = by_name.get(name) or by_name.setdefault(name, Report(source))
+            if rejections[row]:
+                report.n_rows += 1
+            elif answers is None:
+                _add_row(report, event, status.strip())
+            else:
+                _add_score(report, event, status.strip(), is_answer=answers[row])
     written_ns = path.stat().st_mtime_ns if "model" in columns else math.inf
-    return Reports(by_name, str(path), are_ours=True, cover_all=answers is None, written_ns=written_ns)
+    return Reports(by_name, source, are_ours=True, cover_all=not are_scores, written_ns=written_ns)
 
 
 def report_of(annotated: Annotated) -> Report:
     """Take what annotations say of one recording."""
     lines = annotated.lines
-    events = [ReportedEvent(*span, is_warned=False, line=lines.get(span[:2], 0)) for span in annotated.spans]
+    events = []
+    for span in annotated.spans:
+        confidence = annotated.confidences.get(span, math.nan)
+        events.append(ReportedEvent(*span, False, lines.get(span[:2], 0), confidence, 0 <= confidence <= 1))
     return Report(str(annotated.file), events, annotated.judged, n_rows=len(events))
 
 
@@ -153,7 +188,9 @@ def reports_of_rows(rows: Iterable[TimelineRow]) -> Reports:
     """Take the rows that detect or diarize gave in Python."""
     by_name: dict[str, Report] = {}
     for number, row in enumerate(rows, 1):
-        event = ReportedEvent(row.start, row.end, row.predicted, has_doubt(row.warning), number)
+        event = ReportedEvent(row.start, row.end, row.predicted, has_doubt(row.warning), number, row.score)
+        if not math.isnan(row.probability):
+            event = event._replace(score=row.probability, is_probability=True)
         _add_row(by_name.setdefault(row.id, Report("events")), event, row.status)
     return Reports(by_name, "events", are_ours=True, cover_all=True)
 

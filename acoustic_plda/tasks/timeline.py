@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from acoustic_plda.audio.meter import Measurements
@@ -132,9 +133,14 @@ class Tracks:
     """
 
     def __init__(
-        self, min_probability: float = 0.0, *, max_pause: float = 0.0, seam: float = 0.0, tells_beginnings: bool = False
+        self,
+        min_probabilities: Mapping[str, float] = MappingProxyType({}),
+        *,
+        max_pause: float = 0.0,
+        seam: float = 0.0,
+        tells_beginnings: bool = False,
     ) -> None:
-        self._min_probability = min_probability
+        self._min_probabilities = min_probabilities
         self._tells_beginnings = tells_beginnings
         self._reach = max_pause + _TOUCHING_SECONDS
         self._reach_at_seam = max(self._reach, seam)
@@ -142,7 +148,9 @@ class Tracks:
         self._open: dict[str, Event] = {}  # the last event of each class, while it may yet go on
 
     def _is_worth_telling(self, event: Event) -> bool:
-        is_likely = math.isnan(event.probability) or event.probability >= self._min_probability
+        is_likely = math.isnan(event.probability) or event.probability >= self._min_probabilities.get(
+            event.predicted, 0
+        )
         return is_likely and event.end - event.start > _MIN_SECONDS
 
     def _continues(self, last: Event, event: Event) -> bool:

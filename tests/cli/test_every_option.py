@@ -226,6 +226,9 @@ ELSEWHERE |= {
     ("train", "--alerts-per-day"),
     ("search", "--encoder"),
 }
+# These are tested with the verdicts.
+ELSEWHERE |= {(name, "--verdicts") for name in ("review", "evaluate", "count")} | {("evaluate", "--precision")}
+ELSEWHERE |= {("review", "--sample"), ("review", "--seed"), ("count", "--min-probability"), ("count", "--bout-gap")}
 # These are tested with the timelines.
 ELSEWHERE |= {("import", "--transform"), ("evaluate", "--audio"), ("evaluate", "--uem"), ("evaluate", "--labels")}
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import clusters, refused, summary, write_list, write_vectors
 
@@ -44,3 +45,33 @@ def test_a_recipe_states_its_claims_beside_what_was_found():
         "not tested",
     ]
     assert "&lt;i&gt;" in Path("out/report.html").read_text()
+
+
+def write_trials(path, scores, name_of=lambda speaker, row: f"{speaker}/{row}.wav"):
+    """Six speakers have 20 target trials each, and as many against the next. No clip is used twice."""
+    pairs = [(row // 40, (row // 40 + row % 2) % 6) for row in range(240)]
+    rows = [(name_of(a, f"e{n}"), name_of(b, f"t{n}"), scores[n], int(a == b)) for n, (a, b) in enumerate(pairs)]
+    write_list(path, "enroll,test,score,target", rows)
+
+
+def test_speakers_are_not_invented_and_unscored_trials_count_against_a_system():
+    scores = np.random.default_rng(0).normal(size=240) + np.tile([3, 0], 120)
+    write_trials("a.csv", scores)
+    write_trials("b.csv", [("" if row % 4 < 2 else 9 - 9 * (row % 2)) for row in range(240)])
+    found = summary("evaluate", "a.csv", "b.csv")
+    assert (found["groups"], found["better"]) == (6, "a.csv") and "120 trials" in found["caveats"][0]
+    write_trials("a.csv", scores, lambda _, row: f"{row}.wav")
+    assert "one speaker may count as several" in summary("evaluate", "a.csv", "a.csv")["caveats"][0]
+
+
+def test_the_diariser_with_the_lower_error_is_better_and_a_failure_is_all_missed():
+    Path("truth.rttm").write_text("".join(f"SPEAKER r{n} 1 0 10 <NA> <NA> ann <NA> <NA>\n" for n in range(10)))
+    header = "id,start,end,predicted,score,status"
+    write_list("short.csv", header, [(f"r{n}.wav", 0, 9 - n / 10, "speaker1", 1, "ok") for n in range(10)])
+    whole = [(f"r{n}.wav", 0, 10, "speaker1", 1, "ok") for n in range(10)]
+    write_list("whole.csv", header, whole)
+    found = summary("evaluate", "short.csv", "whole.csv", "--reference", "truth.rttm", "--collar", 0)
+    assert (found["better"], found["der_first"]) == ("whole.csv", pytest.approx(14.5))
+    write_list("whole.csv", header, whole[:2] + [(f"r{n}.wav", "", "", "", "", "unreadable") for n in range(2, 10)])
+    found = summary("evaluate", "short.csv", "whole.csv", "--reference", "truth.rttm")
+    assert (found["better"], found["der_second"]) == ("short.csv", pytest.approx(80))

@@ -34,7 +34,7 @@ def test_by_hour_with_true_zeros_and_no_false_ones():
     assert ",".join(table("counts.csv")[0]) == (
         "site,period,minutes_recorded,class,events,seconds,minutes_not_analysed,events_warned"
     )
-    assert Path("page.html").read_text().count("<img") == 2
+    assert Path("page.html").read_text().count("<figure") == 8
 
 
 def test_by_day_by_recording_and_in_python(model):
@@ -43,6 +43,15 @@ def test_by_day_by_recording_and_in_python(model):
     assert counts("--by", "day", "--time-pattern", "%Y%d%m")[0].startswith("north,2024-01-05,")
     assert len(counts("--model", model)) == 3 * 6
     with pytest.warns(acoustic_plda.ApldaWarning):
-        assert acoustic_plda.count("events.csv", "season", by="day")[1] == ("north", "2024-05-01", 1, "owl", 2, 6, 0, 0)
+        assert acoustic_plda.count("events.csv", "season", by="day")[1][:8] == (
+            "north",
+            "2024-05-01",
+            1,
+            "owl",
+            2,
+            6,
+            0,
+            0,
+        )
     write_audio("season/north/dawn.wav")
     assert "--time-pattern" in refused("count", "events.csv", "season", "--by", "hour")

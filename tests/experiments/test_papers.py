@@ -190,3 +190,31 @@ def test_colours_and_shortened_names_stay_distinct():
 
 def test_the_guide_shows_the_shipped_recipe():
     assert (ROOT / "recipes/back-ends.yaml").read_text() in (ROOT / "docs/guides/trials.md").read_text()
+
+
+def test_a_short_list_of_trials_has_only_its_own_speakers(speakers):
+    Path("data/few.txt").write_text("".join(f"s{person} test{row}\n" for person in range(4) for row in range(24)))
+    Path("out/scores").mkdir(parents=True)
+    Path("out/scores/2024_mine.csv").write_text("mine")
+    found = summary("run", "trials.yaml", "--data", "data", "-o", "out", "--set", "protocol.trials=few.txt", "--force")
+    assert found["settings"]["resampled"] == "4 speakers" and found["claims"][0]["verdict"] == "too close to tell"
+    aplda("run", "trials.yaml", "--data", "data", "-o", "out", "--set", "plda.iterations=[1]")
+    listed = {Path("out", name) for name in column("out/results.csv", "scores") if name}
+    assert set(Path("out/scores").iterdir()) == listed | {Path("out/scores/2024_mine.csv")}
+
+
+def test_targets_within_one_session_are_not_paired(speakers):
+    Path("trials.yaml").write_text(TRIALS.replace(", enroll: train", ""))
+    vectors, labels = speakers["test"]
+    np.savez("data/test.npz", vectors=vectors, labels=labels, sessions=np.arange(120) // 3)
+    aplda("run", "trials.yaml", "--data", "data", "-o", "out")
+    assert column("out/" + column("out/results.csv", "scores")[0], "target").count("1") == 20 * 3 * 3
+
+
+def test_the_latex_names_criteria_that_vary():
+    Path("r.yaml").write_text(
+        "title: T\nprotocol: {kind: random, per_class: 9, repeats: 1}\n"
+        "systems: [{name: A, criteria: [OrdinCond, GeoCond]}, {name: B, criteria: [OrdinCond, GeoCond]}]"
+    )
+    aplda("run", "r.yaml", "--data", write_vectors("v.npz", *clusters()), "-o", "out")
+    assert "B & GeoCond & " in Path("out/results.tex").read_text()

@@ -145,3 +145,16 @@ def test_a_few_groups_give_no_verdict():
     groups, units = grouped(np.arange(4))
     never, always = (groups.ratio(units, np.full(4, value), np.ones(4)) for value in (0, 1))
     assert groups.difference(never, always).sign == 0 and "only 4 sessions" in groups.caveats[0]
+
+
+def test_a_rare_class_and_a_perfect_result_leave_doubt():
+    random = np.random.default_rng(0)
+    groups, units = grouped(np.arange(400))
+    is_rare = np.arange(400) < 10
+    intervals = [
+        groups.interval(groups.mean_of_ratios(units, is_rare * 1, random.random(400) < 0.95 - 0.25 * is_rare))
+        for _ in range(200)
+    ]
+    assert np.mean([low <= 0.825 <= high for low, high in intervals]) > 0.9
+    groups, units = grouped(np.arange(500) // 100)
+    assert groups.interval(groups.ratio(units, np.ones(500), np.ones(500)))[0] < 0.6

@@ -108,7 +108,7 @@ def compare(
         )
     elif kind is _Kind.TRIALS:
         _refuse_options_of_events(first, comparison)
-        result = compare_trials(TrialRows.of(first_table), TrialRows.of(second_table), priors)
+        result = compare_trials(first_table, second_table, priors)
     elif kind is _Kind.SCORES:
         _refuse_options_of_events(first, comparison._replace(reference=None))
         result = compare_scores(first_table, second_table, class_names, comparison.reference)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,8 +18,6 @@ from acoustic_plda.store.tables import Table
 
 DER_COLLAR = 0.25  # seconds, on either side of each boundary
 EVENT_COLLAR = 0.2
-# These are in percent of the scored speech.
-_PARTS_OF_SPEECH = ("der", "missed", "false_alarm", "confusion", "identification_error")
 
 
 class Comparison(NamedTuple):
@@ -81,6 +79,12 @@ class ScoredTimelines:
             raise ApldaError(f"every recording of {path} has failed; there is nothing to measure")
         return cls(path, table, comparison, pairs, found, reference, failures)
 
+    def with_failures_as_misses(self, other: "ScoredTimelines") -> Self:
+        """Take it that nothing was found in a recording that has failed here, and that the other has scored."""
+        failed = dict(self.failures)
+        missed = {name: pair._replace(output=[]) for name, pair in other.pairs.items() if pair.name in failed}
+        return replace(self, pairs=missed | self.pairs)
+
     @cached_property
     def are_sounds(self) -> bool:
         """Tell sounds from speakers, who come as RTTM or have names that only a diariser gives."""
@@ -124,8 +128,14 @@ class ScoredTimelines:
         pair = self.pairs[name]
         errors = self.alignment(name).errors()
         undetected = errors.missed + errors.false_alarm
-        seconds = undetected + errors.confusion, *errors[1:4], undetected + errors.misnamed
-        ratios = {key: Ratio(100 * part, errors.speech) for key, part in zip(_PARTS_OF_SPEECH, seconds, strict=True)}
+        seconds = {
+            "der": undetected + errors.confusion,
+            "missed": errors.missed,
+            "false_alarm": errors.false_alarm,
+            "confusion": errors.confusion,
+            "identification_error": undetected + errors.misnamed,
+        }
+        ratios = {key: Ratio(100 * part, errors.speech) for key, part in seconds.items()}
         whole = Alignment(pair.reference, pair.output, collar=0, with_overlap=True, left_out=pair.left_out)
         by_speaker = whole.jaccard_errors()
         ratios["jer"] = Ratio(100 * float(by_speaker.sum()), len(by_speaker))

@@ -232,7 +232,7 @@ def evaluate_scores(table: Table, priors: Sequence[float], class_names: Collecti
     of_main = rows[np.isin(rows.criterion, criteria[:1])]
     accuracy = "{accuracy:.1f}% of {tested} inputs (95% interval: {accuracy_low:.1f} to {accuracy_high:.1f})"
     return Result(
-        sentence=f"The model{under} was right on {accuracy.format(**main.facts)}.",
+        sentence=f"The model was right on {accuracy.format(**main.facts)}{under}.",
         figures=figures,
         lines=_describe(results),
         caveats=caveats,
@@ -290,7 +290,7 @@ def _describe(results: dict[str, _Measured]) -> list[str]:
             line = "Of {strangers} strangers: {rightly_rejected} rightly rejected, {falsely_accepted} falsely accepted"
             lines.append((line + " ({false_acceptance_rate:.1f}%)").format(**open_set))
     weakest = sorted(main.confusion.by_class().items(), key=lambda item: item[1]["recall"] or 0)
-    lines += ["", f"Recall under {main_name}, weakest first:"]
+    lines += ["", f"Recall under {main_name}, weakest first:" if main_name else "Recall, weakest first:"]
     lines += [f"{facts['recall']:6.1f}%  of {facts['count']:<6}{name}" for name, facts in weakest[:_MAX_CLASS_LINES]]
     if len(weakest) > _MAX_CLASS_LINES:
         lines.append(f"and {len(weakest) - _MAX_CLASS_LINES} more, which --json and --report list")

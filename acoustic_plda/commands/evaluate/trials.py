@@ -1,7 +1,7 @@
 """Measure a table of trials, as aplda verify writes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -55,17 +55,18 @@ class TrialRows:
     accept: Array
 
     @classmethod
-    def of(cls, table: Table) -> Self:
+    def of(cls, table: Table, *, keeps_unscored: bool = False) -> Self:
         targets = parse_targets(table.columns["target"], table.where)
         scores = table.numbers("score")
         cells = table.columns.get("accept", [""] * len(scores))
         decision_of = {cell: _DECISIONS.get(cell.lower(), _UNDECIDED) for cell in set(cells)}
         accept = np.fromiter(map(decision_of.__getitem__, cells), np.int8, len(scores))
         every = cls(table=table, rows=np.arange(len(scores)), scores=scores, is_target=targets == 1, accept=accept)
-        return every[(targets >= 0) & ~np.isnan(scores)]
+        return every[(targets >= 0) & (keeps_unscored | ~np.isnan(scores))]
 
     def __getitem__(self, chosen: Array) -> Self:
-        return replace(self, **{each.name: getattr(self, each.name)[chosen] for each in fields(self)[1:]})
+        arrays = {name: getattr(self, name)[chosen] for name in ("rows", "scores", "is_target", "accept")}
+        return replace(self, **arrays)
 
     @property
     def path(self) -> Path:

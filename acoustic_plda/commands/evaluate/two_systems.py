@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ from acoustic_plda.system.artifacts import open_data
 log = logging.getLogger(__name__)
 
 _SAME_SECONDS = 0.01
+_MAX_FOLDERS = 3  # at the start of an id, of which the last may be its speaker's
+_MIN_TARGETS_EACH = 3
 
 
 class _Measure(NamedTuple):
@@ -145,6 +148,7 @@ def compare_scores(first: Table, second: Table, class_names: Collection[str] | N
     ]
     result = _result([table.path for table in tables], measures, groups, counted(len(units), "inputs"))
     result.inputs = result.figures["tested"] = len(units)
+    criteria = []
     for order, table, rows, side, other, accuracy in zip(
         ("first", "second"), tables, sides, answers, answers[::-1], accuracies, strict=True
     ):
@@ -154,8 +158,9 @@ def compare_scores(first: Table, second: Table, class_names: Collection[str] | N
         result.worst_errors.append(cut(f"The inputs that only {table.path} gets wrong", only_wrong))
         result.caveats += caveats_of_accuracy(str(table.path), side.confusion(), 100 * groups.interval(accuracy)[0])
         if rows.criterion[0]:
-            result.lines.insert(-3, f"{table.path} is taken under {rows.criterion[0]}")
-            result.notes.append(f"{table.path} is taken under {rows.criterion[0]}.")
+            criteria.append(f"{table.path} is taken under {rows.criterion[0]}")
+    result.lines = criteria + result.lines
+    result.notes += [f"{line}." for line in criteria]
     if groups.kind != "sessions":
         result.caveats.append(
             "No sessions are known, so the interval may be too narrow; give the scored list as --reference."
@@ -163,25 +168,64 @@ def compare_scores(first: Table, second: Table, class_names: Collection[str] | N
     return result
 
 
-def _speakers(trials: TrialRows) -> tuple[Array, Array]:
-    """Name the speakers of both sides of each trial, by the table's labels or else by its target trials."""
+def _folders(names: Array, depth: int) -> Array:
+    return np.array(["/".join(name.split("/")[:-1][:depth]) for name in names], object)
+
+
+def _speakers(trials: TrialRows) -> tuple[Array, Array, list[str]]:
+    """Name the speakers of both sides of each trial, and give a caveat if some may really be one person.
+
+    They are the table's labels; or the folders, if just the target trials lie within one; or what target trials join.
+    """
     if {"enroll_label", "test_label"} <= trials.table.columns.keys():
-        return trials.column("enroll_label"), trials.column("test_label")
-    _, numbers = index_names(np.concatenate([trials.column("enroll"), trials.column("test")]))
+        return trials.column("enroll_label"), trials.column("test_label"), []
+    names, numbers = index_names(np.concatenate([trials.column("enroll"), trials.column("test")]))
     enrolled, tested = numbers.reshape(2, -1)
-    return speakers_of_trials(enrolled, tested, trials.is_target)
+    for depth in range(1, _MAX_FOLDERS + 1):
+        folders = _folders(np.array(names, object), depth)
+        if ((folders[enrolled] == folders[tested]) == trials.is_target).all():
+            return folders[enrolled], folders[tested], []
+    enrolled, tested = speakers_of_trials(enrolled, tested, trials.is_target)
+    caveats = []
+    if trials.is_target.sum() < _MIN_TARGETS_EACH * len(set(enrolled[trials.is_target].tolist())):
+        caveats.append(
+            "Few trials say who is who, so one speaker may count as several, and the interval may be too narrow; "
+            "add the columns enroll_label and test_label."
+        )
+    return enrolled, tested, caveats
 
 
-def compare_trials(first: TrialRows, second: TrialRows, priors: Sequence[float]) -> Result:
-    """Compare two tables on the trials that both have scored."""
+def _with_unscored_rejected(sides: Sequence[TrialRows]) -> tuple[list[TrialRows], list[str]]:
+    """Leave out the trials that neither system has scored, and give one that it alone lacks its lowest score."""
+    is_kept = ~(np.isnan(sides[0].scores) & np.isnan(sides[1].scores))
+    completed, caveats = [], []
+    for side in (side[is_kept] for side in sides):
+        is_unscored = np.isnan(side.scores)
+        lowest = side.scores[~is_unscored].min(initial=0) - 1
+        completed.append(replace(side, scores=np.where(is_unscored, lowest, side.scores)))
+        if is_unscored.any():
+            caveats.append(
+                f"{side.path} has no score for {counted(int(is_unscored.sum()), 'trials')}, and so rejects them."
+            )
+    if not is_kept.all():
+        caveats.append(f"{counted(int((~is_kept).sum()), 'trials have')} no score in either table.")
+    return completed, caveats
+
+
+def compare_trials(first_table: Table, second_table: Table, priors: Sequence[float]) -> Result:
+    """Compare two tables on the trials that both list."""
+    tables = first_table, second_table
+    first, second = (TrialRows.of(table, keeps_unscored=True) for table in tables)
     for side in (first, second):
         if not side.has_names:
             raise ApldaError(f"{side.path} has no columns enroll and test, by which two tables of trials are paired")
-    tables = first.table, second.table
     keys = [list(zip(side.column("test"), side.column("enroll"), strict=True)) for side in (first, second)]
     sides = [side[chosen] for side, chosen in zip((first, second), _shared(keys, tables, "trials"), strict=True)]
     _refuse_other_truths(tables, sides[0].column("test")[sides[0].is_target != sides[1].is_target])
-    enrolled, tested = _speakers(sides[0])
+    sides, of_unscored = _with_unscored_rejected(sides)
+    if not len(sides[0].rows):
+        raise ApldaError(f"neither {first.path} nor {second.path} has a score; give tables that aplda verify wrote")
+    enrolled, tested, of_speakers = _speakers(sides[0])
     groups = Groups.of_speakers(enrolled, tested)
     units = groups.units_of(enrolled), groups.units_of(tested)
     both = [ResampledTrials(groups, side.scores, side.is_target, units) for side in sides]
@@ -194,13 +238,15 @@ def compare_trials(first: TrialRows, second: TrialRows, priors: Sequence[float])
     measures.append(_Measure("min_cllr", "minCllr", [side.min_cllr() for side in both], 3, is_error=True))
     result = _result([first.path, second.path], measures, groups, counted(len(tested), "trials"))
     result.inputs = result.figures["tested"] = len(tested)
+    result.caveats += of_unscored + of_speakers
     curves = {str(side.path): trials.detection for side, trials in zip(sides, both, strict=True)}
     result.pictures = [partial(draw_det, curves)]
     return result
 
 
 def compare_timelines(first: ScoredTimelines, second: ScoredTimelines) -> Result:
-    """Compare two timelines on the recordings that both have analysed."""
+    """Compare two timelines on the recordings that both were given. In one that has failed, all is missed."""
+    first, second = first.with_failures_as_misses(second), second.with_failures_as_misses(first)
     paths = first.path, second.path
     names = [name for name in first.pairs if name in second.pairs]
     if not names:
@@ -232,6 +278,9 @@ def compare_timelines(first: ScoredTimelines, second: ScoredTimelines) -> Result
     result = _result(paths, measures, groups, counted(len(names), "recordings"))
     result.inputs = result.figures["tested"] = len(names)
     result.settings = first.settings
+    for side in (first, second):
+        if failed := dict(side.failures):
+            result.caveats.append(f"{side.path} has failed on {some(failed, 3)}, and so has found nothing there.")
     main = measures[0].key
     by_recording = [
         {"recording": name, "first": first.facts([name])[main], "second": second.facts([name])[main]} for name in names

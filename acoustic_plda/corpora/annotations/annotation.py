@@ -37,13 +37,15 @@ class Annotations(NamedTuple):
     """Those of one file. ``label_source`` says which column or tier gave the classes, where there was a choice.
 
     ``lines`` has the line of each recording, start and end, if the file has lines. A list of reviewed hits has the
-    accepted ones as its ``items``, and the others as ``rejected``; any other file has None there.
+    accepted ones as its ``items``, and the others as ``rejected``; any other file has None there. A detector's table
+    has ``confidences``, by recording, start, end and label.
     """
 
     items: list[Annotation]
     label_source: str = ""
     lines: Mapping[tuple[str, float, float], int] = MappingProxyType({})
     rejected: list[Annotation] | None = None
+    confidences: Mapping[tuple[str, float, float, str], float] = MappingProxyType({})
 
 
 def checked_times(where: str, start: float, end: float) -> tuple[float, float]:

@@ -34,7 +34,7 @@ _KALEIDOSCOPE_GUESSES = ["auto_id", "top1match"]
 _LIKELY_NAMES += ["manual_id", *_KALEIDOSCOPE_GUESSES]
 _NEVER_LABELS = re.compile(
     r"^(selection|view|path|id|channel|status|model|warning|rank|occupancy|score|confidence|probability|sequence)$"
-    r"|^(verdict|is_event|indir|folder)$"
+    r"|^(verdict|is_event|indir|folder|detected_in|detected_as|drawn_from)$"
     r"|^(beg|begin|end|file|delta|low|high|pfc|annot)_|(^|_)(time|date|rel|relative)$"
 )
 _UNIT = re.compile(r"\(.*\)\s*$")  # with which Raven ends a measurement's title
@@ -147,6 +147,8 @@ def read_annotation_table(path: Path, label_column: str) -> Annotations:
     chosen = None if few_shot else _label_column(table, label_column)
     rejections = rejections_in(table) if VERDICT in columns else None
     found, rejected, lines = [], [], {}
+    confidences = {}
+    confidence_cells = columns.get("confidence", nothing)
     for row, label in enumerate(columns[chosen] if chosen else nothing):
         is_no_call = label == _NO_CALL and "confidence" in columns
         if is_no_call or (not label and np.isnan([starts[row], ends[row]]).all()):
@@ -157,6 +159,8 @@ def read_annotation_table(path: Path, label_column: str) -> Annotations:
         times = checked_times(table.where(row), float(starts[row]), float(ends[row]))
         event = Annotation(recordings[row], *times, label, ANY_CHANNEL if channels is None else int(channels[row]))
         lines[event[:3]] = table.lines[row]
+        if NUMBER.fullmatch(confidence_cells[row]):  # a person may have written "high"
+            confidences[event[:4]] = float(confidence_cells[row].replace(",", "."))
         if rejections and rejections[row]:
             rejected.append(event)
         elif "is_event" in columns and not label:  # as review saves an unsure stretch, or a recording without events
@@ -166,7 +170,7 @@ def read_annotation_table(path: Path, label_column: str) -> Annotations:
         else:
             found.append(event)
     label_source = f"the column {table.titles.get(chosen, chosen)}" if chosen and chosen not in _SURE_NAMES else ""
-    return Annotations(found, label_source, lines, None if rejections is None else rejected)
+    return Annotations(found, label_source, lines, None if rejections is None else rejected, confidences)
 
 
 def _marked(event: Annotation, marks: Mapping[str, str]) -> list[Annotation]:

@@ -1,6 +1,7 @@
 // What leads to the clips of a review of labels: the kinds of reason, the confusion matrix and the map.
 
 const MAX_MATRIX_CLASSES = 70;
+const shortNames = new Map(shortened(classes).map((name, place) => [classes[place], name]));
 
 function drawKinds() {
   const doubtful = order.filter((row) => facts.reason[row]);
@@ -35,7 +36,7 @@ function drawConfusion() {
       const text = `${isolated(label)} taken for ${isolated(predicted)}: ${rows.length}`;
       return make("li", {}, make("button", { onclick: opener(label, predicted, rows) }, text));
     });
-    byId("confusion").append(make("p", {}, "There are too many classes for a matrix. The commonest errors:"), make("ul", {}, ...items));
+    byId("confusion").append(make("p", {}, `There are too many classes for a matrix. Of ${worst.length} kinds of confusion, these ${items.length} are the commonest.`), make("ul", {}, ...items));
     return;
   }
   const body = [...byLabel.keys()].sort().map((label) => {
@@ -49,9 +50,9 @@ function drawConfusion() {
       button.style.background = `rgba(${label === predicted ? "86, 180, 233" : "230, 159, 0"}, ${strength})`;
       return make("td", {}, button);
     });
-    return make("tr", {}, make("th", { scope: "row", title: label }, label), ...line);
+    return make("tr", {}, make("th", { scope: "row" }, label), ...line);
   });
-  const head = make("tr", {}, make("th"), ...names.map((name) => make("th", { scope: "col", title: name }, name)));
+  const head = make("tr", {}, make("th"), ...names.map((name) => make("th", { scope: "col" }, make("span", {}, name))));
   const note = make("p", {}, "Rows are labels, and columns are predictions. A cell leads to its clips.");
   byId("confusion").append(note, make("table", {}, make("thead", {}, head), make("tbody", {}, ...body)));
 }
@@ -89,7 +90,7 @@ function drawMap() {
   Object.assign(pen, { globalAlpha: 1, font: "26px system-ui", textAlign: "center", fillStyle: "#000", strokeStyle: "#fff", lineWidth: 6 });
   for (const [label, own] of byClass) {
     if (picked ? picked !== label : classes.length > MAX_MATRIX_CLASSES) continue;
-    const place = [label.slice(0, 24), median(own.map((point) => point.x)), median(own.map((point) => point.y))];
+    const place = [shortNames.get(label) ?? label, median(own.map((point) => point.x)), median(own.map((point) => point.y))];
     pen.strokeText(...place);
     pen.fillText(...place);
   }

@@ -2,52 +2,20 @@
 
 const PAGE_ROWS = 40;
 const canDrop = facts.path.some(Boolean);
+const labelWidth = classes.reduce((width, name) => Math.max(width, Math.min(name.length, 60)), 16);
 let listed = [];
 let current = 0;
 let origin = null; // what opened the list: a cell of the matrix, or the map
 
 const itemAt = (place) => byId("clips").children[place];
 
-function playerFromFile(row) {
-  const [start, end] = [facts.start[row], facts.end[row]];
-  const audio = make("audio", { src: `file://${facts.path[row].split("/").map(encodeURIComponent).join("/")}` });
-  const stopAtEnd = () => {
-    if (end && audio.currentTime >= end) audio.pause();
-    else if (!audio.paused) setTimeout(stopAtEnd, 10);
-  };
-  audio.onplay = () => {
-    if (audio.currentTime < start || (end && audio.currentTime >= end - 0.02)) audio.currentTime = start;
-    stopAtEnd();
-  };
-  return audio;
-}
-
-function picture(row) {
-  const [, image, seconds] = sounds[row];
-  const frame = make("div", { className: "picture" }, make("img", { src: `data:image/jpeg;base64,${image}`, alt: "Its spectrogram" }));
-  if (areHits) {
-    const [left, right] = facts.hit[row].map((time) => Math.min((100 * (time - facts.start[row])) / seconds, 100));
-    frame.append(make("div", { className: "hit", style: `left: ${left}%; right: ${100 - right}%` }));
-  }
-  return frame;
-}
-
-// The page holds as many clips as fit. The others play from their files, on the machine that has them.
-function player(row) {
-  const [sound, , seconds, isCut, slowing] = sounds[row] ?? [];
-  const audio = sound ? make("audio", { src: `data:audio/ogg;base64,${sound}` }) : playerFromFile(row);
-  const remarks = [isCut && `Only its first ${seconds} s are here.`, slowing > 1 && `It plays ${slowing} times slower.`];
-  const note = make("p", { className: "hint" }, remarks.filter(Boolean).join(" "));
-  Object.assign(audio, { controls: true, preload: "none", ariaLabel: `Play ${facts.id[row]}` });
-  audio.addEventListener("error", () => (note.textContent = "This cannot be played: its file is not here, or the browser cannot decode it."));
-  audio.addEventListener("play", () => document.querySelectorAll("audio").forEach((other) => other !== audio && other.pause()));
-  return make("div", {}, ...(sound ? [picture(row)] : []), audio, note);
-}
-
 function describe(row) {
-  if (areHits) return `score ${facts.score[row]?.toFixed(2) ?? "unknown"} · ${correctionOf(row).verdict ?? "not yet judged"}`;
+  if (areHits) {
+    const score = facts.score ? [`score ${facts.score[row]?.toFixed(2) ?? "unknown"}`] : [];
+    return [isolated(facts.label[row]), ...score, correctionOf(row).verdict ?? "not yet judged"].join(" · ");
+  }
   const parts = [`labelled ${isolated(facts.label[row])}`];
-  const takenFor = facts.suggested[row] || facts.predicted[row];
+  const takenFor = facts.predicted[row]; // as in the matrix, which a suggestion need not be
   if (facts.session[row]) parts.push(`session ${isolated(facts.session[row])}`);
   if (takenFor && takenFor !== facts.label[row]) parts.push(`taken for ${isolated(takenFor)}`);
   if (facts.probability[row]) parts.push(`${Math.round(100 * facts.probability[row])}% chance of a wrong label`);
@@ -65,12 +33,14 @@ function hintFor(typed, row) {
 }
 
 const relabel = (row, label) => correct(row, areHits ? { label, verdict: "accepted" } : { label });
-const accept = (row) => relabel(row, areHits ? labelOf(row) : facts.suggested[row] || labelOf(row));
+const takeSuggestion = (row) => relabel(row, facts.suggested[row]);
+// A label that has been typed comes before any suggestion.
+const accept = (row) => relabel(row, correctionOf(row).label ?? (facts.suggested?.[row] || facts.label[row]));
 const drop = (row) => canDrop && correct(row, { verdict: isDropped(row) && !areHits ? undefined : "rejected" });
 
 function clipItem(row, place) {
   const item = make("li", { tabIndex: -1, className: canDrop ? "" : "silent" });
-  const input = make("input", { size: 16, dir: "auto" });
+  const input = make("input", { size: labelWidth, dir: "auto" });
   const dropBox = make("input", { type: "checkbox", onchange: () => (drop(row), item.refresh()) });
   const [description, hint] = [make("p"), make("p", { className: "hint" })];
   const button = (title, action) => make("button", { onclick: () => (action(row), item.refresh()) }, title);
@@ -83,21 +53,34 @@ function clipItem(row, place) {
     item.classList.toggle("dropped", isDropped(row));
   };
   input.setAttribute("list", "classes");
-  let nUndoSteps = 0;
-  input.onfocus = () => (nUndoSteps = earlier.length);
+  let hasTyped = false;
+  const takeBackTyping = () => {
+    if (hasTyped) undo(); // all that is typed at once is one correction
+    hasTyped = false;
+  };
   input.oninput = () => {
-    while (earlier.length > nUndoSteps) undo(); // all that is typed at once is one correction
+    takeBackTyping();
     const typed = input.value.trim();
-    if (typed) relabel(row, typed);
+    hasTyped = typed !== "";
+    if (hasTyped) relabel(row, typed);
     hint.textContent = hintFor(typed, row);
     item.refresh();
   };
-  input.onblur = () => (input.value = labelOf(row));
+  input.onkeydown = ({ key }) => {
+    if (key !== "Escape") return;
+    takeBackTyping();
+    hint.textContent = "";
+    item.refresh();
+  };
+  input.onblur = () => {
+    hasTyped = false;
+    input.value = labelOf(row);
+  };
   item.addEventListener("focusin", () => select(place, { focus: false }));
 
   const choices = make("div", { className: "choices" }, make("label", {}, "Label ", input));
   if (areHits) choices.append(button("Accept", accept), button("Reject", drop));
-  else if (facts.suggested[row]) choices.append(button(`Relabel as ${isolated(facts.suggested[row])}`, accept));
+  else if (facts.suggested[row]) choices.append(button(`Relabel as ${isolated(facts.suggested[row])}`, takeSuggestion));
   if (canDrop && !areHits) choices.append(make("label", {}, dropBox, " Drop"));
   const [start, end] = areHits ? facts.hit[row] : [facts.start[row], facts.end[row]];
   const name = make("p", { className: "name" }, isolated(facts.id[row]) + (end ? `, ${start} to ${end} s` : ""));
@@ -118,7 +101,23 @@ function select(place, { focus = true } = {}) {
   while (!itemAt(place)) showMore();
   itemAt(current)?.classList.remove("current");
   itemAt((current = place)).classList.add("current");
-  if (focus) itemAt(place).focus();
+  if (!focus) return;
+  itemAt(place).focus({ preventScroll: true });
+  if (!isInView(itemAt(place))) itemAt(place).scrollIntoView({ block: "center" });
+}
+
+function isInView(item) {
+  const { top, bottom } = item.getBoundingClientRect();
+  const middle = (top + bottom) / 2;
+  return middle > document.querySelector("header").offsetHeight && middle < innerHeight;
+}
+
+// Makes sure that the current clip can be seen, and says whether it already could.
+function bringIntoView() {
+  if (isInView(itemAt(current))) return true;
+  const seen = [...byId("clips").children].findIndex(isInView);
+  select(seen < 0 ? current : seen);
+  return false;
 }
 
 function show(title, rows, { focus = true, from = null } = {}) {

@@ -1,11 +1,15 @@
 // The corrections: by line of the sheet, a label and a verdict. They are kept in the browser, and saved as a list.
 
-const [titles, sheet] = facts.sheet;
-const [LABEL, VERDICT] = ["label", "verdict"].map((title) => titles.indexOf(title));
+const [titles, sheet, labelTitle] = facts.sheet;
+const LABEL = titles.indexOf(labelTitle);
+const VERDICT = titles.findIndex((title) => title.toLowerCase() === "verdict");
+const REJECTED = "background"; // the label that a rejected hit has when its list is reviewed
+const MAX_UNDO_STEPS = 200;
 const storageKey = `aplda-${facts.key}`;
-const earlier = [];
 let corrections = new Map();
-let isKept = true;
+let undoSteps = []; // each has the row that it was about, and the lines that it changed with what they had before
+let canStore = true;
+let isSaved = true;
 
 const correctionOf = (row) => corrections.get(facts.line[row]) ?? {};
 const labelOf = (row) => correctionOf(row).label ?? facts.label[row];
@@ -20,57 +24,85 @@ function tally() {
 
 function keep() {
   byId("changes").textContent = tally();
+  isSaved = false;
   try {
     localStorage.setItem(storageKey, JSON.stringify([...corrections]));
+    localStorage.setItem(`${storageKey}-undo`, JSON.stringify(undoSteps));
   } catch {
-    isKept = false; // the browser allows no storage, so leaving the page asks first
+    canStore = false; // so leaving the page asks first
   }
 }
 
+// Another tab may have changed what is stored, so every change begins with this.
 function restore() {
   try {
-    corrections = new Map(JSON.parse(localStorage.getItem(storageKey) ?? "[]"));
+    if (canStore) {
+      corrections = new Map(JSON.parse(localStorage.getItem(storageKey) ?? "[]"));
+      undoSteps = JSON.parse(localStorage.getItem(`${storageKey}-undo`) ?? "[]");
+    }
   } catch {
-    corrections = new Map();
+    canStore = false;
   }
   byId("changes").textContent = tally();
 }
 
+function setLines(changes) {
+  for (const [line, correction] of changes) {
+    if (correction?.label || correction?.verdict) corrections.set(line, correction);
+    else corrections.delete(line);
+  }
+  keep();
+}
+
+function changeLines(changes, row) {
+  const before = changes.map(([line]) => [line, corrections.get(line)]);
+  undoSteps = [...undoSteps, { row, before }].slice(-MAX_UNDO_STEPS);
+  setLines(changes);
+}
+
 function correct(row, change) {
+  restore();
   const next = { ...correctionOf(row), ...change };
   if (next.label === facts.label[row]) delete next.label;
-  earlier.push([row, new Map(corrections)]);
-  if (next.label || next.verdict) corrections.set(facts.line[row], next);
-  else corrections.delete(facts.line[row]);
-  keep();
+  changeLines([[facts.line[row], next]], row);
 }
 
 // Gives the row that the last correction was about.
 function undo() {
-  const [row, before] = earlier.pop() ?? [undefined, corrections];
-  corrections = before;
-  keep();
+  restore();
+  const { row, before = [] } = undoSteps.pop() ?? {};
+  setLines(before);
   return row;
 }
 
 function asCell(value) {
-  const text = String(value).replace(/^(?='*[=+\-@\t\r])/, "'"); // or a spreadsheet would run it
+  const isNumber = /^[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?$/i.test(value);
+  const text = isNumber ? String(value) : String(value).replace(/^(?='*[=+\-@\t\r])/, "'"); // or a spreadsheet would run it
   return /[",;\t\r\n|]|^[ #]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-// A hit that was not judged is left out, since nobody has heard it.
+// A hit that was not judged is left out, since nobody has heard it. The sheet has the verdicts of earlier samples.
+function judgedLine(cells, { label = cells[LABEL], verdict = cells[VERDICT] }) {
+  return verdict ? [cells.with(LABEL, label).with(VERDICT, verdict)] : [];
+}
+
+// In a list of judged hits, the label counts only together with the verdict.
+function correctedLine(cells, { label, verdict }) {
+  if (verdict === "rejected") return [];
+  if (!label) return [cells];
+  if (VERDICT < 0) return [cells.with(LABEL, label)];
+  return [label === REJECTED ? cells.with(VERDICT, "rejected") : cells.with(LABEL, label).with(VERDICT, "accepted")];
+}
+
 function savedLines() {
-  return sheet.flatMap((cells, line) => {
-    const { label = cells[LABEL], verdict } = corrections.get(line) ?? {};
-    if (areHits ? !verdict : verdict === "rejected") return [];
-    return [areHits ? cells.with(LABEL, label).with(VERDICT, verdict) : cells.with(LABEL, label)];
-  });
+  restore();
+  return sheet.flatMap((cells, line) => (areHits ? judgedLine : correctedLine)(cells, corrections.get(line) ?? {}));
 }
 
 function save() {
   const file = new Blob([[titles, ...savedLines()].map((cells) => `${cells.map(asCell).join(",")}\n`).join("")], { type: "text/csv" });
   make("a", { href: URL.createObjectURL(file), download: areHits ? "confirmed.csv" : "corrected.csv" }).click();
-  isKept = true;
+  isSaved = true;
 }
 
 function parsed(text) {
@@ -82,22 +114,32 @@ function parsed(text) {
   return lines.slice(0, -1);
 }
 
-// A saved list has some of the sheet's lines, in the same order. Gives false for any other file.
-function load(text) {
+// Gives the corrections that a saved list stands for, or null for any other file. It has some of the sheet's lines, in order.
+function correctionsIn(text) {
   const [header, ...lines] = parsed(text);
   const keyOf = (cells) => JSON.stringify(cells.filter((_, column) => column !== LABEL && column !== VERDICT).map(String));
+  const shownLabel = (cells) => (!areHits && cells[VERDICT] === "rejected" ? REJECTED : cells[LABEL]);
   const loaded = new Map();
   let next = 0;
   sheet.forEach((cells, line) => {
     const saved = next < lines.length && keyOf(lines[next]) === keyOf(cells) ? lines[next++] : null;
-    const label = saved && saved[LABEL] !== cells[LABEL] ? saved[LABEL] : undefined;
-    const verdict = areHits ? saved?.[VERDICT] : saved ? undefined : "rejected";
+    const label = saved && shownLabel(saved) !== shownLabel(cells) ? shownLabel(saved) : undefined;
+    let verdict = saved ? undefined : "rejected";
+    if (areHits) verdict = saved && saved[VERDICT] !== cells[VERDICT] ? saved[VERDICT] : undefined;
     if (label || verdict) loaded.set(line, { label, verdict });
   });
-  if (String(header) !== String(titles) || next < lines.length) return false;
-  earlier.push([undefined, corrections]);
-  corrections = loaded;
-  keep();
-  return true;
+  return String(header) === String(titles) && next === lines.length ? loaded : null;
 }
 
+function load(text) {
+  const loaded = correctionsIn(text);
+  if (!loaded) {
+    byId("changes").textContent = "That list was not saved from this page, and was not loaded.";
+    return;
+  }
+  restore();
+  const differs = ([line, { label, verdict }]) => loaded.get(line)?.label !== label || loaded.get(line)?.verdict !== verdict;
+  const nLost = [...corrections].filter(differs).length;
+  if (nLost && !confirm(`This list lacks ${nLost} of your corrections on this page. Replace them with the list's?`)) return;
+  changeLines([...new Set([...corrections.keys(), ...loaded.keys()])].map((line) => [line, loaded.get(line)]));
+}

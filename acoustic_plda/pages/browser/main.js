@@ -4,7 +4,7 @@ const refreshAll = () => [...byId("clips").children].forEach((item) => item.refr
 
 // A verdict moves on to the next clip, which plays at once if it is a hit.
 const judging = (action) => () => {
-  if (!listed.length) return;
+  if (!listed.length || !bringIntoView()) return;
   action(listed[current]);
   refreshAll();
   if (current + 1 < listed.length) {
@@ -13,14 +13,30 @@ const judging = (action) => () => {
   }
 };
 
+function undoAndShow() {
+  select(listed.indexOf(undo()));
+  refreshAll();
+}
+
+let nExamplesPlayed = 0;
+
+function playExample() {
+  const examples = byId("examples").querySelectorAll("audio");
+  const audio = examples[nExamplesPlayed++ % examples.length];
+  audio.currentTime = 0;
+  audio.play().catch(() => {}); // its own error handler says why
+}
+
 const KEYS = {
   j: ["next", () => select(current + 1)],
   k: ["previous", () => select(current - 1)],
   p: ["play", togglePlaying],
+  ...(areHits && { h: ["play the hit alone", () => itemAt(current)?.querySelector(".alone")?.click()] }),
+  ...(facts.examples?.length && { e: ["play an example", playExample] }),
   a: [areHits ? "accept" : "accept the suggestion", judging(accept)],
-  r: ["relabel", () => itemAt(current)?.querySelector("input[list]").select()],
+  r: ["relabel", () => listed.length && bringIntoView() && itemAt(current).querySelector("input[list]").select()],
   d: [areHits ? "reject" : "drop", judging(drop)],
-  u: ["undo", () => (select(listed.indexOf(undo())), refreshAll())],
+  u: ["undo", undoAndShow],
   s: ["save", save],
 };
 
@@ -32,6 +48,11 @@ document.onkeydown = (press) => {
     KEYS[press.key][1]();
   }
 };
+
+function goTo(element) {
+  element.focus({ preventScroll: true });
+  element.scrollIntoView({ block: element.matches("h2") ? "start" : "center", inline: "nearest" });
+}
 
 function describeSessions() {
   const lone = facts.oneSession;
@@ -46,18 +67,29 @@ byId("usage").textContent = facts.usage;
 byId("keys").append(...Object.entries(KEYS).flatMap(([key, [action]]) => [make("kbd", {}, key), ` ${action} \u2002`]));
 byId("classes").append(...classes.map((label) => make("option", { value: label })));
 byId("save").onclick = save;
+byId("undo").onclick = undoAndShow;
 byId("load").onclick = () => byId("file").click();
 byId("file").onchange = async ({ target }) => {
-  if (!load(await target.files[0].text())) byId("changes").textContent = "That list was not saved from this page, and was not loaded.";
+  load(await target.files[0].text());
   target.value = "";
   refreshAll();
 };
 byId("more").onclick = () => select(showMore());
 byId("back").onclick = () => history.back();
 history.scrollRestoration = "manual";
-window.onpopstate = () => location.hash || origin?.focus();
+window.onpopstate = () => origin && goTo(origin);
+for (const link of byId("parts").children) {
+  link.onclick = (click) => {
+    click.preventDefault(); // so that the history has only the lists, and Back always leaves one
+    goTo(document.querySelector(link.hash));
+  };
+}
+window.onstorage = () => {
+  restore();
+  refreshAll();
+};
 window.onbeforeunload = (event) => {
-  if (!isKept) event.preventDefault();
+  if (!canStore && !isSaved) event.preventDefault();
 };
 const header = document.querySelector("header");
 new ResizeObserver(() => document.documentElement.style.setProperty("--header", `${header.offsetHeight}px`)).observe(header);
@@ -65,10 +97,13 @@ new ResizeObserver(() => document.documentElement.style.setProperty("--header", 
 if (areHits) {
   byId("charts").hidden = byId("parts").hidden = true;
   byId("overview").textContent = "Each hit lies between the white lines. Only those that you accept or reject are saved.";
+  byId("examples").hidden = !facts.examples.length;
+  byId("examples").lastElementChild.append(...facts.examples.map(player));
   show("Hits", order, { focus: false });
+  select(Math.max(order.findIndex((row) => !correctionOf(row).verdict), 0), { focus: corrections.size > 0 || !isInView(itemAt(0)) });
 } else {
   byId("sessions").textContent = describeSessions();
-  byId("picked").append(...classes.map((label) => make("option", { value: label }, label.slice(0, 40))));
+  byId("picked").append(...classes.map((label) => make("option", { value: label }, shortNames.get(label))));
   byId("picked").onchange = window.onresize = drawMap;
   byId("list-class").onclick = ({ target }) => {
     const label = byId("picked").value;

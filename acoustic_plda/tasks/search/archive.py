@@ -1,11 +1,14 @@
 """Search an archive: embed the examples and whatever the index lacks, and rank the windows."""
 
 import math
+import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from acoustic_plda.corpora.annotated import UNNAMED_EVENT
 from acoustic_plda.corpora.lists import REJECTED
 from acoustic_plda.corpora.manifest import OK, Manifest
 from acoustic_plda.data.dataset import Dataset
@@ -23,6 +26,8 @@ from acoustic_plda.tasks.search.ranking import (
     cut_to,
 )
 
+_HITS_PER_JUDGED = 2  # that one judged stretch may take out of the results
+
 
 class Searched(NamedTuple):
     """The ``hits``, and then a row for each recording that failed; the ``recordings``; how many were ``embedded``.
@@ -36,6 +41,7 @@ class Searched(NamedTuple):
     top_hz: float
     regions: Regions
     content_hashes: dict[str, str]
+    examples: Manifest
 
 
 def _examples(data: Dataset, *, are_like: bool) -> Manifest:
@@ -44,6 +50,22 @@ def _examples(data: Dataset, *, are_like: bool) -> Manifest:
         raise UsageError(f"{data.source} holds {data.level}; give the examples as clips or annotations")
     rows = data.rows[(data.rows.label == REJECTED) != are_like] if data.is_partly_heard else data.rows
     return rows[~(rows.end <= rows.start) & ((rows.label != "") | (not data.is_annotated))]
+
+
+def _unjudged(hits: Sequence[HitRow], archive: Manifest, judged: Manifest) -> list[HitRow]:
+    """Leave out the hits that somebody has already accepted or rejected, by the middle of either."""
+    spans_by_file = defaultdict(list)
+    for path, start, end in zip(judged.path, judged.start.tolist(), judged.end.tolist(), strict=True):
+        spans_by_file[os.path.realpath(path)].append((start, end))
+    path_of = dict(zip(archive.id, archive.path, strict=True))
+
+    def is_judged(hit: HitRow) -> bool:
+        return any(
+            start <= (hit.start + hit.end) / 2 <= end or hit.start <= (start + end) / 2 <= hit.end
+            for start, end in spans_by_file.get(os.path.realpath(path_of[hit.id]), ())
+        )
+
+    return [hit for hit in hits if not is_judged(hit)]
 
 
 def search(
@@ -67,6 +89,7 @@ def search(
     rejected = [_examples(source, are_like=False) for source in unlike or reviewed]
     if not len(liked):
         raise UsageError(f"{like[0].source} has no example to search for; give clips, annotations or accepted hits")
+    judged = Manifest.join([liked[:0], *(source.rows for source in (*like, *unlike) if source.is_partly_heard)])
     lengths = lengths_of(liked)
     embedder = Embedder.of(data.rows, liked, lengths, encoder=encoder, scorer=scorer)
     whole, regions = whole_recordings(data, embedder.model, "the model")
@@ -86,11 +109,13 @@ def search(
             engine,
             window=embedder.window,
             longest_example=lengths.max(),
-            top=top,
+            top=top + _HITS_PER_JUDGED * len(judged),
             shrinkage=SHRINKAGE_OF_EMBEDDINGS if embedder.has_embedding else SHRINKAGE_OF_DESCRIPTORS,
         )
     if len(names := set(liked.label) - {""}) > 1:
         warnings.append(f"the examples are of the classes {some(sorted(names))}, and are searched for as one sound")
+    label = min(names) if len(names) == 1 else UNNAMED_EVENT
+    hits = [hit._replace(predicted=label) for hit in _unjudged(hits, rows, judged)[:top]]
     hits += [
         HitRow(name, math.nan, math.nan, math.nan, status)
         for name, status in zip(rows.id, rows.status, strict=True)
@@ -98,4 +123,4 @@ def search(
     ]
     content_hashes = {name: found.content_hash for name, found in stored.items()}
     top_hz = embedder.front_end.sample_rate / 2
-    return Outcome(Searched(hits, rows, n_embedded, top_hz, regions, content_hashes), warnings)
+    return Outcome(Searched(hits, rows, n_embedded, top_hz, regions, content_hashes, liked), warnings)

@@ -31,13 +31,17 @@ _WINDOWS_AT_ONCE = 8192
 
 @public
 class HitRow(NamedTuple):
-    """A row of the table of hits. A recording that failed has one, with its ``status`` alone."""
+    """A row of the table of hits. A recording that failed has one, with its ``status`` alone.
+
+    A hit is ``predicted`` to have the label that its examples share.
+    """
 
     id: str
     start: float
     end: float
     score: float
     status: str
+    predicted: str = ""
 
 
 class Recording(NamedTuple):
