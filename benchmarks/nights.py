@@ -79,6 +79,11 @@ def nights(folder: Path, n_recordings: int) -> Iterator[tuple[str, Run]]:
     for name, runs in times.items():
         yield f"`{name} --incremental` on {N_NEW} new ones beside {n_recordings:,}", median(runs)
     yield f"`count --by day` of all {n_recordings:,}*", run(APLDA, "count", tables["detect"], "--by", "day")
+    sample = folder / "sample.csv"
+    drawing = "review", tables["detect"], "--sample", 200, "-o", folder / "sample.html", "--table", sample
+    yield "`review --sample 200` of their events*", run(APLDA, *drawing)
+    sample.write_text(sample.read_text().replace(",,site", ",accepted,site").replace(",,night", ",accepted,night"))
+    yield "`count --by day --verdicts`*", run(APLDA, "count", tables["detect"], "--by", "day", "--verdicts", sample)
 
 
 def _voices(n_people: int, random: np.random.Generator) -> np.ndarray:

@@ -26,7 +26,8 @@ _SIZES = (20, 50, 100, 200, 500)
 _SLOPES = (0, 1, 3)  # of the logit of being right, against a score of unit variance
 _N_EVENTS = 5000
 _N_SITES = 8
-_REPEATS = 600
+_REPEATS = 1500
+_REPEATS_WITH_SITES = 60
 _N_VERDICTS = 100
 
 
@@ -47,7 +48,7 @@ def coverage(precision: float, size: int, n_sites: int, random: np.random.Genera
     """Give the percentage of the sites' intervals that hold their true counts. Sites differ by 1 on the logit scale."""
     held = []
     sites = np.arange(_N_EVENTS) % n_sites
-    for repeat in range(_REPEATS // min(n_sites, 4)):
+    for repeat in range(_REPEATS if n_sites == 1 else _REPEATS_WITH_SITES):
         scores, is_true = _events(precision, _SLOPES[repeat % len(_SLOPES)], random.normal(size=n_sites)[sites], random)
         verdicts = _verdicts(is_true, draw_evenly(scores, size, random))
         _, low, high = true_counts(scores, verdicts, sites, np.arange(n_sites), has_sample=True)

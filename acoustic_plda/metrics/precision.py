@@ -11,14 +11,15 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, sigmoid
 
-# These were chosen by simulation, as the most bands with which the intervals still hold the truth.
+# These were chosen by the simulation in benchmarks/verdicts.py, so that the intervals hold the truth.
 _VERDICTS_PER_BAND = 12
 _MAX_BANDS = 8
+_CONTINUITY = 0.1  # of one verdict, by which each limit is moved out, since verdicts come in whole numbers
+_SPREADS_OF_SITES = np.array([0.75, 1.5, 3])  # deviations of the sites' logits, which are equally likely beforehand
 
 _JEFFREYS = 0.5  # the prior's count of right and of wrong events, which the bands share
-_N_DRAWS = 2000
+_N_DRAWS = 1000
 _SHIFTS = np.linspace(-8, 8, 65)  # of a site's logit
-_SPREADS_OF_SITES = np.array([0.01, 0.5, 1, 2, 4])  # deviations of that shift, which are equally likely beforehand
 _LEAST_CHANCE = 1e-3  # of the judged scores, for them to be a sample of the others
 
 
@@ -93,7 +94,35 @@ def _shifts_of_sites(logits: Array, is_right: Array, sites: Array, n_sites: int)
     return posteriors / posteriors.sum(axis=1, keepdims=True)
 
 
-def _limits(n_events: Array, means: Array, variances: Array) -> tuple[Array, Array]:
+class _Precisions(NamedTuple):
+    """The posterior ``means``, (bands,), and ``covariance`` of the bands' precisions at one site."""
+
+    means: Array
+    covariance: Array
+
+
+def _precisions_by_site(bands: Array, is_right: Array, sites: Array, n_sites: int) -> list[_Precisions]:
+    """Take the drawn events, with the band and the site of each."""
+    judged = np.bincount(bands)
+    right = np.bincount(bands, is_right)
+    prior = _JEFFREYS / len(judged)
+    alphas = right + prior
+    betas = judged - right + prior
+    if n_sites == 1:
+        means = alphas / (alphas + betas)
+        return [_Precisions(means, np.diag(means * (1 - means) / (alphas + betas + 1)))]
+    random = np.random.default_rng(0)
+    pooled = random.beta(alphas, betas, (_N_DRAWS, len(judged))).clip(1e-9, 1 - 1e-9)
+    logits = np.log(pooled / (1 - pooled))
+    usual_logits = np.log((right + _JEFFREYS) / (judged - right + _JEFFREYS))
+    by_site = []
+    for posterior in _shifts_of_sites(usual_logits[bands], is_right, sites, n_sites):
+        draws = sigmoid(logits + random.choice(_SHIFTS, (_N_DRAWS, 1), p=posterior))
+        by_site.append(_Precisions(draws.mean(axis=0), np.atleast_2d(np.cov(draws.T, ddof=0))))
+    return by_site
+
+
+def _limits(n_events: Array, means: Array, variances: Array, n_drawn: int) -> tuple[Array, Array]:
     """Give the 95% limits of counts of up to ``n_events``, by the Beta distribution that has their moments."""
     from scipy.special import betaincinv
 
@@ -101,7 +130,8 @@ def _limits(n_events: Array, means: Array, variances: Array) -> tuple[Array, Arr
     shares = np.clip(means / n, 1e-9, 1 - 1e-9)
     concentrations = np.maximum(shares * (1 - shares) * n**2 / np.maximum(variances, 1e-12) - 1, 1e-3)
     low, high = (betaincinv(shares * concentrations, (1 - shares) * concentrations, level) for level in (0.025, 0.975))
-    return np.round(low * n_events), np.round(high * n_events)
+    margin = _CONTINUITY / n_drawn
+    return np.round(np.maximum(low - margin, 0) * n_events), np.round(np.minimum(high + margin, 1) * n_events)
 
 
 def true_counts(scores: Array, verdicts: Array, groups: Array, site_of_group: Array, *, has_sample: bool) -> TrueCounts:
@@ -117,38 +147,31 @@ def true_counts(scores: Array, verdicts: Array, groups: Array, site_of_group: Ar
     if not (has_sample and is_drawn.any()):
         return TrueCounts(np.where(n_open, np.nan, n_right), n_right, n_right + n_open)
 
-    # Draw each band's precision.
+    # Count each group's unjudged events in each band.
     bands = _bands(scores, is_drawn)
     n_bands = bands.max() + 1
-    is_right = are_right(verdicts)[is_drawn]
-    judged = np.bincount(bands[is_drawn])
-    right = np.bincount(bands[is_drawn], is_right)
-    random = np.random.default_rng(0)
-    prior = _JEFFREYS / n_bands
-    precisions = random.beta(right + prior, judged - right + prior, (_N_DRAWS, n_bands)).clip(1e-9, 1 - 1e-9)
-    pull_of_prior = precisions.mean(axis=0) - right / judged
     open_by_band = np.bincount(groups[is_open] * n_bands + bands[is_open], minlength=n_groups * n_bands)
     open_by_band = open_by_band.reshape(n_groups, n_bands)
 
-    # Shift them for each site, and add up its groups' unjudged events.
+    # The prior pulls a precision towards a half. That suits the interval, and would bias the estimate.
+    is_right = are_right(verdicts)[is_drawn]
+    judged = np.bincount(bands[is_drawn])
+    shares = np.bincount(bands[is_drawn], is_right) / judged
+    pull_of_prior = (0.5 - shares) / (1 + judged * n_bands / (2 * _JEFFREYS))
+
+    # Add up the unjudged events under their site's precisions.
     sites = np.unique(site_of_group[groups])
-    logits_of_bands = np.log((right + _JEFFREYS) / (judged - right + _JEFFREYS))
     sites_of_drawn = np.searchsorted(sites, site_of_group[groups[is_drawn]])
-    shifts = _shifts_of_sites(logits_of_bands[bands[is_drawn]], is_right, sites_of_drawn, len(sites))
-    logits = np.log(precisions / (1 - precisions))
+    by_site = _precisions_by_site(bands[is_drawn], is_right, sites_of_drawn, len(sites))
     estimated, means, variances = np.zeros((3, n_groups))
-    for site, posterior in zip(sites, shifts, strict=True):
-        chances = (
-            precisions if len(sites) == 1 else sigmoid(logits + random.choice(_SHIFTS, (_N_DRAWS, 1), p=posterior))
-        )
+    for site, (precisions, covariance) in zip(sites, by_site, strict=True):
         members = np.flatnonzero(site_of_group == site)
         counts = open_by_band[members]
-        mean = chances.mean(axis=0)
-        means[members] = counts @ mean
-        estimated[members] = counts @ np.clip(mean - pull_of_prior, 0, 1)
-        of_precisions = np.vecdot(counts @ np.atleast_2d(np.cov(chances.T, ddof=0)), counts)
-        variances[members] = of_precisions + counts @ (chances * (1 - chances)).mean(axis=0)
-    low, high = _limits(n_open, means, variances)
+        means[members] = counts @ precisions
+        estimated[members] = counts @ np.clip(precisions - pull_of_prior, 0, 1)
+        of_each_event = precisions * (1 - precisions) - np.diag(covariance)
+        variances[members] = np.vecdot(counts @ covariance, counts) + counts @ of_each_event
+    low, high = _limits(n_open, means, variances, len(is_right))
     low = np.minimum(low, np.floor(estimated + 1e-6))
     high = np.maximum(high, np.ceil(estimated - 1e-6))
     return TrueCounts(n_right + estimated, n_right + low, n_right + high)
