@@ -14,7 +14,7 @@ from acoustic_plda.arrays import Array, sigmoid
 # These were chosen by the simulation in benchmarks/verdicts.py, so that the intervals hold the truth.
 _VERDICTS_PER_BAND = 12
 _MAX_BANDS = 8
-_CONTINUITY = 0.1  # of one verdict, by which each limit is moved out, since verdicts come in whole numbers
+_CONTINUITY = 0.15  # of one verdict, by which each limit is moved out, since verdicts come in whole numbers
 _SPREADS_OF_SITES = np.array([0.75, 1.5, 3])  # deviations of the sites' logits, which are equally likely beforehand
 
 _JEFFREYS = 0.5  # the prior's count of right and of wrong events, which the bands share

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +22,7 @@ JSON_SUFFIXES = (".jsonl", ".ndjson")
 _SUMMARY_WORDS = "total totals grand_total subtotal sum mean average avg median std count min max".split()
 _IS_WORD = re.compile(r"(?!=).*[^\d\s.,eE+\N{MINUS SIGN}-]", re.DOTALL)  # neither a number nor a formula
 _REMARKS = ("# ", "```")  # a comment, or the fence around a pasted table
-_PART_CHARACTERS = 2**21
+_PART_BYTES = 2**20
 _HEAD_CHARACTERS = 2**22  # in which the header must lie
 # A spreadsheet runs text that starts so. Quotes already in front count, so that the escape can be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -203,25 +204,27 @@ def read_table(
 
 def read_table_in_parts(path: Path, required: Collection[str], *, strip: bool = True) -> Iterator[Table]:
     """Read a table some rows at a time, since all its cells at once take ten times the file's size."""
-    text = _with_line_feeds(decoded(path, path.read_bytes()))
-    header = None if _is_json(path, text) else find_header(text, required, {})
-    if header is None or header.line_index or len(text) < _PART_CHARACTERS:
-        yield parse_table(path, text, required, strip=strip)
-        return
-    first_line = text[: text.index("\n") + 1]
-    start, n_lines_before = len(first_line), 0
-    while start < len(text):
-        stop = text.find("\n", start + _PART_CHARACTERS) + 1 or len(text)
-        if text.count('"', start, stop) % 2:  # a quoted cell may hold that line break
-            stop = len(text)
-        try:
-            part = parse_table(path, first_line + text[start:stop], required, strip=strip)
-        except ApldaError:  # blank lines stand for the earlier parts, so that the message names the right line
-            parse_table(path, first_line + "\n" * n_lines_before + text[start:stop], required, strip=strip)
-            raise
-        yield replace(part, lines=[line + n_lines_before for line in part.lines])
-        n_lines_before += text.count("\n", start, stop)
-        start = stop
+    with path.open("rb") as file:
+        first_line = file.readline(_PART_BYTES)
+        is_long = first_line.endswith(b"\n") and path.stat().st_size > _PART_BYTES
+        if (
+            not is_long
+            or _is_json(path, first_line.decode("utf-8-sig", "replace"))
+            or not set(required) <= set(first_line_names(path))
+        ):
+            yield read_table(path, required, strip=strip)
+            return
+        n_lines_before = 0
+        while lines := file.read(_PART_BYTES) + file.readline():
+            while lines.count(b'"') % 2 and (more := file.read(len(lines)) + file.readline()):  # a cell goes on
+                lines += more
+            try:
+                part = parse_table(path, decoded(path, first_line + lines), required, strip=strip)
+            except ApldaError:
+                read_table(path, required, strip=strip)  # whose message has the place in the whole file
+                raise
+            yield replace(part, lines=[line + n_lines_before for line in part.lines])
+            n_lines_before += lines.count(b"\n")
 
 
 def parse_table(
@@ -272,11 +275,12 @@ def parse_table(
                 f"{path}:{line}: the file ends within this row, after {len(cells)} of {width} cells; "
                 "run the command that wrote it again, or remove the row"
             )
-        body[line] = cells + [""] * (width - len(cells))
-    columns = {
-        name: [unescape(cells[place].strip() if strip else cells[place]) for cells in body.values()]
-        for name, place in places.items()
-    }
+        body[line] = cells if len(cells) >= width else cells + [""] * (width - len(cells))
+    columns = {name: list(map(operator.itemgetter(place), body.values())) for name, place in places.items()}
+    if strip:
+        columns = {name: list(map(str.strip, cells)) for name, cells in columns.items()}
+    if "'" in text:
+        columns = {name: list(map(unescape, cells)) for name, cells in columns.items()}
     return Table(path, columns, list(body), header.separator, titles)
 
 

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -116,13 +117,13 @@ def _answers_in(table: Table, criterion: str) -> list[bool]:
 def _events_in(table: Table) -> Iterator[ReportedEvent]:
     columns = table.columns
     n_rows = len(table.lines)
-    class_names = [sys.intern(name.strip()) for name in columns.get("predicted", [UNNAMED_EVENT] * n_rows)]
-    are_warned = map(has_doubt, columns.get("warning", [""] * n_rows))
-    scores, probabilities = (
-        table.numbers(name) if name in columns else np.full(n_rows, np.nan) for name in ("score", "probability")
-    )
-    is_probability = ~np.isnan(probabilities)
-    ranked = np.where(is_probability, probabilities, scores).tolist(), is_probability.tolist()
+    class_names = map(sys.intern, map(str.strip, columns.get("predicted", [UNNAMED_EVENT] * n_rows)))
+    are_warned = map(cache(has_doubt), columns.get("warning", [""] * n_rows))
+    scores = table.numbers("probability") if "probability" in columns else np.full(n_rows, np.nan)
+    is_probability = ~np.isnan(scores)
+    if "score" in columns and not is_probability.all():
+        scores = np.where(is_probability, scores, table.numbers("score"))
+    ranked = scores.tolist(), is_probability.tolist()
     times = table.numbers("start").tolist(), table.numbers("end").tolist()
     return map(ReportedEvent, *times, class_names, are_warned, table.lines, *ranked)
 
@@ -133,7 +134,7 @@ def _reports_in_table(path: Path) -> Reports:
     source = str(path)
     for part in read_table_in_parts(path, _OUR_COLUMNS, strip=False):
         columns = part.columns
-        cells = {name: [cell.strip() for cell in columns[name]] for name in columns.keys() & _NUMBER_COLUMNS}
+        cells = {name: list(map(str.strip, columns[name])) for name in columns.keys() & _NUMBER_COLUMNS}
         table = replace(part, columns=columns | cells)
         are_scores = {"criterion", "rank"} <= columns.keys()
         if are_scores and criterion is None:

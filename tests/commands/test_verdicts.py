@@ -186,7 +186,7 @@ def test_a_second_search_passes_over_the_judged_hits_and_keeps_the_label():
 
 def test_a_table_that_is_read_in_parts_names_the_right_line(truth, monkeypatch):
     whole = aplda("count", "events.csv", "season").stdout
-    monkeypatch.setattr(tables, "_PART_CHARACTERS", 500)
+    monkeypatch.setattr(tables, "_PART_BYTES", 500)
     assert aplda("count", "events.csv", "season").stdout == whole
     text = Path("events.csv").read_text()
     for last in ("5,4,owl,1,1,ok", "4,5,owl,1,1,ok,more"):
