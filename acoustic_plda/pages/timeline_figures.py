@@ -84,7 +84,7 @@ def _draw_lanes(axis: Any, title: str, lanes: list[Lane]) -> None:
     for place, lane in enumerate(lanes):
         axis.broken_barh([(start, end - start) for start, end in lane.spans], (place - 0.4, 0.8), color=lane.colour)
     axis.set_yticks(range(len(lanes)), shortened([lane.label for lane in lanes]))
-    axis.set_ylabel(title, rotation=0, ha="right", va="center")
+    axis.set_title(title, loc="left", size=10)
     axis.set_ylim(max(len(lanes), 1) - 0.4, -0.6)
 
 
@@ -107,4 +107,4 @@ def draw_stretch(stretch: Stretch, audio: str | None) -> Picture:
             _draw_lanes(axis, title, lanes)
         axes[-1].set(xlim=(start, end), xlabel="Seconds")
 
-    return render(stretch.title, (11, 1.3 + 0.22 * sum(heights)), draw)
+    return render(stretch.title, (11, 2 + 0.22 * sum(heights)), draw)
