@@ -44,16 +44,20 @@ def _verdicts(is_true: Array, drawn: Array) -> Array:
     return verdicts
 
 
-def coverage(precision: float, size: int, n_sites: int, random: np.random.Generator) -> float:
-    """Give the percentage of the sites' intervals that hold their true counts. Sites differ by 1 on the logit scale."""
+def coverage(precision: float, size: int, n_sites: int, random: np.random.Generator, odd_shift: float = 0) -> float:
+    """Give the percentage of the sites' intervals that hold their true counts. Sites differ by 1 on the logit scale.
+
+    With an ``odd_shift``, the first site differs by that much more, and only its intervals count.
+    """
     held = []
     sites = np.arange(_N_EVENTS) % n_sites
     for repeat in range(_REPEATS if n_sites == 1 else _REPEATS_WITH_SITES):
-        scores, is_true = _events(precision, _SLOPES[repeat % len(_SLOPES)], random.normal(size=n_sites)[sites], random)
+        shifts = random.normal(size=n_sites)[sites] + odd_shift * (sites == 0)
+        scores, is_true = _events(precision, _SLOPES[repeat % len(_SLOPES)], shifts, random)
         verdicts = _verdicts(is_true, draw_evenly(scores, size, random))
         _, low, high = true_counts(scores, verdicts, sites, np.arange(n_sites), has_sample=True)
         truth = np.bincount(sites, is_true)
-        held.append((low <= truth) & (truth <= high))
+        held.append(((low <= truth) & (truth <= high))[: 1 if odd_shift else None])
     return 100 * float(np.mean(held))
 
 
@@ -63,6 +67,9 @@ def simulation() -> Iterator[list[object]]:
         yield [f"{precision:g}", *(coverage(precision, size, 1, random) for size in _SIZES)]
     by_size = ([coverage(precision, size, _N_SITES, random) for precision in _PRECISIONS] for size in _SIZES)
     yield [f"All, for each of {_N_SITES} unequal sites", *map(np.mean, by_size)]
+    cases = [(precision, -12 if precision > 0.5 else 12) for precision in _PRECISIONS]
+    by_size = ([coverage(precision, size, _N_SITES, random, shift) for precision, shift in cases] for size in _SIZES)
+    yield ["All, for one site that is the opposite of the others", *map(np.mean, by_size)]
 
 
 def _judged_detections(folder: Path) -> list[tuple[ReportedEvent, bool]]:

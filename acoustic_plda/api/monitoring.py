@@ -53,7 +53,7 @@ def count(
             reports, analysed = counting.read_with_ledger(Path(events), audio.paths if audio else ())
         else:
             reports, analysed = reports_of_rows(events), None
-        of_verdicts = add_verdicts(reports, analysed, lists) if lists else []
+        of_verdicts = add_verdicts(reports, analysed, lists, audio.paths.values() if audio else ()) if lists else []
         effort, warnings = effort_of(reports, analysed, audio, workers, pattern=time_pattern)
         recordings, clock_warnings = on_clocks(effort.recordings, zones) if needs_clocks else (effort.recordings, [])
         recordings, names = selection.applied_to(recordings, analysed.class_names if analysed else (), reports.source)

@@ -52,7 +52,7 @@ def _recordings(job: Job, request: CountArguments, summary: Summary) -> tuple[li
     audio = _open_audio(job, request.events, request.data, request.split) if request.data else None
     reports, analysed = task.read_with_ledger(request.events, audio.paths if audio else ())
     if request.selection.verdicts:
-        warn(add_verdicts(reports, analysed, request.selection.verdicts))
+        warn(add_verdicts(reports, analysed, request.selection.verdicts, audio.paths.values() if audio else ()))
     effort, warnings = effort_of(
         reports,
         analysed,

@@ -48,7 +48,7 @@ def _earlier_hits(request: SampleArguments) -> list[Hit]:
     hits += [hit for path in request.verdicts for hit in read_hits(path)]
     by_event: dict[tuple[object, ...], Hit] = {}
     for hit in hits:
-        key = (*hit[:4], hit.detected_as)
+        key = hit.path, hit.start, hit.end, hit.channel, hit.detected_as
         if hit.verdict or key not in by_event:
             by_event[key] = hit
     return list(by_event.values())
@@ -79,7 +79,17 @@ def _draw(
 def _hit_of(drawn: Drawn, file: Entry) -> Hit:
     label = drawn.event.class_name or UNNAMED_EVENT
     channel = id_on_channel("", file.channel)[1:] if file.channel >= 0 else ""
-    return Hit(os.path.abspath(file.path), *drawn.event[:2], channel, label, "", drawn.name, label, drawn.n_in_class)
+    return Hit(
+        path=os.path.abspath(file.path),
+        start=drawn.event.start,
+        end=drawn.event.end,
+        channel=channel,
+        label=label,
+        verdict="",
+        detected_in=drawn.name,
+        detected_as=label,
+        drawn_from=drawn.n_in_class,
+    )
 
 
 def review_sample(job: Job, request: SampleArguments) -> Summary:
@@ -97,7 +107,7 @@ def review_sample(job: Job, request: SampleArguments) -> Summary:
         taken = {place for place in locate(earlier, reports, analysed) if place}
         drawn, files = _draw(job, request, reports, analysed, taken)
         hits = [_hit_of(each, files[each.name]) for each in drawn]
-        sheet = Sheet(Hit._fields, [(*hit[:-1], hit.drawn_from or "") for hit in (*hits, *earlier)])
+        sheet = Sheet(Hit._fields, [hit.cells for hit in (*hits, *earlier)])
         rows = Manifest.of(
             [each.name for each in drawn],
             path=[hit.path for hit in hits],

@@ -45,6 +45,7 @@ class Picture:
     png: bytes
     svg: bytes
     pdf: bytes
+    width_inches: float
 
 
 def colours(count: int) -> list[str]:
@@ -104,7 +105,7 @@ def render(title: str, inches: tuple[float, float], draw: Callable[[Any], None],
             f"the plot's font lacks the characters {some(sorted(missing), 10)}, so they are boxes in the PNG of "
             f"{title.splitlines()[0]!r}; use its SVG, or name a font that has them as font.family in a matplotlibrc"
         )
-    return Picture(title, png.getvalue(), svg.getvalue(), pdf.getvalue())
+    return Picture(title, png.getvalue(), svg.getvalue(), pdf.getvalue(), inches[0])
 
 
 def value_text(value: Any) -> str:

@@ -1,7 +1,7 @@
 """Estimate how many detections are true, from verdicts on a random sample of them.
 
-The events of a class fall into bands of score, and each band has a Beta posterior for its precision. A site may shift
-all of those on the logit scale. How far sites differ is learned from the verdicts too.
+The events of a class fall into bands of score, and each band has a Beta posterior for its precision. A site borrows
+from the other sites' verdicts as far as its own agree with them.
 """
 
 from enum import IntEnum
@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acoustic_plda.arrays import Array, sigmoid
+from acoustic_plda.arrays import Array
 
 # These were chosen by the simulation in benchmarks/verdicts.py, so that the intervals hold the truth.
 _VERDICTS_PER_BAND = 12
 _MAX_BANDS = 8
 _CONTINUITY = 0.15  # of one verdict, by which each limit is moved out, since verdicts come in whole numbers
-_SPREADS_OF_SITES = np.array([0.75, 1.5, 3])  # deviations of the sites' logits, which are equally likely beforehand
+_BORROWED = (10, 40)  # the verdicts that all other sites together may count as, unless a site is unrelated to them
 
 _JEFFREYS = 0.5  # the prior's count of right and of wrong events, which the bands share
-_N_DRAWS = 1000
-_SHIFTS = np.linspace(-8, 8, 65)  # of a site's logit
+_SLIGHT = 1e-9  # a weight that gives a share, and says nothing else
 _LEAST_CHANCE = 1e-3  # of the judged scores, for them to be a sample of the others
 
 
@@ -48,14 +47,14 @@ def draw_evenly(scores: Array, count: int, random: np.random.Generator) -> Array
 
 
 def is_sample(scores: Array, verdicts: Array) -> bool:
-    """Tell whether some events were drawn, and their scores could be those of a random sample of the unjudged."""
+    """Tell whether some events were drawn, and their scores could be those of a random sample of the unpicked."""
     from scipy.stats import ks_2samp
 
     drawn = scores[are_drawn(verdicts)]
-    others = scores[verdicts == Verdict.NONE]
-    if len(drawn) < 2 or not len(others):
+    unpicked = scores[are_drawn(verdicts) | (verdicts == Verdict.NONE)]
+    if len(drawn) < 2:
         return bool(len(drawn))
-    return bool(ks_2samp(drawn, others, method="asymp").pvalue > _LEAST_CHANCE)
+    return bool(ks_2samp(drawn, unpicked, method="asymp").pvalue > _LEAST_CHANCE)
 
 
 class TrueCounts(NamedTuple):
@@ -79,47 +78,51 @@ def _bands(scores: Array, is_drawn: Array) -> Array:
     return np.searchsorted((lasts + firsts) / 2, scores, side="right")
 
 
-def _shifts_of_sites(logits: Array, is_right: Array, sites: Array, n_sites: int) -> Array:
-    """Give each site's posterior over _SHIFTS, (sites, shifts), from the drawn events and their bands' ``logits``."""
-    signed = np.where(is_right, 1, -1)[:, None] * (logits[:, None] + _SHIFTS)
-    log_likelihoods = np.zeros((n_sites, len(_SHIFTS)))
-    np.add.at(log_likelihoods, sites, -np.logaddexp(0, -signed))
-    likelihoods = np.exp(log_likelihoods - log_likelihoods.max(axis=1, keepdims=True))
-    priors = np.exp(-0.5 * np.square(_SHIFTS / _SPREADS_OF_SITES[:, None]))
-    priors /= priors.sum(axis=1, keepdims=True)
-    evidence = likelihoods @ priors.T + 1e-300  # (sites, spreads)
-    log_weights = np.log(evidence).sum(axis=0)
-    weights = np.exp(log_weights - log_weights.max())
-    posteriors = likelihoods * ((weights / evidence) @ priors)
-    return posteriors / posteriors.sum(axis=1, keepdims=True)
-
-
 class _Precisions(NamedTuple):
-    """The posterior ``means``, (bands,), and ``covariance`` of the bands' precisions at one site."""
+    """The bands' precisions at one site: their posterior ``means``, (bands,), with their ``covariance``.
 
+    The prior pulls the means towards a half. That suits an interval and would bias a count, which takes the ``shares``.
+    """
+
+    shares: Array
     means: Array
     covariance: Array
 
 
-def _precisions_by_site(bands: Array, is_right: Array, sites: Array, n_sites: int) -> list[_Precisions]:
-    """Take the drawn events, with the band and the site of each."""
-    judged = np.bincount(bands)
-    right = np.bincount(bands, is_right)
-    prior = _JEFFREYS / len(judged)
-    alphas = right + prior
-    betas = judged - right + prior
-    if n_sites == 1:
-        means = alphas / (alphas + betas)
-        return [_Precisions(means, np.diag(means * (1 - means) / (alphas + betas + 1)))]
-    random = np.random.default_rng(0)
-    pooled = random.beta(alphas, betas, (_N_DRAWS, len(judged))).clip(1e-9, 1 - 1e-9)
-    logits = np.log(pooled / (1 - pooled))
-    usual_logits = np.log((right + _JEFFREYS) / (judged - right + _JEFFREYS))
-    by_site = []
-    for posterior in _shifts_of_sites(usual_logits[bands], is_right, sites, n_sites):
-        draws = sigmoid(logits + random.choice(_SHIFTS, (_N_DRAWS, 1), p=posterior))
-        by_site.append(_Precisions(draws.mean(axis=0), np.atleast_2d(np.cov(draws.T, ddof=0))))
-    return by_site
+def _of_bands(tally: Array) -> _Precisions:
+    """Take each band by itself. The ``tally``, (2, bands), counts its right and its wrong verdicts."""
+    counts = tally + _JEFFREYS / tally.shape[1]
+    means = counts[0] / counts.sum(axis=0)
+    return _Precisions(tally[0] / tally.sum(axis=0), means, np.diag(means * (1 - means) / (counts.sum(axis=0) + 1)))
+
+
+def _log_evidence(tally: Array, borrowed: Array | float) -> float:
+    """Give the log chance of a site's verdicts, under the Beta priors that some ``borrowed`` verdicts make."""
+    from scipy.special import betaln
+
+    prior = borrowed + np.full(tally.shape, _JEFFREYS / tally.shape[1])
+    return float((betaln(*(prior + tally)) - betaln(*prior)).sum())
+
+
+def _of_site(tally: Array, of_all: Array) -> _Precisions:
+    """Average over how much the other sites say of this one, by how well each amount foretells its own verdicts."""
+    of_others = of_all - tally
+    if not of_others.any():
+        return _of_bands(tally)
+    loans = [of_others * min(count / of_others.sum(), 1) for count in _BORROWED]
+    # A site that is unrelated to the others has too few verdicts for bands, and so gets one precision.
+    pooled = (tally if tally.any() else _SLIGHT * of_others).sum(axis=1, keepdims=True)
+    shares, means, variance = _of_bands(pooled)
+    ones = np.ones(tally.shape[1])
+    unrelated = _Precisions(shares * ones, means * ones, variance * np.outer(ones, ones))
+    candidates = [unrelated, *(_of_bands(tally + loan) for loan in loans)]
+    evidence = np.array([_log_evidence(pooled, 0), *(_log_evidence(tally, loan) for loan in loans)])
+    weights = np.exp(evidence - evidence.max())
+    shares, means, covariance = (
+        np.average(values, axis=0, weights=weights) for values in zip(*candidates, strict=True)
+    )
+    between = np.cov([each.means for each in candidates], rowvar=False, aweights=weights, ddof=0)
+    return _Precisions(shares, means, covariance + between)
 
 
 def _limits(n_events: Array, means: Array, variances: Array, n_drawn: int) -> tuple[Array, Array]:
@@ -153,27 +156,25 @@ def true_counts(scores: Array, verdicts: Array, groups: Array, site_of_group: Ar
     open_by_band = np.bincount(groups[is_open] * n_bands + bands[is_open], minlength=n_groups * n_bands)
     open_by_band = open_by_band.reshape(n_groups, n_bands)
 
-    # The prior pulls a precision towards a half. That suits the interval, and would bias the estimate.
-    is_right = are_right(verdicts)[is_drawn]
-    judged = np.bincount(bands[is_drawn])
-    shares = np.bincount(bands[is_drawn], is_right) / judged
-    pull_of_prior = (0.5 - shares) / (1 + judged * n_bands / (2 * _JEFFREYS))
-
-    # Add up the unjudged events under their site's precisions.
-    sites = np.unique(site_of_group[groups])
-    sites_of_drawn = np.searchsorted(sites, site_of_group[groups[is_drawn]])
-    by_site = _precisions_by_site(bands[is_drawn], is_right, sites_of_drawn, len(sites))
+    # Add them up under their site's precisions.
+    tallies = np.zeros((site_of_group.max() + 1, 2, n_bands))
+    is_wrong = verdicts[is_drawn] == Verdict.DRAWN_WRONG
+    np.add.at(tallies, (site_of_group[groups[is_drawn]], is_wrong.astype(int), bands[is_drawn]), 1)
+    of_all = tallies.sum(axis=0)
     estimated, means, variances = np.zeros((3, n_groups))
-    for site, (precisions, covariance) in zip(sites, by_site, strict=True):
+    for site in np.unique(site_of_group[groups]):
+        shares, precisions, covariance = _of_site(tallies[site], of_all)
         members = np.flatnonzero(site_of_group == site)
         counts = open_by_band[members]
+        estimated[members] = counts @ shares
         means[members] = counts @ precisions
-        estimated[members] = counts @ np.clip(precisions - pull_of_prior, 0, 1)
         of_each_event = precisions * (1 - precisions) - np.diag(covariance)
         variances[members] = np.vecdot(counts @ covariance, counts) + counts @ of_each_event
-    low, high = _limits(n_open, means, variances, len(is_right))
-    low = np.minimum(low, np.floor(estimated + 1e-6))
-    high = np.maximum(high, np.ceil(estimated - 1e-6))
+    low, high = _limits(n_open, means, variances, len(is_wrong))
+    # As is usual with Jeffreys's interval, it reaches an end that none of the site's verdicts speaks against.
+    has_right, has_wrong = tallies.any(axis=2)[site_of_group].T
+    low = np.where(has_right, np.minimum(low, np.floor(estimated + 1e-6)), 0)
+    high = np.where(has_wrong, np.maximum(high, np.ceil(estimated - 1e-6)), n_open)
     return TrueCounts(n_right + estimated, n_right + low, n_right + high)
 
 

@@ -31,7 +31,7 @@ def _rate(row: CountRow, hours: float) -> tuple[float, float, float]:
     return counts[0] / hours, float(low) / hours, float(gammaincinv(counts[2] + 1, 0.975)) / hours
 
 
-def _chart(title: str, rows: Mapping[str, CountRow], periods: Sequence[str]) -> BarChart:
+def _chart(title: str, rows: Mapping[str, CountRow], periods: Sequence[str], has_estimates: bool) -> BarChart:
     """Make a bar for each of the periods. One that has far less audio than the others gets no rate."""
     minutes = {period: _analysed_minutes(row) for period, row in rows.items()}
     enough = _THIN_SHARE * np.quantile([each for each in minutes.values() if each > 0] or [0], _WELL_RECORDED)
@@ -45,7 +45,7 @@ def _chart(title: str, rows: Mapping[str, CountRow], periods: Sequence[str]) -> 
         if analysed < enough:
             bars.append(Bar(period, analysed, f"{text}, which is too little audio for a rate"))
             continue
-        rate, low, high = _rate(rows[period], analysed / 60)
+        rate, low, high = _rate(rows[period] if has_estimates else rows[period]._replace(estimated=None), analysed / 60)
         bars.append(Bar(period, analysed, f"{text}; {rate:.3g} an hour ({low:.3g} to {high:.3g})", rate, low, high))
     return BarChart(title, bars)
 
@@ -81,11 +81,15 @@ def add_activity(
             result.caveats.append(f"The {len(charts)} busiest of {len(days)} pairs of a site and a class are drawn.")
             break
         clock = [f"{hour:02}:00" for hour in range(24)]
-        charts[key] = [_chart("By day", days[key], dates), _chart("By the hour of the day", hours[key], clock)]
+        has_estimates = all(row.estimated is not None for row in days[key].values() if row.events is not None)
+        what = "Estimated true events" if has_estimates else "Detections"
+        charts[key] = [
+            _chart(f"{what} by day", days[key], dates, has_estimates),
+            _chart(f"{what} by the hour of the day", hours[key], clock, has_estimates),
+        ]
     result.charts = {": ".join(filter(None, key)) or "Events": charts[key] for key in sorted(charts)}
-    counted = "true events, as estimated," if any(row.estimated is not None for row in by_day) else "detections"
     result.notes.append(
-        f"The blue bars are {counted} in an hour of analysed audio. Their 95% intervals take the events as "
+        "The blue bars are events in an hour of analysed audio. Their 95% intervals take the events as "
         "independent, which calls in bouts are not. The grey bars below show how much audio was analysed, and a shaded "
         "period has none, or too little for a rate."
     )

@@ -1,6 +1,8 @@
 """Join the calls of one class into bouts."""
 
 import math
+import os
+import re
 from collections.abc import Sequence
 
 from acoustic_plda.errors import UsageError
@@ -32,18 +34,26 @@ def _joined(events: Sequence[ReportedEvent], gap: float, earlier_ends: dict[str,
     return bouts
 
 
+def _recorder_of(recording: Recording) -> tuple[str, str]:
+    """Tell a site's recorders apart by what their files' names have before the date."""
+    before_date = re.match(r"(.*?)(?<!\d)\d{4}-?\d\d-?\d\d", os.path.basename(recording.id))
+    return recording.site, before_date[1] if before_date else ""
+
+
 def in_bouts(recordings: Sequence[Recording], gap: float) -> list[Recording]:
-    """Join events that are at most ``gap`` seconds apart, also from one file of a site into the next."""
+    """Join events that are at most ``gap`` seconds apart, also from one file of a recorder into the next."""
     joined = [each._replace(events=_joined(each.events, gap, {})) for each in recordings if each.began is None]
-    timed = [(each.site, timestamp_of(each.began), place) for place, each in enumerate(recordings) if each.began]
-    last_site, last_end = None, -math.inf
-    ends: dict[str, float] = {}  # of each class's last call at the site, as a timestamp
-    for site, began, place in sorted(timed):
+    timed = [
+        (_recorder_of(each), timestamp_of(each.began), place) for place, each in enumerate(recordings) if each.began
+    ]
+    last_recorder, last_end = None, -math.inf
+    ends: dict[str, float] = {}  # of each class's last call on the recorder, as a timestamp
+    for recorder, began, place in sorted(timed):
         recording = recordings[place]
-        if site != last_site or began < last_end - _CLOCK_SECONDS:  # it is another recorder's
+        if recorder != last_recorder or began < last_end - _CLOCK_SECONDS:  # it is another recorder's
             ends = {}
         bouts = _joined(recording.events, gap, {name: end - began for name, end in ends.items()})
         joined.append(recording._replace(events=bouts))
         ends |= {bout.class_name: began + bout.end for bout in bouts}
-        last_site, last_end = site, began + (recording.seconds or 0)
+        last_recorder, last_end = recorder, began + (recording.seconds or 0)
     return joined

@@ -15,6 +15,7 @@ from acoustic_plda.system.model import Model
 from acoustic_plda.tasks.scorer import WARNING_SEPARATOR, WarningCount, warnings_in
 
 _TOUCHING_SECONDS = 1e-6
+_PLACES = 8  # of a probability in a table, from which a limit on it is taken
 _MIN_SECONDS = 5e-4
 _BRIEF_SECONDS = 0.05  # such an event's times have two more decimals
 
@@ -148,9 +149,8 @@ class Tracks:
         self._open: dict[str, Event] = {}  # the last event of each class, while it may yet go on
 
     def _is_worth_telling(self, event: Event) -> bool:
-        is_likely = math.isnan(event.probability) or event.probability >= self._min_probabilities.get(
-            event.predicted, 0
-        )
+        probability = round(event.probability, _PLACES)
+        is_likely = math.isnan(probability) or probability >= self._min_probabilities.get(event.predicted, 0)
         return is_likely and event.end - event.start > _MIN_SECONDS
 
     def _continues(self, last: Event, event: Event) -> bool:

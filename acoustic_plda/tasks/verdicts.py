@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,11 @@ class Hit(NamedTuple):
     detected_in: str = ""
     detected_as: str = ""
     drawn_from: int = 0
+
+    @property
+    def cells(self) -> list[str | float]:
+        """Its row of the list, in which a picked hit has no ``drawn_from``."""
+        return list((self._asdict() | {DRAWN_FROM: self.drawn_from or ""}).values())
 
     def verdict_on(self, event: ReportedEvent) -> Verdict:
         """An event that was accepted as another class is wrong, unless it had no class of its own."""
@@ -76,9 +81,17 @@ def _with_channel(hit: Hit) -> str:
     return hit.path if channels is None or channels[0] < 0 else id_on_channel(hit.path, int(channels[0]))
 
 
+def _is_named(hit: Hit, reports: Reports, analysed: Analysed | None) -> bool:
+    """Tell whether the reports have the recording that a hit states, and not another site's of the same name."""
+    entry = analysed.entry_named(hit.detected_in) if analysed else None
+    files = [hit.path, entry.path] if entry else []
+    is_other = bool(files) and all(map(os.path.exists, files)) and not os.path.samefile(*files)
+    return hit.detected_in in reports.by_name and not is_other
+
+
 def _recordings_of(hits: Sequence[Hit], reports: Reports, analysed: Analysed | None) -> list[str | None]:
     """Find each hit's name in the reports: the one that it states, or else that of its file, wherever that now is."""
-    unnamed = {_with_channel(hit): hit.path for hit in hits if hit.detected_in not in reports.by_name}
+    unnamed = {_with_channel(hit): hit.path for hit in hits if not _is_named(hit, reports, analysed)}
     matches = {}
     if unnamed:
         entries = {name: analysed.entry_named(name) for name in reports.by_name} if analysed else {}
@@ -90,7 +103,7 @@ def _recordings_of(hits: Sequence[Hit], reports: Reports, analysed: Analysed | N
             key: path for key, path in unnamed.items() if key not in matches and not (paths and os.path.exists(path))
         }
         matches |= match_recordings(moved, reports.by_name, reports.source, paths=moved, other_paths=paths)
-    return [hit.detected_in if hit.detected_in in reports.by_name else matches.get(_with_channel(hit)) for hit in hits]
+    return [hit.detected_in if _is_named(hit, reports, analysed) else matches.get(_with_channel(hit)) for hit in hits]
 
 
 def _place_of(hit: Hit, events: Sequence[ReportedEvent]) -> int | None:
@@ -116,13 +129,9 @@ def locate(hits: Sequence[Hit], reports: Reports, analysed: Analysed | None) -> 
     return located
 
 
-def _of_other_sizes(drawn_from: Mapping[str, set[int]], reports: Reports) -> list[str]:
+def _of_other_sizes(drawn_from: Mapping[str, int], reports: Reports) -> list[str]:
     sizes = Counter(event.class_name for report in reports.by_name.values() for event in report.events)
-    grown = [
-        f"{name} ({min(earlier)} of {sizes[name]})"
-        for name, earlier in sorted(drawn_from.items())
-        if min(earlier) < sizes[name]
-    ]
+    grown = [f"{name} ({size} of {sizes[name]})" for name, size in sorted(drawn_from.items()) if size < sizes[name]]
     if not grown:
         return []
     return [
@@ -131,25 +140,44 @@ def _of_other_sizes(drawn_from: Mapping[str, set[int]], reports: Reports) -> lis
     ]
 
 
-def add_verdicts(reports: Reports, analysed: Analysed | None, lists: Sequence[Path]) -> list[str]:
-    """Give the reports' events their verdicts, in place, and return warnings. Of two on one event, the later holds."""
+def _enter(located: Sequence[tuple[Hit, tuple[str, int]]], reports: Reports) -> dict[str, int]:
+    """Give the events their verdicts. Returns the number of events from which each class's sample was drawn.
+
+    A sample of a smaller, earlier table would favour that table's events, and so counts as picked. The sample then
+    stands for the events that nobody has picked.
+    """
+
+    def class_at(name: str, place: int) -> str:
+        return reports.by_name[name].events[place].class_name
+
+    drawn_from: dict[str, int] = defaultdict(int)
+    for hit, where in located:
+        drawn_from[class_at(*where)] = max(drawn_from[class_at(*where)], hit.drawn_from)
+    picked = {where for hit, where in located if hit.drawn_from < drawn_from[class_at(*where)]}
+    for hit, (name, place) in located:
+        events = reports.by_name[name].events
+        counted_as = hit._replace(drawn_from=0) if (name, place) in picked else hit
+        events[place] = events[place]._replace(verdict=counted_as.verdict_on(events[place]))
+    return {name: size for name, size in drawn_from.items() if size}
+
+
+def add_verdicts(
+    reports: Reports, analysed: Analysed | None, lists: Sequence[Path], audio: Collection[str] = ()
+) -> list[str]:
+    """Give the reports' events their verdicts, in place, and return warnings. Of two on one event, the later holds.
+
+    Without a ledger, only the paths of the ``audio`` that is counted can tell two sites' files of one name apart.
+    """
     every = [hit for path in lists for hit in read_hits(path)]
     hits = [hit for hit in every if hit.verdict]
     if not hits:
         raise ApldaError(f"{some(lists)} has no verdict yet; write accepted or rejected in that column")
     places = locate(hits, reports, analysed)
-    drawn_from = defaultdict(set)
-    picked = {place for hit, place in zip(hits, places, strict=True) if not hit.drawn_from}
-    for hit, place in zip(hits, places, strict=True):
-        if place is None:
-            continue
-        events = reports.by_name[place[0]].events
-        event = events[place[1]]
-        # The sample stands for the events that nobody has picked, and so it must not hold any that somebody has.
-        verdict = (hit._replace(drawn_from=0) if place in picked else hit).verdict_on(event)
-        events[place[1]] = event._replace(verdict=verdict)
-        if hit.drawn_from:
-            drawn_from[event.class_name].add(hit.drawn_from)
+    if audio and not analysed:
+        files = set(map(os.path.realpath, audio))
+        are_other = [os.path.exists(hit.path) and os.path.realpath(hit.path) not in files for hit in hits]
+        places = [None if is_other else place for place, is_other in zip(places, are_other, strict=True)]
+    drawn_from = _enter([(hit, place) for hit, place in zip(hits, places, strict=True) if place], reports)
     n_strays = places.count(None)
     if n_strays == len(hits):
         raise ApldaError(

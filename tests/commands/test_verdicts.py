@@ -1,5 +1,6 @@
 """From detections, through a sample and its verdicts, to counts with intervals."""
 
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -192,3 +193,38 @@ def test_a_table_that_is_read_in_parts_names_the_right_line(truth, monkeypatch):
     for last in ("5,4,owl,1,1,ok", "4,5,owl,1,1,ok,more"):
         Path("events.csv").write_text(f"{text}{FILES[0]},{last}\n")
         assert "events.csv:642" in refused("count", "events.csv", "season")
+
+
+def test_any_beginning_of_a_sample_has_all_classes_and_scores(truth):
+    draw(80)
+    first = [truth[row["detected_in"], float(row["start"])] for row in table("sample.csv")[:20]]
+    assert {label for _, label, _ in first} == {"fox", "owl"} and np.ptp([p for _, _, p in first]) > 0.7
+
+
+def test_a_sample_of_the_earlier_table_does_not_outweigh_that_of_the_grown_one(truth):
+    whole = Path("events.csv").read_text()
+    Path("events.csv").write_text("".join(whole.splitlines(keepends=True)[:81]))
+    truth = {key: (place < 80, label, p) for place, (key, (_, label, p)) in enumerate(truth.items())}
+    for _ in range(2):
+        draw(60)
+        judge(truth)
+        Path("events.csv").write_text(whole)
+    found = summary("count", "events.csv", "season", "--verdicts", "sample.csv", "-o", "c.csv")
+    owl = found["true_events"]["owl"]
+    assert owl["low"] <= 75 <= owl["high"] < 200 and found["warnings"] == []
+
+
+def test_another_sites_verdicts_are_refused_though_the_names_agree(truth):
+    draw(20)
+    judge(truth)
+    shutil.copytree("season", "other")
+    assert "no verdict of" in refused("count", "events.csv", "other", "--verdicts", "sample.csv")
+
+
+def test_the_page_says_for_each_class_whether_its_bars_are_estimates(truth):
+    draw(80)
+    judge(truth, is_judged=lambda row: row["label"] == "fox")
+    aplda("count", "events.csv", "season", "--verdicts", "sample.csv", "-o", "c.csv", "--report", "page.html")
+    *_, fox, owl = Path("page.html").read_text().partition("<h2>Counts")[0].split("<h2>")
+    assert "Estimated true events by day" in fox and "20 detected in 5.3 minutes; 0 an hour" in fox
+    assert "Detections by day" in owl and "Estimated" not in owl

@@ -58,3 +58,18 @@ def test_the_top_of_a_sample_is_no_sample():
     scores = np.linspace(0, 1, 1000)
     drawn = draw_evenly(scores, 80, np.random.default_rng(0))
     assert is_sample(scores, judged(scores > 0.5, drawn)) and not is_sample(scores, judged(scores > 0.5, drawn[50:]))
+
+
+@pytest.mark.parametrize("is_usual", [True, False])
+def test_a_site_that_is_the_opposite_of_all_others(is_usual):
+    sites = np.arange(6000) % 8
+    scores = np.random.default_rng(0).random(6000)
+    is_true = (sites > 0) == is_usual
+    verdicts = judged(is_true, draw_evenly(scores, 100, np.random.default_rng(0)))
+    estimated, low, high = true_counts(scores, verdicts, sites, np.arange(8), has_sample=True)
+    truth = np.bincount(sites, is_true)
+    assert ((low <= truth) & (truth <= high)).all() and abs(estimated[0] - truth[0]) < 10
+
+
+def test_nearly_all_of_a_small_class_is_a_sample():
+    assert is_sample(np.arange(12), judged(np.ones(12, bool), np.arange(11)))

@@ -200,3 +200,16 @@ def test_the_activity_page_has_everything_and_no_bar_of_chance(tab):
         "2024-05-03: 6 detected in 0.6 minutes, which is too little audio for a rate",
     ]
     assert hours.locator("b").count() == 1 and hours.bounding_box()["width"] <= 375
+
+
+def test_a_held_key_judges_once_and_a_skipped_event_is_asked_about(hits):
+    aplda("review", "hits.csv", "--sample", 5, "-o", "page.html")
+    opened(hits)
+    for _ in range(3):
+        hits.keyboard.down("a")
+    hits.keyboard.up("a")
+    press(hits, "j d")
+    assert status(hits).startswith("1 accepted, 1 rejected")
+    asked = []
+    hits.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.accept()))
+    assert len(saved(hits)) == 2 and "skipped 1" in asked[0]

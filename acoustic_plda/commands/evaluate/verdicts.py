@@ -110,10 +110,10 @@ def _draw_precision(name: str, bands: list[dict[str, Any]], unit: str) -> Pictur
         places = range(len(bands))
         axis.vlines(places, [band["low"] for band in bands], [band["high"] for band in bands], color=COLOURS[0])
         axis.plot(places, [band["precision"] for band in bands], "o-", color=COLOURS[0])
-        axis.set_xticks(places, [f"{band['from']:.4g} to\n{band['to']:.4g}" for band in bands])
-        axis.set(ylim=(-0.03, 1.03), xlabel=unit.capitalize(), ylabel="Precision, with its 95% interval")
+        axis.set_xticks(places, [f"{band['from']:.8g}" for band in bands], rotation=30, ha="right")
+        axis.set(ylim=(-0.03, 1.03), xlabel=f"The least {unit} of each band", ylabel="Precision, with 95% limits")
 
-    return render(f"{name}: precision against {unit}", (7, 3.5), draw)
+    return render(f"{name}: precision against {unit}", (4.2, 3.5), draw)
 
 
 def _read(path: Path, lists: Sequence[Path]) -> tuple[dict[str, _Class], list[dict[str, Any]]]:
@@ -164,13 +164,16 @@ def evaluate_verdicts(path: Path, lists: Sequence[Path], wanted: float | None) -
         facts: dict[str, Any] = {"events": len(is_judged), "judged": int(is_judged.sum())}
         facts |= {"right": int(are_right(events.verdicts).sum()), "precision": None, "low": None, "high": None}
         is_known = is_judged.all() or is_sample(events.scores, events.verdicts)
-        by_class[name] = facts = facts | events.facts_of(np.ones(len(is_judged), bool)) if is_known else facts
+        if is_known:
+            facts |= events.facts_of(np.ones(len(is_judged), bool))
+        by_class[name] = facts
         rows.append({"class": name} | facts)
         if not is_known:
             result.caveats.append(no_estimate_of(name, events.verdicts))
             continue
-        facts |= {"by_score": events.by_band(), "differing_sites": events.differing_sites()}
-        bands += [{"class": name} | band for band in facts["by_score"]]
+        by_class[name] |= {"by_score": events.by_band(), "differing_sites": events.differing_sites()}
+        for band in facts["by_score"]:  # as text, since probabilities may differ only in their last digits
+            bands.append({"class": name} | band | {end: f"{band[end]:.8g}" for end in ("from", "to")})
         unit = "probability" if events.has_probabilities else "score"
         result.pictures.append(partial(_draw_precision, name, facts["by_score"], unit))
         for site in facts["differing_sites"]:
@@ -178,7 +181,7 @@ def evaluate_verdicts(path: Path, lists: Sequence[Path], wanted: float | None) -
             result.caveats.append(line.format(name=name, **site))
         if wanted is not None:
             found = _threshold_for(wanted, events.by_threshold())
-            facts |= {"threshold": found and found["threshold"], "at_threshold": found}
+            by_class[name] |= {"threshold": found and found["threshold"], "at_threshold": found}
             thresholds.append(_describe_threshold(name, wanted, found, is_probability=events.has_probabilities))
 
     names = shortened(list(by_class), 60)

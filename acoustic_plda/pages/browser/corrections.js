@@ -99,7 +99,16 @@ function savedLines() {
   return sheet.flatMap((cells, line) => (areHits ? judgedLine : correctedLine)(cells, corrections.get(line) ?? {}));
 }
 
+// Whoever skips the hard events of a sample makes its precision wrong.
+function maySkip() {
+  const areJudged = order.map((row) => Boolean(correctionOf(row).verdict));
+  const nSkipped = areJudged.lastIndexOf(true) + 1 - areJudged.filter(Boolean).length;
+  if (!titles.includes("drawn_from") || !areHits || !nSkipped) return true;
+  return confirm(`You have skipped ${nSkipped} of the sample. If those are the hard ones, the estimates will be wrong. Save anyway?`);
+}
+
 function save() {
+  if (!maySkip()) return;
   const file = new Blob([[titles, ...savedLines()].map((cells) => `${cells.map(asCell).join(",")}\n`).join("")], { type: "text/csv" });
   make("a", { href: URL.createObjectURL(file), download: areHits ? "confirmed.csv" : "corrected.csv" }).click();
   isSaved = true;

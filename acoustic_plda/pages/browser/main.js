@@ -45,7 +45,7 @@ document.onkeydown = (press) => {
     if (["Enter", "Escape"].includes(press.key)) select(current);
   } else if (KEYS[press.key] && !(press.ctrlKey || press.metaKey || press.altKey || press.target.matches("select"))) {
     press.preventDefault();
-    KEYS[press.key][1]();
+    if (!press.repeat || "jk".includes(press.key)) KEYS[press.key][1](); // a held key must judge nothing unheard
   }
 };
 
