@@ -172,7 +172,7 @@ def true_counts(scores: Array, verdicts: Array, groups: Array, site_of_group: Ar
         variances[members] = np.vecdot(counts @ covariance, counts) + counts @ of_each_event
     low, high = _limits(n_open, means, variances, len(is_wrong))
     # As is usual with Jeffreys's interval, it reaches an end that none of the site's verdicts speaks against.
-    has_right, has_wrong = tallies.any(axis=2)[site_of_group].T
+    has_right, has_wrong = (tallies.sum(axis=2) > 0)[site_of_group].T
     low = np.where(has_right, np.minimum(low, np.floor(estimated + 1e-6)), 0)
     high = np.where(has_wrong, np.maximum(high, np.ceil(estimated - 1e-6)), n_open)
     return TrueCounts(n_right + estimated, n_right + low, n_right + high)
