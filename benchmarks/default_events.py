@@ -24,7 +24,7 @@ _MAX_WINDOW_SECONDS = 1.0
 Hit = tuple[str, float, float]  # a recording's id, a start and an end
 
 
-def _annotations(folder: Path) -> Manifest:
+def annotations_in(folder: Path) -> Manifest:
     rows = read_annotated_folder(folder, "", strict=False).rows
     return rows[rows.label != ""]
 
@@ -70,7 +70,7 @@ def _baseline_events(events: Manifest, train: _Windows, test: _Windows) -> Itera
 
 
 def detection(title: str, folder: Path) -> Iterator[Row]:
-    train, test = (_annotations(folder / part) for part in ("train", "test"))
+    train, test = (annotations_in(folder / part) for part in ("train", "test"))
     with scratch_folder() as scratch:
         work = Path(scratch)
         estimate = aplda("train", "system", folder / "train", "-o", work / "model")["estimate"]["accuracy"]
@@ -111,36 +111,36 @@ def _baseline_hits(examples: Manifest, train: _Windows, test: _Windows) -> list[
     return hits
 
 
-def _examples(events: Manifest, label: str, draw: int) -> Manifest:
+def draw_examples(events: Manifest, label: str, draw: int) -> Manifest:
     of_class = events[events.label == label]
     return of_class[np.random.default_rng(draw).choice(len(of_class), _N_EXAMPLES, replace=False)]
 
 
-def _search(archive: Path, examples: Manifest, work: Path, top: int) -> list[Hit]:
+def search_for(archive: Path, examples: Manifest, work: Path, top: int, encoder: Path | None = None) -> list[Hit]:
     like = _write(work / "like.csv", "path,start,end", zip(examples.path, examples.start, examples.end, strict=True))
-    return [hit[:3] for hit in acoustic_plda.search(archive, like, top=top, index=work / "index")]
+    return [hit[:3] for hit in acoustic_plda.search(archive, like, top=top, encoder=encoder, index=work / "index")]
 
 
 def search(title: str, folder: Path) -> Iterator[Row]:
-    train, test = (_annotations(folder / part) for part in ("train", "test"))
+    train, test = (annotations_in(folder / part) for part in ("train", "test"))
     windows = _windows_of(train, test)
     shares = []
     with scratch_folder() as scratch:
         for label, draw in itertools.product(sorted(set(test.label)), range(_DRAWS)):
-            examples = _examples(train, label, draw)
-            both = _baseline_hits(examples, *windows), _search(folder / "test", examples, Path(scratch), _N_JUDGED)
+            examples = draw_examples(train, label, draw)
+            both = _baseline_hits(examples, *windows), search_for(folder / "test", examples, Path(scratch), _N_JUDGED)
             shares.append([are_right(hits, test[test.label == label]).mean() for hits in both])
     yield Row(f"{title}, from five examples", "Precision of ten hits", *(100 * np.mean(shares, axis=0)))
 
 
 def detector_from_hits(title: str, folder: Path, labels: Sequence[str]) -> Iterator[Row]:
     """Search the training recordings, judge the best hits by the truth, train on those, and detect in the others."""
-    train, test = (_annotations(folder / part) for part in ("train", "test"))
+    train, test = (annotations_in(folder / part) for part in ("train", "test"))
     f1_scores, estimates = [], []
     with scratch_folder() as scratch:
         work = Path(scratch)
         for label in labels:
-            hits = _search(folder / "train", _examples(train, label, draw=0), work, _N_REVIEWED)
+            hits = search_for(folder / "train", draw_examples(train, label, draw=0), work, _N_REVIEWED)
             judged = [
                 (folder.absolute() / "train" / name, start, end, label, "accepted" if is_right else "rejected")
                 for (name, start, end), is_right in zip(hits, are_right(hits, train[train.label == label]), strict=True)

@@ -20,6 +20,7 @@ from acoustic_plda.data.files import with_distinct_ids
 from acoustic_plda.data.inputs import Reading, canonical, choose_split
 from acoustic_plda.data.steps import waveform_steps
 from acoustic_plda.errors import ApldaError, Outcome, UsageError, counted, warn
+from acoustic_plda.features.networks.hub_files import SOUNDS
 from acoustic_plda.ledger.notices import silence_warnings
 from acoustic_plda.levels import Frames, Level
 from acoustic_plda.public import public
@@ -384,7 +385,13 @@ class SavedModel:
 
 @public
 def load(path: PathLike | bytes | IO[bytes]) -> SavedModel:
-    """Open a model that ``aplda train`` or ``save`` wrote: by its path, from its bytes, or from an open file."""
+    """Open a model that ``aplda train`` or ``save`` wrote: by its path, from its bytes, or from an open file.
+
+    The name ``"sounds"`` gives the pretrained tagger.
+    """
+    if path == SOUNDS and not os.path.isfile(SOUNDS):
+        scorer = Scorer.open(Path(SOUNDS), criteria=())
+        return SavedModel._of(scorer.model, scorer.fingerprint)
     if isinstance(path, str | os.PathLike):
         return SavedModel(path)
     import tempfile

@@ -28,6 +28,7 @@ def score_command(
     window: Annotated[float | None, typer.Option(help="Score windows of this many seconds along each input.")] = None,
     hop: Annotated[float | None, typer.Option(help="Seconds between windows; by default, their length.")] = None,
     audacity: Annotated[Path | None, typer.Option(help="Also write one recording's labels for Audacity.")] = None,
+    only: o.Only = None,
     labels: o.Labels = "auto",
     split: o.Split = None,
 ) -> o.Summary:
@@ -40,7 +41,7 @@ def score_command(
         job = replace(job, options=replace(job.options, windows=Windows(window, window if hop is None else hop)))
     elif hop is not None:
         raise UsageError("--hop is the step between windows; give --window too")
-    scorer = Scorer.open(model, criteria or (), top=top, cmax=cmax)
+    scorer = Scorer.open(model, criteria or (), top=top, cmax=cmax).with_only(only or ())
     return score(job, scorer, data, output, labels=labels, split=split, audacity=audacity)
 
 

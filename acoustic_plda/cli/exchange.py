@@ -18,6 +18,9 @@ def import_command(
     output: o.Output,
     plda: Annotated[Path | None, typer.Argument(help="A Kaldi PLDA, binary or text.")] = None,
     encoder: o.Encoder = None,
+    classes: Annotated[
+        Path | None, typer.Option(help="The names of the encoder's outputs, one on a line, if it is a tagger.")
+    ] = None,
     segmenter: o.Segmenter = None,
     assignments: o.Assignments = None,
     mean: Annotated[Path | None, typer.Option(help="The global mean, mean.vec.")] = None,
@@ -29,10 +32,14 @@ def import_command(
     normalize_length: Annotated[bool, typer.Option(help="As ivector-plda-scoring's option of this name.")] = True,
 ) -> o.Summary:
     """Make a model from a Kaldi PLDA, with its mean and LDA; or from a pretrained encoder."""
-    from acoustic_plda.commands.import_ import import_encoder, import_plda, import_vbx
+    from acoustic_plda.commands.import_ import import_encoder, import_plda, import_tagger, import_vbx
     from acoustic_plda.training.choice import Choice
 
     has_kaldi_options = mean or lda or length_norm is not None or not normalize_length
+    if classes and (encoder is None or plda or transform or has_kaldi_options or segmenter):
+        raise UsageError("--classes names the outputs of a tagger; give it with --encoder, and with any --set alone")
+    if classes:
+        return import_tagger(job, Choice(assignments=assignments or (), encoder=encoder), classes, output)
     if encoder is not None and not (plda or transform or has_kaldi_options):
         return import_encoder(job, Choice(assignments=assignments or (), encoder=encoder, segmenter=segmenter), output)
     if plda is None or encoder is not None or assignments or segmenter or (transform and has_kaldi_options):

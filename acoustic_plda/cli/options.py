@@ -29,7 +29,13 @@ Data = Annotated[
         metavar="DATA...", help="Audio files, folders, lists or annotations; or one file of features or vectors."
     ),
 ]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A trained model.")]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A trained model, or sounds for the pretrained tagger.")
+]
+Only = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CLASS", help="Of classes that may sound together, keep to this. It may be repeated."),
+]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 TableOutput = Annotated[
     Path | None, typer.Option("--output", "-o", help="A .csv, .tsv, .jsonl or .json file; else stdout.")
@@ -39,7 +45,7 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VAL
 Encoder = Annotated[
     str | None,
     typer.Option(
-        help="A pretrained encoder: voices; an .onnx or .tflite file; a folder; or OWNER/REPO[/FILE.onnx] on the hub."
+        help="A pretrained encoder: voices or sounds; an .onnx or .tflite file; a folder; or OWNER/REPO[/FILE.onnx]."
     ),
 ]
 Segmenter = Annotated[

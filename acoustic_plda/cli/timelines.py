@@ -34,6 +34,7 @@ def detect_command(
         str | None, typer.Option(metavar="LABEL", help="The class that is no event; by default, as in training.")
     ] = None,
     min_probability: MinProbability = None,
+    only: o.Only = None,
     raven: Raven = None,
     audacity: Audacity = None,
     window: Annotated[
@@ -49,7 +50,7 @@ def detect_command(
     from acoustic_plda.tasks.probability_limits import ProbabilityLimits
     from acoustic_plda.tasks.scorer import Scorer
 
-    scorer = Scorer.open(model, criteria=()).with_segmenter(segmenter)
+    scorer = Scorer.open(model, criteria=()).with_only(only or ()).with_segmenter(segmenter)
     limits = ProbabilityLimits.typed(min_probability or ())
     detector = Detector.of(scorer, background=background, window=window, hop=hop, min_probability=limits)
     return detect(job, detector, DetectArguments(data=data, output=output, raven=raven, audacity=audacity, split=split))
@@ -110,12 +111,13 @@ def listen_command(
         int | None, typer.Option(metavar="HZ", min=1, help="For mono 16-bit PCM without a WAV header.")
     ] = None,
     latency: Annotated[float, typer.Option(help="Seconds within which a start or an end is reported.")] = 2.0,
+    only: o.Only = None,
 ) -> o.Summary:
     """Report events in standard input as they happen, in JSON Lines."""
     from acoustic_plda.commands.listen import listen
     from acoustic_plda.tasks.scorer import Scorer
 
-    return listen(Scorer.open(model, criteria=()), rate=rate, latency=latency)
+    return listen(Scorer.open(model, criteria=()).with_only(only or ()), rate=rate, latency=latency)
 
 
 @command(app, "search")

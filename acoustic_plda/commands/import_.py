@@ -9,7 +9,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.model_outputs import replace_model
 from acoustic_plda.data.steps import Chain, OutsideVectors
-from acoustic_plda.errors import ApldaError
+from acoustic_plda.errors import ApldaError, counted
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models.classifier import Classifier
 from acoustic_plda.models.plda.classifier import PldaClassifier
@@ -21,6 +21,7 @@ from acoustic_plda.store.vbx_transform import read_vbx_transform
 from acoustic_plda.system.model import Model, Origin, Task
 from acoustic_plda.training.choice import Choice
 from acoustic_plda.training.encoders import untrained_model
+from acoustic_plda.training.taggers import read_class_names, tagger_model
 
 _NO_CLASSES = "It has no classes yet: use 'aplda enroll', or 'aplda verify --enroll'."
 
@@ -124,3 +125,16 @@ def import_encoder(job: Job, choice: Choice, output: Path) -> Summary:
     front_end = model.front_end_of_encoder
     lines = [f"{output}: takes audio, and scores by the cosine", f"front end: {front_end}", _NO_CLASSES]
     return Summary(facts={"output": str(output), "model": fingerprint, "front_end": front_end}, lines=lines)
+
+
+def import_tagger(job: Job, choice: Choice, classes: Path, output: Path) -> Summary:
+    with job.claim(output, [choice.encoder, classes]):
+        model = tagger_model(choice, read_class_names(classes), str(classes))
+        fingerprint = replace_model(job, output, model)
+    front_end = model.front_end_of_encoder
+    lines = [
+        f"{output}: takes audio, and tags it with {counted(len(model.classes), 'classes')}",
+        f"front end: {front_end}",
+    ]
+    facts = {"output": str(output), "model": fingerprint, "front_end": front_end, "classes": len(model.classes)}
+    return Summary(facts=facts, lines=lines)

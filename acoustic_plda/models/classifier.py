@@ -62,6 +62,7 @@ class Decoding(Enum):
     VOICE_HMM = auto()  # the same along the speech, with each turn then scored whole
     THRESHOLDS = auto()  # windows, in which each class is present or not
     ANOMALIES = auto()  # the same, where silence is an event too
+    SOURCES = auto()  # windows, in which a class and all its kinds are one sound
     HYSTERESIS = auto()  # short steps, with each class's threshold and least durations
 
 

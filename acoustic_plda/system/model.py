@@ -38,6 +38,7 @@ class Origin(StrEnum):
     TRAINED = "trained"
     IMPORTED_PLDA = "imported PLDA"  # from Kaldi or VBx
     IMPORTED_ENCODER = "imported encoder"
+    IMPORTED_TAGGER = "imported tagger"
 
 
 @dataclass(frozen=True, eq=False)

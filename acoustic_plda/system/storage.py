@@ -68,12 +68,14 @@ def stored_types() -> records.Types:
     from acoustic_plda.features.multi_scale import MultiScaleFeatures
     from acoustic_plda.features.networks.fbank import Fbank
     from acoustic_plda.features.networks.hub_network import HubNetwork
+    from acoustic_plda.features.networks.log_odds import LogOddsNetwork
     from acoustic_plda.features.networks.onnx_network import OnnxNetwork
     from acoustic_plda.features.networks.segmenter import Segmenter
     from acoustic_plda.features.networks.tflite_network import TfliteNetwork
     from acoustic_plda.features.pooled import BandCepstra
     from acoustic_plda.models.embeddings.layer_axes import LayerAxes
     from acoustic_plda.models.plda.kaldi import LengthNormalisedPlda
+    from acoustic_plda.models.pretrained_tagger import PretrainedTagger
     from acoustic_plda.system.catalogue.classifiers import CLASSIFIERS
     from acoustic_plda.system.catalogue.embeddings import EMBEDDINGS
     from acoustic_plda.system.catalogue.heads import HEADS
@@ -87,6 +89,8 @@ def stored_types() -> records.Types:
         "segmenter": Segmenter,
         "context": MultiScaleFeatures,
         "tflite_network": TfliteNetwork,
+        "log_odds_network": LogOddsNetwork,
+        "pretrained_tagger": PretrainedTagger,
         "fbank": Fbank,
         "layer_axes": LayerAxes,
         "band_cepstra": BandCepstra,

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,8 +13,10 @@ import numpy as np
 
 from acoustic_plda.arrays import Array, slices
 from acoustic_plda.corpora.manifest import Manifest, indices_in
+from acoustic_plda.corpora.spellings import class_key
 from acoustic_plda.data.dataset import Dataset
-from acoustic_plda.errors import ApldaError, counted
+from acoustic_plda.errors import ApldaError, UsageError, counted, some, suggest
+from acoustic_plda.features.networks.hub_files import SOUNDS
 from acoustic_plda.features.quality import NARROW_HZ, is_narrow
 from acoustic_plda.levels import Frames, Level, Scorable
 from acoustic_plda.models.classifier import REMARK, Adapts, Criterion
@@ -107,7 +110,14 @@ class Scorer:
 
     @classmethod
     def open(cls, path: Path, criteria: Sequence[str], *, top: int = 1, cmax: int | None = None) -> Self:
-        model, fingerprint = load_model(path)
+        """Open a model's file, or the pretrained tagger if that is named and no file has its name."""
+        if str(path) == SOUNDS and not path.is_file():
+            from acoustic_plda.training.taggers import sounds_model
+
+            model = sounds_model()
+            fingerprint = write_model(io.BytesIO(), model)
+        else:
+            model, fingerprint = load_model(path)
         if cmax is not None:
             model = replace(model, classifier=model.get_classifier().with_voters(cmax))
         chosen = model.choose_criteria(criteria)
@@ -119,6 +129,28 @@ class Scorer:
         return cls(
             model=model, fingerprint=write_model(io.BytesIO(), model), name=name, criteria=model.choose_criteria([])
         )
+
+    def with_only(self, typed_names: Sequence[str]) -> "Scorer":
+        """Keep to the classes that a user has named, if any. A part between a name's commas may stand for it."""
+        if not typed_names:
+            return self
+        if not self.model.is_multi_label:
+            raise UsageError(
+                f"{self.name} picks one of its classes, and needs them all; remove some with 'aplda enroll'"
+            )
+        names = {self._class_named(typed) for typed in typed_names}
+        return replace(Scorer.of(self.model.with_only(names), self.name), top=self.top)
+
+    def _class_named(self, typed: str) -> str:
+        key = class_key(typed)
+        classes = self.model.classes
+        whole = [name for name in classes if class_key(name) == key]
+        found = whole or [name for name in classes if key in map(class_key, map(str.strip, re.split("[,_]", name)))]
+        if len(found) > 1:
+            raise UsageError(f"{typed!r} may be any of {some(map(repr, found))}; give the whole name")
+        if not found:
+            raise UsageError(f"{self.name} has no class {typed!r}; {suggest(typed, classes)}")
+        return found[0]
 
     def with_segmenter(self, source: str | None) -> "Scorer":
         if source is None:

@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Callable
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,21 @@ from acoustic_plda.errors import ApldaError, DataError, SegmentError, UsageError
 from acoustic_plda.features.front_end import FrontEnd
 from acoustic_plda.features.networks.cache import CachingEncoder, cache_folder
 from acoustic_plda.features.networks.encoder import Encoder
-from acoustic_plda.features.networks.hub_files import VOICE_ENCODER, VOICE_SEGMENTER, VOICES, local_path
+from acoustic_plda.features.networks.hub_files import (
+    SOUND_TAGGER,
+    SOUND_TAGGER_RATE,
+    SOUNDS,
+    VOICE_ENCODER,
+    VOICE_SEGMENTER,
+    VOICES,
+    fetched,
+    local_path,
+)
 from acoustic_plda.features.networks.hub_network import open_pretrained
+from acoustic_plda.features.networks.log_odds import LogOddsNetwork, gives_probabilities
 from acoustic_plda.features.networks.network import Network
 from acoustic_plda.features.networks.onnx_files import Overrides, open_onnx
+from acoustic_plda.features.networks.onnx_network import OnnxNetwork
 from acoustic_plda.features.networks.segmenter import open_segmenter
 from acoustic_plda.features.networks.tflite_network import open_tflite
 from acoustic_plda.features.speech_detection import SpeechDetector, VoicingDetector
@@ -71,23 +83,37 @@ class EncoderChain(NamedTuple):
         return self.mfcc, self.encoder
 
 
-def open_network(settings: EncoderSettings) -> Network:
-    """Open the network that the settings name: a file, a folder, or a name on the hub."""
+def open_network(settings: EncoderSettings, *, as_tagger: bool = False) -> Network:
+    """Open the network that the settings name. One that gives probabilities gives their log odds instead.
+
+    A network that is opened ``as_tagger`` gives its classes, even if it has an embedding too.
+    """
+    network = _opened(settings, as_tagger=as_tagger)
+    is_plain_file = isinstance(network, OnnxNetwork) and not network.fbank
+    return LogOddsNetwork(network) if (as_tagger or is_plain_file) and gives_probabilities(network) else network
+
+
+def _opened(settings: EncoderSettings, *, as_tagger: bool) -> Network:
+    """Open a file, a folder, or a name on the hub."""
     if not settings.source:
         raise UsageError("the embedding encoder needs a network; give --encoder, or --set encoder.source=FILE")
-    path = local_path(settings.source, VOICE_ENCODER)
     overrides = Overrides(**settings.model_dump(include={field.name for field in fields(Overrides)}))
+    if settings.source == SOUNDS and not Path(SOUNDS, "config.json").exists():
+        return open_onnx(
+            fetched(SOUND_TAGGER), replace(overrides, sample_rate=overrides.sample_rate or SOUND_TAGGER_RATE)
+        )
+    path = local_path(settings.source, VOICE_ENCODER)
     if path.is_file() and path.suffix.lower() in _OTHER_WEIGHTS:
         raise ApldaError(f"{path} is not an ONNX file; export the model to ONNX, or give a folder from save_pretrained")
     if path.is_file() and path.suffix.lower() == ".tflite":
-        return open_tflite(path, sample_rate=settings.sample_rate, output=settings.output)
+        return open_tflite(path, sample_rate=settings.sample_rate, output=settings.output, gives_classes=as_tagger)
     if path.is_file():
         return open_onnx(path, overrides)
     names_a_file = path.suffix.lower() in (".onnx", ".tflite", *_OTHER_WEIGHTS)
     if not path.is_dir() and (names_a_file or not _HUB_NAME.fullmatch(settings.source)):
         raise ApldaError(
             f"the encoder {settings.source} does not exist; give an .onnx file, a folder, "
-            "a name on the hub such as openai/whisper-tiny, or voices"
+            "a name on the hub such as openai/whisper-tiny, voices or sounds"
         )
     if given := [name for name, value in vars(overrides).items() if value is not None]:
         raise UsageError(f"encoder.{given[0]} is for ONNX files, and {settings.source} has its own; leave it out")
@@ -127,16 +153,16 @@ def _probed_width(encoder: Encoder) -> int:
     return min(widths)
 
 
-def encoder_chain(config: Config, rows: Manifest) -> EncoderChain:
+def encoder_chain(config: Config, rows: Manifest, *, as_tagger: bool = False) -> EncoderChain:
     """Build an encoder's steps. Its MFCCs find the pauses and measure the quality, and other embeddings share them."""
     settings = config.encoder
-    network = open_network(config.encoder)
+    network = open_network(config.encoder, as_tagger=as_tagger)
     mfcc = build_front_end(config.mfcc, rows, encoder_rate=network.sample_rate, is_shared=len(config.embedding) > 1)
     encoder = Encoder(
         network=network,
         bands=mfcc.bands,
         rate=mfcc.sample_rate,
-        max_pause=settings.max_pause,
+        max_pause=None if isinstance(network, LogOddsNetwork) else settings.max_pause,  # pauses are part of a sound
         piece_seconds=settings.piece_seconds,
         layers=_layers(settings, network),
     )
@@ -183,7 +209,9 @@ def untrained_model(choice: Choice) -> Model:
         steps=(*embedding, LengthNorm(np.zeros(width))),
         config=config.model_dump(mode="json"),
         classifier=CosineClassifier.unenrolled(width),
-        task=Task.SOUNDS if config.task == Task.SOUNDS else Task.SPEAKERS,
+        task=Task.SOUNDS
+        if config.task == Task.SOUNDS or isinstance(encoder.network, LogOddsNetwork)
+        else Task.SPEAKERS,
         origin=Origin.IMPORTED_ENCODER,
         criterion=COSINE.name,
         profile=profile_of_plain_speech(width, n_steps=len(embedding)),

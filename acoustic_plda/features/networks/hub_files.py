@@ -1,4 +1,4 @@
-"""Single files from the Hugging Face hub: the pretrained ``voices``, and any that a user names."""
+"""Single files from the Hugging Face hub: the pretrained ``voices`` and ``sounds``, and any that a user names."""
 
 import hashlib
 import logging
@@ -14,6 +14,7 @@ from acoustic_plda.errors import ApldaError, first_sentence
 log = logging.getLogger(__name__)
 
 VOICES = "voices"
+SOUNDS = "sounds"
 _HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/((?:\w[\w.+-]*/)*\w[\w.+-]*\.onnx)")
 
 
@@ -44,6 +45,19 @@ VOICE_SEGMENTER = HubFile(
     "220ad67ca923bef2fa91f2390c786097bf305bceb5e261d4af67b38e938e1079",
     "pyannote's segmentation-3.0, 6 MB, under the MIT License",
 )
+SOUND_TAGGER = HubFile(
+    "mispeech/ced-tiny",
+    "model.onnx",
+    "ace276d29dd0bb3f3517b0fa8cf300738c409019",
+    "3890f227660be71886ff48633d11a731993e0206db8a486781412c28a0873435",
+    "CED-tiny, 7 MB, under the Apache License 2.0",
+)
+SOUND_CLASSES = SOUND_TAGGER._replace(
+    name="config.json",
+    sha256="3a060c57c28b8138cf66bbab2c0dcab79f07c871b600f52a06f2652bf3cad2bd",
+    description="the names of AudioSet's classes, under CC BY-SA 4.0",
+)
+SOUND_TAGGER_RATE = 16000  # which its file does not state
 
 
 def why_not_fetched(error: BaseException) -> str:
@@ -59,7 +73,7 @@ def why_not_fetched(error: BaseException) -> str:
 
 def _not_fetched(file: HubFile, error: Exception) -> ApldaError:
     cause = f"{file} is not here, and could not be fetched from the Hugging Face hub, {why_not_fetched(error)}"
-    if not file.sha256:
+    if not file.sha256 or file.repository == SOUND_TAGGER.repository:
         return ApldaError(f"{cause}, or set HF_HOME to the cache that has it")
     return ApldaError(
         f"{cause}, or get {VOICE_ENCODER} and {VOICE_SEGMENTER} from huggingface.co on another machine, and run: "

@@ -70,7 +70,10 @@ class TfliteNetwork:
         return ((values - self.zero) * self.step).reshape(1, -1, values.shape[-1])
 
 
-def open_tflite(path: Path, *, sample_rate: int | None, output: str | None) -> TfliteNetwork:
+def open_tflite(
+    path: Path, *, sample_rate: int | None, output: str | None, gives_classes: bool = False
+) -> TfliteNetwork:
+    """Unless the ``output`` is named, take the input of the last dense layer, or the network's own output."""
     model = np.fromfile(path, np.uint8)
     sha256 = hashlib.sha256(model.data).hexdigest()
     interpreter = _interpreter(model, sha256, str(path))
@@ -82,7 +85,8 @@ def open_tflite(path: Path, *, sample_rate: int | None, output: str | None) -> T
         raise UsageError(f"{path} takes {max(shape)} samples, and states no rate; give --set encoder.sample_rate=HZ")
     dense = [step["inputs"][0] for step in interpreter._get_ops_details() if step["op_name"] == "FULLY_CONNECTED"]
     named = [index for index, tensor in tensors.items() if tensor["name"] == output]
-    if not (chosen := named if output else dense):
+    usual = [interpreter.get_output_details()[0]["index"]] if gives_classes else dense
+    if not (chosen := named if output else usual):
         lacking = f"tensor {output}" if output else "dense layer"
         raise UsageError(f"{path} has no {lacking}; name its embedding's tensor with --set encoder.output=NAME")
     step, zero = tensors[chosen[-1]]["quantization"]

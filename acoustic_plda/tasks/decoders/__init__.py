@@ -4,6 +4,7 @@ from acoustic_plda.models.classifier import Decoding
 from acoustic_plda.tasks.decoders.decoder import Decoder
 from acoustic_plda.tasks.decoders.hysteresis import HysteresisDecoder
 from acoustic_plda.tasks.decoders.sounds import SoundHmmDecoder
+from acoustic_plda.tasks.decoders.sources import SourceDecoder
 from acoustic_plda.tasks.decoders.thresholds import AnomalyDecoder, ThresholdDecoder
 from acoustic_plda.tasks.decoders.voices import VoiceHmmDecoder
 
@@ -12,5 +13,6 @@ DECODERS: dict[Decoding, type[Decoder]] = {
     Decoding.VOICE_HMM: VoiceHmmDecoder,
     Decoding.THRESHOLDS: ThresholdDecoder,
     Decoding.ANOMALIES: AnomalyDecoder,
+    Decoding.SOURCES: SourceDecoder,
     Decoding.HYSTERESIS: HysteresisDecoder,
 }

@@ -21,6 +21,7 @@ from acoustic_plda.errors import ApldaError, AudioError, UsageError
 from acoustic_plda.features.front_end import FrontEnd
 from acoustic_plda.features.multi_scale import floor_of
 from acoustic_plda.features.networks.hub_files import VOICES
+from acoustic_plda.features.networks.log_odds import LogOddsNetwork
 from acoustic_plda.features.window_descriptor import WindowDescriptor
 from acoustic_plda.levels import AnyVectors, Level
 from acoustic_plda.models.engine import Engine
@@ -97,7 +98,8 @@ class Embedder:
         middle_layer = step.layers[len(step.layers) // 2 :][:1]
         step = replace(step, bands=front_end.bands, rate=front_end.sample_rate, max_pause=None, layers=middle_layer)
         # The descriptor of speech says more about the words and the room than about the voice.
-        is_speech = encoder == VOICES or (str(encoder).endswith(".onnx") and _are_speech(examples))
+        may_be_for_voices = str(encoder).endswith(".onnx") and not isinstance(step.network, LogOddsNetwork)
+        is_speech = encoder == VOICES or (may_be_for_voices and _are_speech(examples))
         return cls(model=Model((front_end, step), {}), window=window, has_descriptor=not is_speech)
 
     @property

@@ -1,0 +1,68 @@
+"""A tagger's probabilities as log odds, which are linear in its last hidden layer and so serve as an embedding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from acoustic_plda.arrays import Array
+from acoustic_plda.errors import SegmentError
+from acoustic_plda.features.networks.network import Network
+
+_MIN_SECONDS = 1.0  # a shorter signal is repeated, since taggers have learned from longer ones
+# Taggers have learned from loud audio. These were chosen on ESC-10's training sounds over real scenes.
+_USUAL_RMS = 0.1
+_MAX_GAIN = 10.0
+_LEAST_PROBABILITY = 1e-7  # as near to 1 as float32 gets
+_MAX_USUAL_PROBABILITY = 0.05  # most of a tagger's classes are absent from any one sound
+
+
+def gives_probabilities(network: Network) -> bool:
+    """Tell from a second of noise whether a network gives the probabilities of many classes, and no embedding."""
+    n_samples = min(network.sample_rate, network.max_samples or network.sample_rate)
+    try:
+        values = network.run(np.random.default_rng(0).normal(0, 0.05, n_samples).astype(np.float32))
+    except SegmentError:
+        return False
+    has_unit_length = np.allclose(np.linalg.norm(values, axis=-1), 1, atol=1e-3)  # as an embedding after a ReLU may
+    are_shares = ((values >= 0) & (values <= 1)).all() and np.median(values) < _MAX_USUAL_PROBABILITY
+    return bool(are_shares and not has_unit_length)
+
+
+@dataclass(frozen=True, eq=False)
+class LogOddsNetwork:
+    """The Network that gives the log odds of a ``tagger``'s probabilities."""
+
+    tagger: Network
+
+    n_layers = 0
+
+    @property
+    def source(self) -> str:
+        return self.tagger.source
+
+    @property
+    def sha256(self) -> str:
+        return self.tagger.sha256
+
+    @property
+    def sample_rate(self) -> int:
+        return self.tagger.sample_rate
+
+    @property
+    def max_samples(self) -> int | None:
+        return self.tagger.max_samples
+
+    @property
+    def front_end(self) -> str:
+        return self.tagger.front_end
+
+    def run(self, samples: Array) -> Array:
+        if not self.max_samples:
+            samples = np.resize(samples, max(len(samples), round(_MIN_SECONDS * self.sample_rate)))
+        gain = np.clip(_USUAL_RMS / (samples.std() + 1e-9), 1, _MAX_GAIN)
+        probabilities = (
+            self.tagger.run(samples * np.float32(gain))
+            .astype(float)
+            .clip(_LEAST_PROBABILITY**2, 1 - _LEAST_PROBABILITY)
+        )
+        return np.log(probabilities / (1 - probabilities)).astype(np.float32)

@@ -1,0 +1,133 @@
+"""The classes of a pretrained tagger, of which some are kinds of others. One sound gets one name."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from acoustic_plda.arrays import Array, sigmoid
+from acoustic_plda.levels import Vectors
+from acoustic_plda.models import audioset
+from acoustic_plda.models.classifier import Answer, Classifier, Criterion, Decoding
+from acoustic_plda.models.tagger import PRESENCE
+
+# These were chosen on ESC-10's training sounds over real scenes, with EfficientAT as the tagger.
+_LEAST_OUTPUT = 0.15  # of the tagger, from 0 to 1, for a class to be present
+_LEAST_OUTPUT_IF_NAMED = 0.03  # a few classes have far fewer chances of a false alarm than hundreds do
+_LEAST_OUTPUT_TO_GO_ON = 0.01  # for a sound that is present to last through a window
+_SHARE_FOR_KIND = 0.3  # of a class's output, which one of its kinds must reach to give the name
+
+
+def _log_odds(output: float) -> float:
+    return math.log(output / (1 - output))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PretrainedTagger(Classifier[Vectors]):
+    """Each class's score is one of the ``columns`` of a vector of log odds. It is present from the ``threshold`` up.
+
+    A class may be a kind of its entry of ``parents``, or has -1 there. A class and all its kinds are one *source*,
+    unless it ``is_category``. One that ``is_setting`` is never present.
+    """
+
+    columns: Array
+    parents: Array
+    is_category: Array
+    is_setting: Array
+    threshold: float
+
+    name = "pretrained tagger"
+    criteria = (PRESENCE,)
+    decoding = Decoding.SOURCES
+    is_multi_label = True
+    has_own_thresholds = True
+    why_not_enrol = "a pretrained tagger has fixed classes; train a model with it as --encoder"
+
+    @classmethod
+    def of(cls, names: Sequence[str]) -> Self:
+        return cls(
+            columns=np.arange(len(names)),
+            parents=audioset.parents_of(names),
+            is_category=audioset.are_categories(names).astype(int),
+            is_setting=audioset.are_settings(names).astype(int),
+            threshold=_log_odds(_LEAST_OUTPUT),
+        )
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.columns)
+
+    def score(self, batch: Vectors, criterion: Criterion = PRESENCE) -> Array:
+        return batch[:, self.columns].astype(float)
+
+    def select(self, class_ids: Array) -> Self:
+        """Keep some classes. Whoever has named them wants each under that very name."""
+        nothing = np.zeros(len(class_ids), int)
+        return replace(
+            self,
+            columns=self.columns[class_ids],
+            parents=np.full(len(class_ids), -1),
+            is_category=nothing,
+            is_setting=nothing,
+            threshold=_log_odds(_LEAST_OUTPUT_IF_NAMED),
+        )
+
+    def _ancestors(self, class_id: int) -> list[int]:
+        parent = int(self.parents[class_id])
+        return [] if parent < 0 else [parent, *self._ancestors(parent)]
+
+    @cached_property
+    def _source_of(self) -> Array:
+        """(classes,): the most general class that each is a kind of, short of a category."""
+        lineages = ([class_id, *self._ancestors(class_id)] for class_id in range(self.n_classes))
+        return np.array([next((k for k in reversed(line) if not self.is_category[k]), line[0]) for line in lineages])
+
+    def _sources_over(self, scores: Array, threshold: float) -> Array:
+        inputs, class_ids = np.nonzero((scores >= threshold) & (self.is_setting == 0))
+        is_over = np.zeros(scores.shape, bool)
+        is_over[inputs, self._source_of[class_ids]] = True
+        return is_over
+
+    def sources_along(self, scores: Array) -> Array:
+        """Mark the sources in consecutive windows. One that is present reaches into those where it is faint."""
+        is_present = self._sources_over(scores, self.threshold)
+        is_faint = self._sources_over(scores, _log_odds(_LEAST_OUTPUT_TO_GO_ON)) & (self.is_category == 0)
+        for order in (range(len(scores)), range(len(scores))[::-1]):
+            for earlier, later in itertools.pairwise(order):
+                is_present[later] |= is_present[earlier] & is_faint[later]
+        return self._without_explained(is_present)
+
+    def _without_explained(self, is_present: Array) -> Array:
+        """Leave a category, in (inputs, classes), only where none of its kinds sounds."""
+        explained = np.zeros(is_present.shape, bool)
+        for source in np.flatnonzero(is_present.any(axis=0)).tolist():
+            explained[:, self._ancestors(source)] |= is_present[:, [source]]
+        return is_present & ~explained
+
+    def most_specific(self, source: int, scores: Array) -> int:
+        """Go down from a source to the kind that names it best, by the (inputs, classes) scores of where it sounds."""
+        outputs = sigmoid(scores).mean(axis=0)
+        members = np.flatnonzero(self._source_of == source)
+        name = int(members[outputs[members].argmax()])
+        while len(kinds := members[self.parents[members] == name]):
+            best = int(kinds[outputs[kinds].argmax()])
+            if outputs[best] < _SHARE_FOR_KIND * outputs[members].max():
+                break
+            name = best
+        return name
+
+    def decide(self, scores: Array, *, top: int = 1, background: int | None = None) -> list[Answer]:
+        """Name each source that sounds. If ``top`` is over 1, other classes follow until there are so many."""
+        answers = []
+        sources = self._without_explained(self._sources_over(scores, self.threshold))
+        for row, is_present in zip(scores, sources, strict=True):
+            named = [self.most_specific(source, row[None]) for source in np.flatnonzero(is_present).tolist()]
+            listed = sorted(named, key=lambda class_id: -row[class_id])
+            if top > max(len(named), 1):
+                listed += [k for k in np.argsort(-row).tolist() if k not in named][: top - len(named)]
+            answers.append(Answer(listed, row[listed].tolist(), len(named)))
+        return answers
