@@ -39,7 +39,7 @@ def labels_at(hits):
 def test_each_occurrence_is_found_once(season):
     aplda("search", "season", "--like", "frog", "--top", 12, "-o", "hits.csv", "--audacity", "out", "--raven", "out")
     hits = table("hits.csv")
-    assert list(hits[0]) == ["id", "start", "end", "score", "status"] and len(hits) == 12
+    assert list(hits[0]) == ["id", "start", "end", "score", "status", "predicted"] and len(hits) == 12
     found = labels_at(hits[:8])
     assert len(set(found)) == 8 and {one[2] for one in found} == {"tree frog"}
     assert sum(len(read_annotations(path).items) for path in Path("out").glob("[01]*")) == 2 * 12

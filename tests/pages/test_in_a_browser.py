@@ -144,9 +144,9 @@ def test_pages_fit_a_phone_and_a_report_says_what_happened(tab):
     assert f"labelled \u2068{ARABIC}\u2069" in tab.locator("#clips").inner_text()
     tab.goto(Path("report.html").absolute().as_uri())
     text = tab.locator("body").inner_text()
-    assert (
-        tab.evaluate("document.documentElement.scrollWidth") <= 375
-        and tab.locator("img").bounding_box()["width"] >= 700
-    )
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 375
+    pixels_per_inch = tab.locator("img").evaluate("image => image.width / (image.naturalWidth / 96)")
+    assert pixels_per_inch > 69  # so that its text can still be read
     assert tab.locator("p").first.inner_text().startswith("The model was right on 100.0% of 14 inputs")
-    assert "1 of 15 inputs could not be used" in text and "equal error rate" in text and "cllr" not in text
+    assert "1 of 15 inputs could not be used" in text and "equal error rate" in text
+    assert "min cllr" in text and "cllr" not in text.replace("min cllr", "")  # the scores are not calibrated

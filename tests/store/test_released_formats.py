@@ -249,16 +249,8 @@ def test_the_paths_of_b80b3b1_say_what_was_analysed(b80b3b1):
     assert counted_events("once.csv", "pond") == [("0.025", "1", "0.0"), ("0.025", "0", "0.0"), ("0.025", "", "0.025")]
     for hits in ("once.csv", "hits.csv"):
         assert summary("review", hits, "-o", "page.html")["inputs"] == len(table(hits))
-    assert pickle.loads(Path("counts.pickle").read_bytes())[0] == (
-        "pond",
-        "20240501_050000.wav",
-        0.025,
-        "hiss",
-        1,
-        0.78,
-        0,
-        0,
-    )
+    first_count = pickle.loads(Path("counts.pickle").read_bytes())[0]
+    assert first_count == ("pond", "20240501_050000.wav", 0.025, "hiss", 1, 0.78, 0, 0, None, None, None)
 
 
 @pytest.mark.parametrize(("kept_bytes", "label"), [(None, "person1"), (500, "person2"), (0, "person2")])
