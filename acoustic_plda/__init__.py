@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from acoustic_plda.api.audio_classifier import AudioClassifier
     from acoustic_plda.api.estimators import PLDA, LocalPLDA, MixturePLDA
-    from acoustic_plda.api.monitoring import count, search
+    from acoustic_plda.api.monitoring import count, search, survey
     from acoustic_plda.api.saved_model import SavedModel, load
     from acoustic_plda.api.stream import EventStream
     from acoustic_plda.api.training import import_encoder, train, train_normal
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from acoustic_plda.tasks.count import CountRow
     from acoustic_plda.tasks.score import ScoreRow
     from acoustic_plda.tasks.search.ranking import HitRow
+    from acoustic_plda.tasks.survey.findings import SurveyRow
     from acoustic_plda.tasks.timeline import TimelineRow
 
 __version__ = "0.3.0"
@@ -35,12 +36,14 @@ __all__ = [
     "MixturePLDA",
     "SavedModel",
     "ScoreRow",
+    "SurveyRow",
     "TimelineRow",
     "TrialRow",
     "count",
     "import_encoder",
     "load",
     "search",
+    "survey",
     "train",
     "train_normal",
 ]
@@ -58,6 +61,8 @@ _MODULE_OF = {
     "CountRow": "tasks.count",
     "search": "api.monitoring",
     "HitRow": "tasks.search.ranking",
+    "survey": "api.monitoring",
+    "SurveyRow": "tasks.survey.findings",
     "train_normal": "api.training",
     "train": "api.training",
     "TrialRow": "api.trials",

@@ -76,6 +76,15 @@ def search(given: argparse.Namespace, work: Path) -> Rows:
     yield ["Search in the soundscapes: precision of ten", 100 * np.mean(shares)]
 
 
+def groups(given: argparse.Namespace, work: Path) -> Rows:
+    aplda("import", "--encoder", given.tagger, "--classes", given.names, "-o", work / "tagger")
+    esc = given.data / "esc10/all.csv"
+    for name, encoder in {"with the tagger": ["--encoder", work / "tagger"], "with no encoder": []}.items():
+        aplda("survey", esc, *encoder, "-o", work / "survey.html", "--table", work / "groups.csv")
+        found = aplda("evaluate", work / "groups.csv", "--reference", esc)
+        yield [f"A survey of ESC-10 {name}: adjusted Rand index", f"{found['ari']:.2f}, in {found['groups']} groups"]
+
+
 def events(given: argparse.Namespace, work: Path) -> Rows:
     aplda("train", "system", given.soundscapes / "train", "--encoder", given.tagger, "-o", work / "events")
     aplda("detect", work / "events", given.soundscapes / "test", "-o", work / "events.csv")
@@ -84,7 +93,7 @@ def events(given: argparse.Namespace, work: Path) -> Rows:
 
 
 _GROUPS: dict[str, Callable[[argparse.Namespace, Path], Rows]] = {
-    group.__name__: group for group in (untrained, clips, search, events)
+    group.__name__: group for group in (untrained, clips, search, groups, events)
 }
 
 if __name__ == "__main__":

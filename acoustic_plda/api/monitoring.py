@@ -1,4 +1,4 @@
-"""What ``aplda count`` and ``aplda search`` do, in Python."""
+"""What ``aplda count``, ``search`` and ``survey`` do, in Python."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +18,8 @@ from acoustic_plda.tasks.probability_limits import ProbabilityLimits
 from acoustic_plda.tasks.reported_events import reports_of_rows
 from acoustic_plda.tasks.search import archive as searching
 from acoustic_plda.tasks.search.ranking import HitRow
+from acoustic_plda.tasks.survey import findings
+from acoustic_plda.tasks.survey.findings import SurveyRow
 from acoustic_plda.tasks.timeline import TimelineRow
 from acoustic_plda.tasks.verdicts import add_verdicts
 
@@ -94,3 +96,16 @@ def search(
         )
         report(searched.recordings, warnings)
     return searched.hits
+
+
+def survey(
+    data: Inputs, *, encoder: PathLike | None = None, groups: int | None = None, sample_rate: int | None = None
+) -> list[SurveyRow]:
+    """Sort the windows of unknown audio into groups of similar sounds. A recorder's faults are given as warnings."""
+    with call() as workers:
+        dataset = open_inputs(data, Reading(labels="none", keeps_empty=True), sample_rate=sample_rate, labels=None)
+        name = None if encoder is None else os.fspath(encoder)
+        found, warnings = findings.survey(dataset, workers, encoder=name, count=groups, strict=False)
+        faults = [f"{site}: {fault}" for site, of_site in found.faults().items() for fault in of_site]
+        report(found.files.rows, [*warnings, *found.about_sampling, *faults])
+    return found.table()

@@ -21,8 +21,10 @@ from acoustic_plda.data.inputs import Reading, canonical, choose_split
 from acoustic_plda.data.steps import waveform_steps
 from acoustic_plda.errors import ApldaError, Outcome, UsageError, counted, warn
 from acoustic_plda.features.networks.hub_files import SOUNDS
+from acoustic_plda.features.windows import Windows
 from acoustic_plda.ledger.notices import silence_warnings
 from acoustic_plda.levels import Frames, Level
+from acoustic_plda.models.pretrained_tagger import PretrainedTagger
 from acoustic_plda.public import public
 from acoustic_plda.spans import Span, union
 from acoustic_plda.store.atomic import replacing
@@ -33,6 +35,7 @@ from acoustic_plda.system.model import Model
 from acoustic_plda.system.storage import load_model, write_model
 from acoustic_plda.tasks.adapt import Method, adapt
 from acoustic_plda.tasks.calibrate import calibrate
+from acoustic_plda.tasks.calibrate_tagger import calibrate_tagger
 from acoustic_plda.tasks.cluster import GroupRow, cluster
 from acoustic_plda.tasks.detect import Detector, detect
 from acoustic_plda.tasks.diarisation.clustering import SpeakerCount
@@ -217,13 +220,26 @@ class SavedModel:
         sample_rate: int | None = None,
         criterion: str | None = None,
     ) -> "SavedModel":
-        """A new model, with probabilities, and with a threshold that the share ``far`` of strangers pass."""
+        """A new model, with probabilities, and with a threshold that the share ``far`` of strangers pass.
+
+        A pretrained tagger takes the path of a list of verdicts, and gets just probabilities.
+        """
         with call() as workers:
+            if isinstance(self._model.classifier, PretrainedTagger):
+                if strangers is not None or not isinstance(inputs, str | os.PathLike):
+                    raise UsageError(f"{self._name} is calibrated by verdicts; give just the path of their list")
+                judged, warnings = calibrate_tagger(self._scorer(), [Path(inputs)], workers, Options())
+                report(judged.inputs, warnings)
+                return SavedModel._of(judged.model)
             data = self._open(inputs, sample_rate, labels, "train")
             outsiders = None if strangers is None else self._open(strangers, sample_rate, None, "strangers")
             calibrated, warnings = calibrate(self._scorer(criterion), data, outsiders, workers, Options(), far)
             report(calibrated.inputs, warnings)
         return SavedModel._of(calibrated.model)
+
+    def only(self, *classes: str) -> "SavedModel":
+        """A new model that keeps to these of its independent classes, as ``--only`` does."""
+        return SavedModel._of(self._scorer().with_only(classes).model)
 
     def adapt(self, inputs: Inputs, *, sample_rate: int | None = None, method: str = "auto") -> "SavedModel":
         """A new model, moved towards these unlabelled inputs. The ``method`` is as in ``aplda adapt``."""
@@ -329,17 +345,24 @@ class SavedModel:
             return self._timelines(diarize(diariser, data.rows, regions, Roster(diariser.scorer, links=link), workers))
 
     def cluster(
-        self, inputs: Inputs, labels: Labels = None, *, sample_rate: int | None = None, groups: int | None = None
+        self,
+        inputs: Inputs,
+        labels: Labels = None,
+        *,
+        sample_rate: int | None = None,
+        groups: int | None = None,
+        window: float | None = None,
     ) -> list[GroupRow]:
-        """Group the inputs by class. Their number is found, unless ``groups`` gives it."""
+        """Group the inputs, or each ``window`` of so many seconds. The number of ``groups`` is found if not given."""
         if groups is not None and groups < 1:
             raise UsageError(f"groups is {groups}; give 1 or more")
+        options = Options(windows=None if window is None else Windows(window, window))
         with call() as workers:
             data = with_distinct_ids(self._open(inputs, sample_rate, labels), self._model.steps)
-            (rows, table), warnings = cluster(self._scorer(), canonical(data), workers, Options(), groups)
+            (rows, table), warnings = cluster(self._scorer(), canonical(data), workers, options, groups)
             report(rows, warnings)
-        by_id = {row.id: row for row in table}
-        return [by_id[name] for name in data.rows.id]
+        place_of = {name: place for place, name in enumerate(data.rows.id)}
+        return sorted(table, key=lambda row: (place_of[row.id], row.start or 0))
 
     def _scorer(self, criterion: str | None = None) -> Scorer:
         criteria = self._model.choose_criteria([criterion] if criterion else [])

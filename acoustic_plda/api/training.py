@@ -20,6 +20,7 @@ from acoustic_plda.system.storage import stored_types
 from acoustic_plda.training.choice import Choice
 from acoustic_plda.training.encoders import untrained_model
 from acoustic_plda.training.plan import Plan
+from acoustic_plda.training.taggers import read_class_names, tagger_model
 
 Tree = Mapping[str, Any]  # settings, by nested or dotted keys
 
@@ -107,7 +108,19 @@ def train_normal(
         return SavedModel._of(model)
 
 
-def import_encoder(encoder: PathLike, *, settings: Tree | None = None, segmenter: PathLike | None = None) -> SavedModel:
-    """What ``aplda import --encoder`` does: a model with no classes yet, which scores by the cosine."""
+def import_encoder(
+    encoder: PathLike,
+    *,
+    settings: Tree | None = None,
+    segmenter: PathLike | None = None,
+    classes: PathLike | None = None,
+) -> SavedModel:
+    """What ``aplda import --encoder`` does: a model with no classes yet, which scores by the cosine.
+
+    With ``classes``, a file with a name on each line, the encoder is a tagger, and those are its outputs.
+    """
+    choice = _choice(None, settings, None, encoder, segmenter)
     with call():
-        return SavedModel._of(untrained_model(_choice(None, settings, None, encoder, segmenter)))
+        if classes is None:
+            return SavedModel._of(untrained_model(choice))
+        return SavedModel._of(tagger_model(choice, read_class_names(Path(classes)), os.fspath(classes)))

@@ -1,5 +1,6 @@
 """The commands for long recordings and for unlabelled clips."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -213,17 +214,38 @@ def count_command(
 @command(app, "cluster")
 def cluster_command(
     job: o.Job,
-    model: o.ModelFile,
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="Any model or encoder, also voices or sounds.")],
     data: o.Data,
     output: o.TableOutput = None,
     groups: Annotated[
         int | None, typer.Option(min=1, help="How many groups to make; by default, this is found.")
     ] = None,
+    window: Annotated[float | None, typer.Option(help="Group windows of this many seconds along each input.")] = None,
     labels: o.Labels = "auto",
     split: o.Split = None,
 ) -> o.Summary:
     """Group unlabelled inputs by class."""
-    from acoustic_plda.commands.cluster import cluster
-    from acoustic_plda.tasks.scorer import Scorer
+    from acoustic_plda.commands.cluster import cluster, scorer_for_groups
+    from acoustic_plda.features.windows import Windows
 
-    return cluster(job, Scorer.open(model, criteria=()), data, output, count=groups, labels=labels, split=split)
+    if window is not None:
+        job = replace(job, options=replace(job.options, windows=Windows(window, window)))
+    return cluster(job, scorer_for_groups(model), data, output, count=groups, labels=labels, split=split)
+
+
+@command(app, "survey")
+def survey_command(
+    job: o.Job,
+    data: o.Data,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML page to write.")],
+    encoder: Annotated[
+        str | None, typer.Option(help="An encoder; with sounds or an imported tagger, the groups get suggested names.")
+    ] = None,
+    groups: Annotated[int | None, typer.Option(min=1, help="How many groups; by default, the data says.")] = None,
+    table: Annotated[Path | None, typer.Option(help="Also list each window's group.")] = None,
+    split: o.Split = None,
+) -> o.Summary:
+    """Show what unknown audio holds: what was recorded, and groups of similar sounds."""
+    from acoustic_plda.commands.survey import survey
+
+    return survey(job, data, output, encoder=encoder, count=groups, table=table, split=split)

@@ -8,8 +8,10 @@ import numpy as np
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.model_outputs import replace_model
 from acoustic_plda.data.inputs import choose_split
-from acoustic_plda.errors import warn
+from acoustic_plda.errors import UsageError, counted, warn
+from acoustic_plda.models.pretrained_tagger import PretrainedTagger
 from acoustic_plda.tasks import calibrate as task
+from acoustic_plda.tasks.calibrate_tagger import calibrate_tagger
 from acoustic_plda.tasks.scorer import Scorer
 
 
@@ -24,6 +26,10 @@ def calibrate(
     labels: str,
     split: str | None,
 ) -> Summary:
+    if isinstance(scorer.model.classifier, PretrainedTagger):
+        if strangers:
+            raise UsageError(f"{scorer.name} is calibrated by verdicts on its events alone; leave out --strangers")
+        return _calibrate_tagger(job, scorer, list(map(Path, data)), output)
     summary = Summary()
     with job.claim(output, [scorer.name, *data, *strangers]):
         dataset = choose_split(
@@ -35,6 +41,21 @@ def calibrate(
         warn(warnings)
         summary.facts |= {"output": str(output), "model": replace_model(job, output, result.model)}
     _describe(result, false_accepts, output, summary)
+    return summary
+
+
+def _calibrate_tagger(job: Job, scorer: Scorer, lists: Sequence[Path], output: Path) -> Summary:
+    summary = Summary()
+    with job.claim(output, [scorer.name, *lists]):
+        result, warnings = calibrate_tagger(scorer, lists, job.workers, job.options)
+        summary.count(result.inputs)
+        warn(warnings)
+        summary.facts |= {"output": str(output), "model": replace_model(job, output, result.model)}
+    summary.facts["verdicts"] = result.n_verdicts
+    summary.lines += [
+        f"{output}: {name} has probabilities, from {counted(count, 'verdicts')}"
+        for name, count in result.n_verdicts.items()
+    ]
     return summary
 
 

@@ -48,6 +48,8 @@ def _lost_edits(edits: set[Edit], new_classes: set[str]) -> list[str]:
         losses.append(f"the removal or renaming of {some(returning)} (do that again, or do the same in the data)")
     if Edit(EditKind.ADAPTED) in edits:
         losses.append("its adaptation (run 'aplda adapt' again)")
+    if judged := sorted(names_of_kind(edits, EditKind.JUDGED)):
+        losses.append(f"its probabilities of {some(judged)} (run 'aplda calibrate' with their verdicts again)")
     return losses
 
 

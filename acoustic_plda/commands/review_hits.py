@@ -30,10 +30,13 @@ MAX_HITS = 5000
 
 
 def is_table_of_hits(path: Path) -> bool:
-    """Tell a table of search or detect from a list of labelled audio."""
+    """Tell a table of search, detect, survey or cluster from a list of labelled audio."""
     is_table = path.is_file() and path.suffix.lower() in TABLE_SUFFIXES
-    names = table_columns(path, ["id", "start", "end", "score"], {}) if is_table else None
-    return names is not None and {"path", "label"}.isdisjoint(names)
+    names = table_columns(path, ["id", "start", "end"], {}) if is_table else None
+    if names is None or "path" in names:
+        return False
+    has_groups = "group" in names and not {"name", "status"}.isdisjoint(names)
+    return has_groups or ("score" in names and "label" not in names)
 
 
 def _files_in_ledger(analysed: Analysed, ids: Sequence[str]) -> dict[str, Entry]:
@@ -104,7 +107,10 @@ def _hits_in(table: Table) -> Manifest:
     ends = table.numbers("end")
     for row in np.flatnonzero((starts < 0) | (ends < starts)).tolist():
         checked_times(table.where(row), starts[row], ends[row])
-    labels = table.columns.get("predicted", UNNAMED_EVENT)
+    labels = table.columns.get("predicted", [UNNAMED_EVENT] * len(starts))
+    if "group" in table.columns:
+        names = table.columns.get("name", [""] * len(starts))
+        labels = [name or f"group {number}" for name, number in zip(names, table.columns["group"], strict=True)]
     return Manifest.of(table.columns["id"], label=labels, start=starts, end=ends)
 
 
@@ -132,15 +138,14 @@ def review_hits(job: Job, path: Path, data: Sequence[str], output: Path) -> Summ
         if len(chosen) > MAX_HITS:
             warn([f"of {len(chosen)} hits, an even sample of {MAX_HITS} is shown"])
             chosen = chosen[subsample(len(chosen), MAX_HITS)]
+        if "group" in table.columns:
+            chosen = chosen[np.argsort(table.numbers("group")[chosen], kind="stable")]
         hits = rows[chosen]
         paths = np.array([files[name].path for name in hits.id], object)
         hits = replace(hits, path=paths, channel=np.array([files[name].channel for name in hits.id]))
+        scores = table.numbers("score")[chosen].tolist() if "score" in table.columns else None
         with writing(output) as file:
-            file.write(
-                hits_page(
-                    hits, table.numbers("score")[chosen].tolist(), examples_of(analysed), str(path), job.workers.local
-                )
-            )
+            file.write(hits_page(hits, scores, examples_of(analysed), str(path), job.workers.local))
     return Summary(
         inputs=len(hits), facts={"output": str(output)}, lines=[f"{output}: {counted(len(hits), 'hits')} to confirm"]
     )

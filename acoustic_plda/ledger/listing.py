@@ -1,6 +1,7 @@
 """Describe the data of a run in the ledger's terms, before any of it is analysed."""
 
 import os
+import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
@@ -10,7 +11,7 @@ import numpy as np
 from acoustic_plda.audio.decode import TrackOf
 from acoustic_plda.audio.waveform import ANY_CHANNEL
 from acoustic_plda.corpora.clock import Start, start_of_recording
-from acoustic_plda.corpora.manifest import group_rows
+from acoustic_plda.corpora.manifest import OK, Manifest, group_rows
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import signature
 from acoustic_plda.errors import ApldaError
@@ -65,8 +66,8 @@ def with_regions(
 def with_start(entry: Entry) -> Entry:
     """Look up when an entry's file began, as far as its name and its metadata say."""
     start = start_of_recording(entry.path) if entry.path else Start()
-    time, in_metadata = (moment.isoformat() if moment else "" for moment in start)
-    return entry._replace(start=time, start_in_metadata=in_metadata)
+    began, in_metadata = (moment.isoformat() if moment else "" for moment in start)
+    return entry._replace(start=began, start_in_metadata=in_metadata)
 
 
 def channel_counts(ledger: Ledger) -> Callable[[str], int | None]:
@@ -82,3 +83,13 @@ def channel_counts(ledger: Ledger) -> Callable[[str], int | None]:
         return entry.measurements.n_channels if entry and entry.measurements and is_current else None
 
     return count_of
+
+
+def ledger_of_one_run(data: Dataset, results: Manifest) -> Ledger:
+    """Say which audio of the data a table is about. The ``results`` have a row for each of the table's."""
+    entries = listed_entries(data)
+    now = time.time()
+    for name, members in group_rows(results.id).items():
+        status = OK if results.ok[members].any() else results.status[members[0]]
+        entries[name] = entries[name]._replace(status=status, analysed_at=now, n_rows=len(members))
+    return Ledger(entries)

@@ -1,5 +1,6 @@
 """Agglomerative clustering, as a start for VBx and for grouping clips. Labels are numbered from 0 without gaps."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -9,8 +10,13 @@ from acoustic_plda.models.cosine import unit_length
 from acoustic_plda.models.statistics import sum_by_class
 
 MAX_LINKED = 4000  # time and memory go with its square; other vectors join the nearest cluster
+MAX_KINDS_OF_SOUND = 30  # that are told apart unasked, since somebody must listen to each
 _ROWS_AT_ONCE = 4096
-_MIN_SILHOUETTE = 0.25  # under which Kaufman and Rousseeuw find no substantial structure
+_N_AXES = 20  # chosen on ESC-10's first three folds, on scenes, and on training sounds over scenes
+_CLEAR_SILHOUETTE = 0.25  # over which Kaufman and Rousseeuw find structure
+# A lower one must pass that of chance by what one Gaussian seldom does: the first, and the second over the root of N.
+_MIN_EXCESS = 0.02
+_EXCESS_BY_CHANCE = 0.4
 _COUNTS_TRIED = 80
 _FINER_COUNTS_TRIED = 12
 # These three were chosen on meetings, calls and single utterances from LibriSpeech's training chapters.
@@ -33,7 +39,9 @@ class Tree:
         from scipy.cluster.hierarchy import linkage
         from scipy.spatial.distance import squareform
 
-        self._vectors, self._chosen = vectors, subsample(len(vectors), MAX_LINKED)
+        self._vectors = vectors
+        self._method = method
+        self._chosen = subsample(len(vectors), MAX_LINKED)
         self.sample = unit_length(vectors[self._chosen].astype(float))
         self.distances = squareform(np.maximum(1 - self.sample @ self.sample.T, 0), checks=False)  # 1 - cosine
         self._merges = linkage(np.sqrt(self.distances) if method == "ward" else self.distances, method)
@@ -72,19 +80,64 @@ class Tree:
         nearest = mean_distances.min(axis=1)
         return float(np.mean((sizes > 1) * (nearest - within) / np.maximum(np.maximum(within, nearest), 1e-12)))
 
-    def best_count(self) -> int:
-        """Find the number of clusters with the best silhouette, or give 1 if even that shows no structure."""
-        low, high, n_tried = 2, len(self.sample) * 2 // 3, _COUNTS_TRIED
-        silhouette, best = cache(self.silhouette), 1
-        while low <= high:  # a coarse grid, and then finer ones between the neighbours of its best
+    def _without_groups(self) -> "Tree":
+        """Link as many vectors from one Gaussian, which has the sample's covariance."""
+        deviations = np.linalg.svd(self._vectors[self._chosen].astype(float), compute_uv=False)
+        noise = np.random.default_rng(0).normal(size=(len(self.sample), len(deviations)))
+        white, _ = np.linalg.qr(noise - noise.mean(axis=0))
+        return Tree(white * deviations, self._method)
+
+    def _count_with_most(self, merit: Callable[[int], float], most: int) -> int:
+        """Search a coarse grid of counts, and then finer ones between the neighbours of its best."""
+        low = 2
+        high = min(most, len(self.sample) * 2 // 3)
+        n_tried = _COUNTS_TRIED
+        best = 1
+        while low <= high:
             counts = np.unique(np.geomspace(low, high, n_tried).round().astype(int)).tolist()
-            best = max(counts if best == 1 else [best, *counts], key=silhouette)
+            best = max(counts if best == 1 else [best, *counts], key=merit)
             if len(counts) == high - low + 1:
                 break
             low = max((count + 1 for count in counts if count < best), default=best)
             high = min((count - 1 for count in counts if count > best), default=best)
             n_tried = _FINER_COUNTS_TRIED
-        return best if best > 1 and silhouette(best) > _MIN_SILHOUETTE else 1
+        return best
+
+    def best_count(self) -> int:
+        """Find the number of clusters with the best silhouette, or give 1 if even that shows no structure."""
+        best = self._count_with_most(cache(self.silhouette), MAX_LINKED)
+        return best if best > 1 and self.silhouette(best) > _CLEAR_SILHOUETTE else 1
+
+    def count_beyond_chance(self) -> int:
+        """Find the number of clusters whose silhouette is furthest over chance, or give 1 if none is clearly over it.
+
+        This suits sounds. They vary along a few long axes, such as from steady to brief, and any cut across one of
+        those has a high silhouette.
+        """
+        by_chance = self._without_groups()
+
+        @cache
+        def excess(count: int) -> float:
+            return self.silhouette(count) - by_chance.silhouette(count)
+
+        best = self._count_with_most(excess, MAX_KINDS_OF_SOUND)
+        least_excess = _MIN_EXCESS + _EXCESS_BY_CHANCE / len(self.sample) ** 0.5
+        return best if best > 1 and (self.silhouette(best) > _CLEAR_SILHOUETTE or excess(best) > least_excess) else 1
+
+
+def main_directions(vectors: Array) -> Array:
+    """Prepare vectors for grouping when no model has learned a space of classes.
+
+    They are standardised, lose their overall level, and keep their main axes at unit length.
+    """
+    vectors = vectors.astype(float)
+    deviations = vectors.std(axis=0)
+    standardised = (vectors - vectors.mean(axis=0)) / (deviations + 0.01 * deviations.mean() + 1e-12)
+    if vectors.shape[1] <= _N_AXES:  # of so few values, the level may be all that differs
+        return unit_length(standardised)
+    centred = unit_length(standardised - standardised.mean(axis=1, keepdims=True))
+    _, _, axes = np.linalg.svd(centred[subsample(len(centred), MAX_LINKED)], full_matrices=False)
+    return unit_length(centred @ axes[:_N_AXES].T)
 
 
 def boundary_of_two_modes(values: Array) -> float:

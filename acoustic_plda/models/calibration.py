@@ -237,6 +237,20 @@ def fit_ratio(target_scores: Array, nontarget_scores: Array) -> tuple[float, flo
     return max(float(slope), _MIN_SLOPE), float(offset)
 
 
+def fit_precision(scores: Array, is_right: Array) -> tuple[float, float]:
+    """Fit the slope and offset that make a score the log odds of being right, by Platt's scaling. It never falls."""
+    p_right = np.where(is_right, (is_right.sum() + 1) / (is_right.sum() + 2), 1 / ((~is_right).sum() + 2))
+    features = np.zeros((len(scores), 2, 2))
+    features[:, 0, 0] = scores - scores.mean()
+    features[:, 0, 1] = 1
+    targets = np.column_stack([p_right, 1 - p_right])
+    row_weights = np.full(len(scores), 1 / len(scores))
+    slope, at_mean = _logistic_regression(features, targets, row_weights, min_weight=-math.inf).weights
+    if slope <= 0 or np.ptp(scores) == 0:
+        return 0.0, math.log(p_right.mean() / (1 - p_right.mean()))
+    return float(slope), float(at_mean - slope * scores.mean())
+
+
 def calibrate(criterion: str, scores: Array, class_ids: Array) -> Calibration:
     """Fit the probabilities and the log-likelihood ratios, but no threshold."""
     is_target = _is_target(scores, class_ids)

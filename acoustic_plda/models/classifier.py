@@ -103,7 +103,6 @@ class Classifier(ABC, Generic[Input]):
     is_multi_label = False  # whether an input may have several of its classes, or none
     predicts_labels = True  # whether its classes are what inputs are labelled with
     has_own_thresholds = False  # by which it can say that an input is of none of its classes
-    has_own_probabilities = False  # which ``log_probabilities`` then gives, with no calibration
 
     @property
     @abstractmethod
@@ -168,6 +167,11 @@ class Classifier(ABC, Generic[Input]):
     def adapted(self, batch: Input, rows: Array, change: PldaChange, /) -> Self:
         """Moved towards the batch's ``rows``, as far as it ``adapts``. Each PLDA within it undergoes the ``change``."""
         return self
+
+    @property
+    def has_own_probabilities(self) -> bool:
+        """Whether ``log_probabilities`` gives them, with no calibration. They may be NaN for some classes."""
+        return False
 
     def diagonal_spaces(self, batch: Input | None = None, /) -> list[DiagonalSpace]:
         """Those in which inputs like the batch are compared. There are none if it cannot compare unknown classes."""

@@ -12,6 +12,7 @@ import numpy as np
 from acoustic_plda.arrays import Array, sigmoid
 from acoustic_plda.levels import Vectors
 from acoustic_plda.models import audioset
+from acoustic_plda.models.calibration import fit_precision
 from acoustic_plda.models.classifier import Answer, Classifier, Criterion, Decoding
 from acoustic_plda.models.tagger import PRESENCE
 
@@ -32,6 +33,9 @@ class PretrainedTagger(Classifier[Vectors]):
 
     A class may be a kind of its entry of ``parents``, or has -1 there. A class and all its kinds are one *source*,
     unless it ``is_category``. One that ``is_setting`` is never present.
+
+    Verdicts give a class its row of ``curves``, (classes, 3): the slope and the offset from its score to the log odds
+    that an event is right, and the lowest score that was judged. The rows of other classes are NaN.
     """
 
     columns: Array
@@ -39,6 +43,7 @@ class PretrainedTagger(Classifier[Vectors]):
     is_category: Array
     is_setting: Array
     threshold: float
+    curves: Array
 
     name = "pretrained tagger"
     criteria = (PRESENCE,)
@@ -55,6 +60,7 @@ class PretrainedTagger(Classifier[Vectors]):
             is_category=audioset.are_categories(names).astype(int),
             is_setting=audioset.are_settings(names).astype(int),
             threshold=_log_odds(_LEAST_OUTPUT),
+            curves=np.full((len(names), 3), np.nan),
         )
 
     @property
@@ -63,6 +69,27 @@ class PretrainedTagger(Classifier[Vectors]):
 
     def score(self, batch: Vectors, criterion: Criterion = PRESENCE) -> Array:
         return batch[:, self.columns].astype(float)
+
+    @property
+    def has_own_probabilities(self) -> bool:
+        return bool(self.is_calibrated.any())
+
+    @property
+    def is_calibrated(self) -> Array:
+        """(classes,): whether each has probabilities."""
+        return ~np.isnan(self.curves[:, 0])
+
+    def log_probabilities(self, scores: Array) -> Array:
+        """Under the lowest judged score, the odds fall as the tagger's own do, since no verdict vouches for more."""
+        slopes, offsets, lowest = self.curves.T
+        log_odds = slopes * np.maximum(scores, lowest) + offsets + np.minimum(scores - lowest, 0)
+        return np.where(self.is_calibrated, -np.logaddexp(0, -np.nan_to_num(log_odds)), np.nan)
+
+    def with_verdicts(self, class_id: int, scores: Array, is_right: Array) -> Self:
+        """Learn a class's probabilities from some of its events."""
+        curves = self.curves.copy()
+        curves[class_id] = *fit_precision(scores, is_right), scores.min()
+        return replace(self, curves=curves)
 
     def select(self, class_ids: Array) -> Self:
         """Keep some classes. Whoever has named them wants each under that very name."""
@@ -74,6 +101,7 @@ class PretrainedTagger(Classifier[Vectors]):
             is_category=nothing,
             is_setting=nothing,
             threshold=_log_odds(_LEAST_OUTPUT_IF_NAMED),
+            curves=self.curves[class_ids],
         )
 
     def _ancestors(self, class_id: int) -> list[int]:
@@ -81,7 +109,7 @@ class PretrainedTagger(Classifier[Vectors]):
         return [] if parent < 0 else [parent, *self._ancestors(parent)]
 
     @cached_property
-    def _source_of(self) -> Array:
+    def source_of(self) -> Array:
         """(classes,): the most general class that each is a kind of, short of a category."""
         lineages = ([class_id, *self._ancestors(class_id)] for class_id in range(self.n_classes))
         return np.array([next((k for k in reversed(line) if not self.is_category[k]), line[0]) for line in lineages])
@@ -89,7 +117,7 @@ class PretrainedTagger(Classifier[Vectors]):
     def _sources_over(self, scores: Array, threshold: float) -> Array:
         inputs, class_ids = np.nonzero((scores >= threshold) & (self.is_setting == 0))
         is_over = np.zeros(scores.shape, bool)
-        is_over[inputs, self._source_of[class_ids]] = True
+        is_over[inputs, self.source_of[class_ids]] = True
         return is_over
 
     def sources_along(self, scores: Array) -> Array:
@@ -111,7 +139,7 @@ class PretrainedTagger(Classifier[Vectors]):
     def most_specific(self, source: int, scores: Array) -> int:
         """Go down from a source to the kind that names it best, by the (inputs, classes) scores of where it sounds."""
         outputs = sigmoid(scores).mean(axis=0)
-        members = np.flatnonzero(self._source_of == source)
+        members = np.flatnonzero(self.source_of == source)
         name = int(members[outputs[members].argmax()])
         while len(kinds := members[self.parents[members] == name]):
             best = int(kinds[outputs[kinds].argmax()])

@@ -50,7 +50,7 @@ def _chart(title: str, rows: Mapping[str, CountRow], periods: Sequence[str], has
     return BarChart(title, bars)
 
 
-def _days_between(days: Sequence[str]) -> list[str]:
+def days_between(days: Sequence[str]) -> list[str]:
     first, last = date.fromisoformat(min(days)), date.fromisoformat(max(days))
     if (last - first).days > _MAX_DAYS:  # a recorder's clock was not set
         return sorted(days)
@@ -75,7 +75,7 @@ def add_activity(
     charts: dict[tuple[str, str], list[BarChart]] = {}
     n_bars = 0
     for key in busiest:
-        dates = _days_between(list(days[key]))
+        dates = days_between(list(days[key]))
         n_bars += len(dates) + 24
         if charts and n_bars > _MAX_BARS:
             result.caveats.append(f"The {len(charts)} busiest of {len(days)} pairs of a site and a class are drawn.")

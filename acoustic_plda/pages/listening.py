@@ -26,7 +26,7 @@ _HEARD_RATE = 24000
 _ULTRASONIC_RATE = 150_000
 _ULTRASOUND_SLOWING = 10
 _CLIPS_AT_ONCE = 64
-_SCRIPTS = ("dom.js", "corrections.js", "players.js", "clips.js", "charts.js", "main.js")
+_SCRIPTS = ("dom.js", "lists.js", "corrections.js", "players.js", "clips.js", "charts.js", "main.js")
 
 
 class Sheet(NamedTuple):
@@ -56,7 +56,7 @@ def _clip(samples: Array, rate: int, slowing: int) -> list[str]:
     return [_text(sound.getvalue()), _text(spectrogram_image(samples, rate))]
 
 
-def _clips(rows: Manifest, chosen: Array, raw_rate: int | None, engine: Engine) -> dict[int, list[Any]]:
+def embedded_clips(rows: Manifest, chosen: Array, raw_rate: int | None, engine: Engine) -> dict[int, list[Any]]:
     """By row: the sound, the picture, their seconds, whether the clip is cut, and how many times it is slowed."""
 
     def of_signal(members: list[int]) -> dict[int, list[Any]]:
@@ -98,7 +98,7 @@ def listening_page(facts: dict[str, Any], rows: Manifest, wanted: Array, raw_rat
     while spare > 0 and done < len(wanted) and rows.path.all():
         # Each round is sized by the clips so far, since a file is decoded again in each.
         size = spare * len(kept) // (MAX_BYTES - spare) + 1 if kept else _CLIPS_AT_ONCE
-        clips = _clips(rows, wanted[done : done + size], raw_rate, engine)
+        clips = embedded_clips(rows, wanted[done : done + size], raw_rate, engine)
         for row in wanted[done : done + size].tolist():
             if row in clips and (spare := spare - len(json.dumps(clips[row])) - 12) > 0:
                 kept[row] = clips[row]

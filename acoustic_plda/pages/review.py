@@ -128,7 +128,7 @@ def _page_of_hits(facts: dict[str, Any], hits: Manifest, examples: Manifest, eng
     return listening_page(facts, heard, np.array(example_rows + facts["order"]), None, engine)
 
 
-def hits_page(hits: Manifest, scores: Sequence[float], examples: Manifest, source: str, engine: Engine) -> bytes:
+def hits_page(hits: Manifest, scores: Sequence[float] | None, examples: Manifest, source: str, engine: Engine) -> bytes:
     channels = [id_on_channel("", channel)[1:] if channel >= 0 else "" for channel in hits.channel.tolist()]
     lines = zip(hits.path, hits.start.tolist(), hits.end.tolist(), channels, hits.label, strict=True)
     facts = {
@@ -136,7 +136,7 @@ def hits_page(hits: Manifest, scores: Sequence[float], examples: Manifest, sourc
         "usage": "Give the saved list to aplda search as --like, or train on it: "
         "aplda train system confirmed.csv -o model",
         "sheet": Sheet(["path", "start", "end", "channel", "label", VERDICT], [[*cells, ""] for cells in lines]),
-        "score": [None if math.isnan(score) else score for score in scores],
+        "score": None if scores is None else [None if math.isnan(score) else score for score in scores],
     }
     return _page_of_hits(facts, hits, examples, engine)
 

@@ -16,6 +16,7 @@ class EditKind(StrEnum):
     EXTENDED = "extended"  # a class of training, which has had more inputs enrolled
     RETIRED = "retired"  # a name of training, whose class was removed or renamed
     ADAPTED = "adapted"
+    JUDGED = "judged"  # a class of a pretrained tagger, to which verdicts have given probabilities
     UNRECORDED = "unrecorded"  # made by a release that did not list its edits
 
 

@@ -10,8 +10,10 @@ from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.audio import ChunkFrames
 from acoustic_plda.data.recordings import follow
 from acoustic_plda.data.steps import audio_format_of
-from acoustic_plda.errors import Outcome, UsageError, suggest
+from acoustic_plda.errors import Outcome, UsageError, some, suggest
 from acoustic_plda.models.engine import Engine
+from acoustic_plda.models.pretrained_tagger import PretrainedTagger
+from acoustic_plda.system.model import Model
 from acoustic_plda.tasks.decoders import DECODERS
 from acoustic_plda.tasks.decoders.decoder import Decoder
 from acoustic_plda.tasks.decoders.edges import with_bands
@@ -21,6 +23,15 @@ from acoustic_plda.tasks.scorer import Scorer
 from acoustic_plda.tasks.timeline import Event, Timeline, Tracks, with_advice
 
 log = logging.getLogger(__name__)
+
+
+def _classes_without_probabilities(model: Model, limits: ProbabilityLimits, model_name: str) -> list[str]:
+    """List the classes of a pretrained tagger that have a limit, but which no verdicts have calibrated."""
+    if not isinstance(model.classifier, PretrainedTagger):
+        return []
+    limit_of = limits.for_classes(model.classes, model_name)
+    pairs = zip(model.classes, model.classifier.is_calibrated, strict=True)
+    return [name for name, is_calibrated in pairs if limit_of[name] and not is_calibrated]
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,11 @@ class Detector:
         limits.for_classes(model.classes, scorer.name)  # which refuses a name that is no class
         if limits.are_set and not scorer.has_probabilities:
             raise UsageError(f"{scorer.name} gives no probabilities to set a limit on; run 'aplda calibrate' first")
+        if limits.are_set and (uncalibrated := _classes_without_probabilities(model, limits, scorer.name)):
+            raise UsageError(
+                f"{scorer.name} gives no probabilities of {some(uncalibrated, 3)} to set a limit on; name the classes "
+                "that have them, as in --min-probability Dog=0.8, or keep to those with --only"
+            )
         background = model.background if background is None else background
         return cls(DECODERS[model.decoding].of(scorer, background, window, hop), limits)
 

@@ -50,6 +50,12 @@ def whole_recordings(
     if not data.is_audio:
         raise UsageError(f"{data.source} holds {data.level}, which have no times; give the recordings themselves")
     data = with_a_row_for_each_channel(data, model.steps, known_count)
+    whole, segments = whole_files(data)
+    return replace(data, rows=whole), segments
+
+
+def whole_files(data: Dataset) -> tuple[Manifest, dict[str, list[Span]]]:
+    """Give a row for each file and channel that the data names; and by id, the segments of those listed in part."""
     rows = data.rows
     listed_ids = rows.id.tolist()
     starts = np.nan_to_num(rows.start).tolist()
@@ -69,4 +75,4 @@ def whole_recordings(
             segments[name] = union(Span(starts[row], ends[row]) for row in members)
     whole = Manifest.of(ids, path=rows.path[firsts], channel=rows.channel[firsts])
     whole.check_unique(data.source)
-    return replace(data, rows=whole), segments
+    return whole, segments

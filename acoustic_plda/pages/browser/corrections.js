@@ -75,12 +75,6 @@ function undo() {
   return row;
 }
 
-function asCell(value) {
-  const isNumber = /^[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?$/i.test(value);
-  const text = isNumber ? String(value) : String(value).replace(/^(?='*[=+\-@\t\r])/, "'"); // or a spreadsheet would run it
-  return /[",;\t\r\n|]|^[ #]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-}
-
 // A hit that was not judged is left out, since nobody has heard it. The sheet has the verdicts of earlier samples.
 function judgedLine(cells, { label = cells[LABEL], verdict = cells[VERDICT] }) {
   return verdict ? [cells.with(LABEL, label).with(VERDICT, verdict)] : [];
@@ -109,8 +103,7 @@ function maySkip() {
 
 function save() {
   if (!maySkip()) return;
-  const file = new Blob([[titles, ...savedLines()].map((cells) => `${cells.map(asCell).join(",")}\n`).join("")], { type: "text/csv" });
-  make("a", { href: URL.createObjectURL(file), download: areHits ? "confirmed.csv" : "corrected.csv" }).click();
+  downloadList(areHits ? "confirmed.csv" : "corrected.csv", [titles, ...savedLines()]);
   isSaved = true;
 }
 

@@ -33,5 +33,8 @@ class SourceDecoder(WindowDecoder):
                 if is_present[run.start, source]:
                     windows = scored.within(run)
                     class_id = tagger.most_specific(source, scores[windows])
-                    events.append(self.event(grid.span_of(run), class_id, scored.decisions, windows))
+                    event = self.event(grid.span_of(run), class_id, scored.decisions, windows)
+                    # Verdicts were on whole events, and so it is the mean score that has a probability.
+                    log_probability = tagger.log_probabilities(scores[windows].mean(axis=0))[class_id]
+                    events.append(event._replace(probability=float(np.exp(log_probability))))
         return events

@@ -1,0 +1,1 @@
+"""What a folder of unknown audio holds: what was recorded, and which kinds of sound."""
