@@ -121,7 +121,7 @@ def slices(length: int, size: int) -> Iterator[slice]:
 
 def subsample(length: int, max_items: int) -> slice:
     """The slice that takes every n-th of ``length`` items, so that at most ``max_items`` are left."""
-    return slice(None, None, math.ceil(length / max_items))
+    return slice(None, None, max(math.ceil(length / max_items), 1))
 
 
 def pack(sizes: Array, max_total: int, max_items: int) -> Iterator[slice]:

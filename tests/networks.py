@@ -77,6 +77,61 @@ def tone_segmenter(path="segmenter.onnx", **metadata):
     return onnx_model(path, nodes, {"x": ["N", 1, "T"]}, {"y": ["N", "F", 7]}, weights, **sizes | metadata)
 
 
+# In AudioSet's order. Each has the TONES that it hears, and its log odds for one of them at a power of 1.
+TAGS = {
+    "Speech": ((), -8),
+    "Animal": ((0, 1), 4),
+    "Domestic animals, pets": ((0, 1), 3.5),
+    "Dog": ((0,), 3),
+    "Bark": ((0,), 2),
+    "Whimper (dog)": ((0,), -9),
+    "Cat": ((1,), 3),
+    "Caterwaul": ((), -7),
+    "Whale vocalization": ((), -9),
+    "Chainsaw": ((2,), 3),
+    "Silence": ((), 2),
+}
+
+
+def tone_tagger(path="tagger.onnx", **metadata):
+    """One in the shape of CED-tiny, which gives the probabilities of the TAGS under the name logits."""
+    phases = 2 * np.pi * np.outer(TONES, np.arange(160)) / 16000
+    filters = np.vstack([np.cos(phases), np.sin(phases)])[:, None] * np.hanning(160) / 4
+    hears = np.array([[tone in tones for tones, _ in TAGS.values()] for tone in range(3)])
+    weights = {
+        "filters": filters,
+        "by_class": np.vstack([hears, hears]),
+        "floor": np.where(hears.any(axis=0), 1e-6, 1),
+        "slope": 2.5,
+        "biases": [bias for _, bias in TAGS.values()],
+    }
+    nodes = [
+        ("Unsqueeze", ["waveform", "axis"], "channel", {}),
+        ("Conv", ["channel", "filters"], "parts", {"strides": [80]}),
+        ("Mul", ["parts", "parts"], "squares", {}),
+        ("ReduceMean", ["squares"], "means", {"axes": [2], "keepdims": 0}),
+        ("MatMul", ["means", "by_class"], "powers", {}),
+        ("Add", ["powers", "floor"], "positive", {}),
+        ("Log", ["positive"], "levels", {}),
+        ("Mul", ["levels", "slope"], "scaled", {}),
+        ("Add", ["scaled", "biases"], "log_odds", {}),
+        ("Sigmoid", ["log_odds"], "logits", {}),
+    ]
+    weights = {name: np.array(value, np.float32) for name, value in weights.items()} | {"axis": np.array([1])}
+    return onnx_model(path, nodes, {"waveform": ["N", "T"]}, {"logits": ["N", len(TAGS)]}, weights, **metadata)
+
+
+def tones_in_noise(seconds, events, seed=0):
+    """Noise at 16 kHz, with a tone for each (index in TONES, start, end) and perhaps an amplitude."""
+    times = np.arange(round(seconds * 16000)) / 16000
+    samples = np.random.default_rng(seed).normal(0, 0.003, len(times))
+    for tone, start, end, *amplitude in events:
+        samples += (
+            np.prod(amplitude or 0.2) * np.sin(2 * np.pi * TONES[tone] * times) * (start <= times) * (times < end)
+        )
+    return samples
+
+
 def waveform_model(path="waveform.onnx", shape=(1, "samples"), last="Identity", more_inputs=(), **metadata):
     """Four values: the mean square, the greatest and the least sample, and the mean."""
     reductions = [("ReduceMean", "squares"), ("ReduceMax", "flat"), ("ReduceMin", "flat"), ("ReduceMean", "flat")]

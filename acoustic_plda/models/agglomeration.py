@@ -118,7 +118,8 @@ class Tree:
 
         @cache
         def excess(count: int) -> float:
-            return self.silhouette(count) - by_chance.silhouette(count)
+            chance = by_chance.silhouette(count)
+            return (self.silhouette(count) - chance) / max(1 - chance, 1e-12)
 
         best = self._count_with_most(excess, MAX_KINDS_OF_SOUND)
         least_excess = _MIN_EXCESS + _EXCESS_BY_CHANCE / len(self.sample) ** 0.5

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from acoustic_plda.corpora.manifest import LABEL_SEPARATOR, Manifest
+from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError, counted
 from acoustic_plda.features.networks.hub_files import SOUND_CLASSES, SOUNDS, fetched
 from acoustic_plda.models.pretrained_tagger import PretrainedTagger
@@ -30,8 +30,6 @@ def read_class_names(path: Path) -> list[str]:
     names = [line.strip() for line in read_text(path).split("\n") if line.strip()]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ApldaError(f"{path} has the class {twice[0]!r} twice; give each output its own name")
-    if parted := [name for name in names if LABEL_SEPARATOR in name]:
-        raise ApldaError(f"{path} has the class {parted[0]!r}, and {LABEL_SEPARATOR} parts several labels; rename it")
     return names
 
 

@@ -80,10 +80,19 @@ CASES = {
     "cluster": [
         "v.model v.npz |-o+out.csv",
         "v.model v.npz |--groups+9",
+        "audio.model talk.wav |--window+3",
         "v.model v.npz |--labels+labels.txt",
         "v.model split.npz |--split+test",
         "v.model nan.npz |--strict",
         "v.model v.npz -o labels.txt |--force",
+    ],
+    "survey": [
+        "talk.wav -o out.html|other.html",
+        "talk.wav -o out.html |--groups+5",
+        "talk.wav -o out.html |--table+out.csv",
+        "audio.csv -o out.html |--split+test",
+        "bad.csv -o out.html |--strict",
+        "talk.wav -o mine.html |--force",
     ],
     "extract": [
         "mfcc audio -o out|other",
@@ -214,7 +223,8 @@ WITHOUT_EFFECT = {("demo", "--strict"), ("import", "--strict")}
 ELSEWHERE = {("download", name) for name in ("--output", "--mirror", "--no-verify", "--force")}
 # They need a network, and are tested with the encoders.
 ELSEWHERE |= {("train", "--encoder"), ("extract", "--encoder"), ("import", "--encoder"), ("import", "--set")}
-ELSEWHERE |= {("review", "--encoder")}
+ELSEWHERE |= {("review", "--encoder"), ("survey", "--encoder"), ("import", "--classes")}
+ELSEWHERE |= {(name, "--only") for name in ("score", "detect", "listen")}
 ELSEWHERE |= {(name, "--segmenter") for name in ("train", "import", "detect", "diarize")}
 ELSEWHERE |= {("diarize", name) for name in ("--transcript", "--link", "--samples")}
 ELSEWHERE |= {("train", "--multi-label"), *(("count", name) for name in ("--time-pattern", "--report", "--by"))}

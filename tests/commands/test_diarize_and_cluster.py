@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import h5py
@@ -5,7 +6,10 @@ import numpy as np
 import pytest
 import soundfile
 from helpers import aplda, clusters, column, refused, sets, summary, table, write_audio, write_vectors
+from networks import tones_in_noise
+from sklearn.metrics import adjusted_rand_score
 
+import acoustic_plda
 from acoustic_plda.audio.chunks import Chunker
 from acoustic_plda.corpora.synthetic import RATE, speak
 from acoustic_plda.corpora.synthetic_recordings import conversation
@@ -139,14 +143,42 @@ def test_cluster_finds_the_groups():
     write_vectors("new.npz", vectors[labels >= 24], labels[labels >= 24])
     assert summary("cluster", "model", "new.npz", "-o", "groups.csv", code=3)["groups"] == 6
     rows = table("groups.csv")
-    assert list(rows[0]) == ["id", "group", "score", "label", "status"] and rows[-1]["group"] == ""
+    assert list(rows[0]) == ["id", "group", "score", "label", "status", "start", "end"] and rows[-1]["group"] == ""
     assert summary("evaluate", "groups.csv", code=3)["ari"] == 1
     write_vectors("other.npz", vectors[labels >= 24], np.arange(120) % 6)
     assert summary("evaluate", "groups.csv", "--reference", "other.npz", code=3)["ari"] < 0.05
     assert summary("cluster", "model", "new.npz", "--groups", 4, "-o", "groups.csv", code=3)["groups"] == 4
     assert "ask for fewer" in refused("cluster", "model", "new.npz", "--groups", 200)
     aplda("train", "svm", "old.npz", "-o", "svm")
-    assert "classifier plda" in refused("cluster", "svm", "new.npz", code=2)
+    assert summary("cluster", "svm", "new.npz", "-o", "groups.csv", code=3)["groups"] == 6
+    assert summary("evaluate", "groups.csv", code=3)["ari"] == 1
+
+
+def test_a_table_of_groups_without_times_is_still_ours():
+    aplda("train", "system", write_vectors("v.npz", *clusters()), "-o", "model")
+    Path("groups.csv").write_text("id,group,score,label,status\n0,1,2.5,c0,ok\n1,2,2.5,c1,ok\n")
+    assert summary("evaluate", "groups.csv")["groups"] == 2
+    assert summary("cluster", "model", "v.npz", "-o", "groups.csv")["groups"] == 5
+
+
+@pytest.mark.parametrize("training", ["system -c scene", "system", "normal", "gmm --set gmm.mixtures=2"])
+def test_any_model_groups_windows_and_review_takes_them(training):
+    for number in range(8):
+        events = [(number % 2, 1, 2), (number % 2, 4, 5)]
+        write_audio(f"clips/{number}.wav", tones_in_noise(6, events, number), 16000)
+        Path(f"clips/{number}.txt").write_text("".join(f"{start}\t{end}\tt{tone}\n" for tone, start, end in events))
+    kind, *options = training.split()
+    aplda("train", kind, "clips", *options, "-o", "model")
+    truth = np.resize([0, 1, 0, 2], 24)
+    write_audio("long.wav", tones_in_noise(48, [(tone, 2 * n, 2 * n + 2) for n, tone in enumerate(truth)]), 16000)
+    aplda("cluster", "model", "long.wav", "--window", 2, "--groups", 3, "-o", "groups.csv")
+    assert column("groups.csv", "start", float) == pytest.approx(np.arange(0, 48, 2), abs=0.05)
+    assert adjusted_rand_score(truth, column("groups.csv", "group")) == 1
+    in_python = acoustic_plda.load("model").cluster("long.wav", window=2, groups=3)
+    assert [row.group for row in in_python] == column("groups.csv", "group", int)
+    Path("elsewhere").mkdir()
+    os.chdir("elsewhere")
+    assert summary("review", "../groups.csv", "-o", "page.html")["inputs"] == 24
 
 
 @pytest.mark.parametrize("crosstalk", [0, 0.1])

@@ -12,7 +12,7 @@ _MIN_SECONDS = 1.0  # a shorter signal is repeated, since taggers have learned f
 # Taggers have learned from loud audio. These were chosen on ESC-10's training sounds over real scenes.
 _USUAL_RMS = 0.1
 _MAX_GAIN = 10.0
-_LEAST_PROBABILITY = 1e-7  # as near to 1 as float32 gets
+_LEAST_PROBABILITY = 1e-7  # nearer to 0 or 1 than this, the runtime's sigmoid gives just those
 _MAX_USUAL_PROBABILITY = 0.05  # most of a tagger's classes are absent from any one sound
 
 
@@ -60,9 +60,6 @@ class LogOddsNetwork:
         if not self.max_samples:
             samples = np.resize(samples, max(len(samples), round(_MIN_SECONDS * self.sample_rate)))
         gain = np.clip(_USUAL_RMS / (samples.std() + 1e-9), 1, _MAX_GAIN)
-        probabilities = (
-            self.tagger.run(samples * np.float32(gain))
-            .astype(float)
-            .clip(_LEAST_PROBABILITY**2, 1 - _LEAST_PROBABILITY)
-        )
+        outputs = self.tagger.run(samples * np.float32(gain)).astype(float)
+        probabilities = outputs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
         return np.log(probabilities / (1 - probabilities)).astype(np.float32)

@@ -72,7 +72,7 @@ def _estimated_seconds(rows: Manifest) -> Array:
     for members in group_rows(np.array([Path(path).suffix.lower() for path in rows.path], object)).values():
         with_bytes = [row for row in members if sizes[row]]
         seconds_per_byte = []
-        for row in with_bytes[subsample(max(len(with_bytes), 1), _FILES_PROBED)]:
+        for row in with_bytes[subsample(len(with_bytes), _FILES_PROBED)]:
             with suppress(AudioError):  # it is reported when it is scanned
                 seconds_per_byte.append(seconds_of(rows.path[row]) / sizes[row])
         seconds[members] = sizes[members] * np.median(seconds_per_byte or [0])

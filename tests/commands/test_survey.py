@@ -1,0 +1,135 @@
+"""A survey tells what unknown audio holds."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import aplda, clusters, column, refused, summary, table, write_audio, write_list, write_vectors
+from networks import tones_in_noise
+from sklearn.metrics import adjusted_rand_score
+
+import acoustic_plda
+from acoustic_plda.tasks.survey.grouping import find_groups
+
+KINDS = np.resize([0, -1, 1, -1, 2, -1, -1, -1], 40)  # of each 2 s, where -1 is the background
+
+
+def write_yard(path, seed=0):
+    events = [(tone, 2 * n + 0.4, 2 * n + 1.6) for n, tone in enumerate(KINDS) if tone >= 0]
+    return write_audio(path, tones_in_noise(2 * len(KINDS), events, seed), 16000)
+
+
+def noise(seed, deviation=0.01, seconds=12):
+    return np.random.default_rng(seed).normal(0, deviation, seconds * 8000)
+
+
+def test_the_groups_are_the_kinds_of_sound():
+    write_yard("yard/a.wav")
+    write_yard("yard/b.wav", seed=1)
+    found = summary("survey", "yard", "-o", "survey.html", "--table", "groups.csv")
+    rows = table("groups.csv")
+    assert list(rows[0]) == ["id", "start", "end", "group", "name"]
+    assert [(row["id"], float(row["start"]), float(row["end"])) for row in rows] == [
+        (name, start, start + 2) for name in ("a.wav", "b.wav") for start in range(0, 80, 2)
+    ]
+    assert adjusted_rand_score(np.tile(KINDS, 2), column("groups.csv", "group")) == 1
+    assert [group["share"] for group in found["groups"]] == [0.625, 0.125, 0.125, 0.125]
+    assert found["sites"] == {"yard": {"hours": round(160 / 3600, 4), "faults": []}} and found["sampled_share"] == 1
+    assert [row.group for row in acoustic_plda.survey("yard")] == column("groups.csv", "group", int)
+    assert {row.group for row in acoustic_plda.survey("yard", groups=2)} == {1, 2}
+    Path("elsewhere").mkdir()
+    os.chdir("elsewhere")
+    assert summary("review", "../groups.csv", "-o", "page.html")["inputs"] == 80
+
+
+def test_a_clip_is_one_sound():
+    for number in range(18):
+        events = [(number % 3, 0.5, 2.5, 0.1 + number / 90)]
+        write_audio(f"clips/{number % 3}/{number}.wav", tones_in_noise(3 + number / 10, events, number), 16000)
+    aplda("survey", "clips", "-o", "survey.html", "--table", "groups.csv")
+    assert sorted(column("groups.csv", "end", float)) == pytest.approx(3 + np.arange(18) / 10)
+    assert summary("evaluate", "groups.csv", "--reference", "clips")["ari"] == 1
+
+
+def test_many_clips_do_not_hide_a_long_recording():
+    for number in range(5):
+        write_audio(f"mixed/{number}.flac", tones_in_noise(1, [(0, 0, 1)], number), 16000)
+    write_yard("mixed/long.wav")
+    aplda("survey", "mixed", "-o", "survey.html", "--table", "groups.csv")
+    assert column("groups.csv", "id").count("long.wav") == 40 and len(table("groups.csv")) == 45
+
+
+def test_each_fault_of_a_recorder_is_told_and_a_healthy_one_has_none():
+    for day in range(1, 13):
+        name = f"202405{day:02}_050000.wav"
+        write_audio(f"sites/well/{name}", noise(day, 0.01 * 2 ** (day % 3)), 8000)
+        write_audio(f"sites/dead/{name}", noise(day) * (day < 12), 8000)
+        write_audio(f"sites/stuck/{name}", noise(day) * (day < 11) + 0.05, 8000)
+        write_audio(f"sites/clipped/{name}", noise(day, 0.6 if day == 3 else 0.01).clip(-1, 1), 8000)
+        write_audio(f"sites/fading/{name}", noise(day, 0.1 * 10 ** (-(day - 1) / 11)), 8000)
+        if not 4 <= day <= 8:
+            write_audio(f"sites/paused/{name}", noise(day), 8000)
+    result = aplda("survey", "sites", "-o", "survey.html")
+    faults = [
+        "clipped: 1 recording is clipped: clipped/20240503_050000.wav",
+        "dead: 1 recording is dead: dead/20240512_050000.wav",
+        "fading: the noise floor drifts by -20 dB",
+        "paused: nothing was recorded from 2024-05-03 05:00 to 2024-05-09 05:00",
+        "stuck: 2 recordings are dead: stuck/20240511_050000.wav, stuck/20240512_050000.wav",
+    ]
+    assert result.stdout.splitlines()[1:6] == faults
+    with pytest.warns(acoustic_plda.ApldaWarning) as warnings:
+        acoustic_plda.survey("sites")
+    assert set(faults) <= {str(warning.message) for warning in warnings}
+
+
+def test_much_audio_is_sampled_all_through_and_says_so(monkeypatch):
+    monkeypatch.setattr("acoustic_plda.tasks.survey.scanning.MAX_WINDOWS", 120)
+    for number in range(6):
+        write_yard(f"yard/{number}.wav", number)
+    found = summary("survey", "yard", "-o", "survey.html", "--table", "groups.csv")
+    assert found["sampled_share"] == 0.5 and 70 <= found["windows"] <= 170
+    assert found["sites"]["yard"]["hours"] == round(480 / 3600, 4)
+    assert max(column("groups.csv", "start", float)) >= 60 and len(set(column("groups.csv", "id"))) > 3
+    assert "from a random 50% of the audio" in Path("survey.html").read_text()
+    first = Path("groups.csv").read_bytes()
+    aplda("survey", "yard", "-o", "survey.html", "--table", "groups.csv", "--jobs", 1)
+    assert Path("groups.csv").read_bytes() == first
+
+
+def test_the_page_stays_within_its_size(monkeypatch):
+    aplda("survey", write_yard("a.wav"), "-o", "whole.html")
+    monkeypatch.setattr("acoustic_plda.pages.survey._MAX_CLIP_BYTES", Path("whole.html").stat().st_size // 3)
+    aplda("survey", "a.wav", "-o", "cut.html")
+    assert Path("cut.html").stat().st_size < Path("whole.html").stat().st_size / 2
+    assert all("<audio" in section for section in Path("cut.html").read_text().split('<section class="group">')[1:])
+
+
+def test_typical_examples_come_from_many_recordings_and_rare_sounds_are_listed():
+    vectors, labels = clusters(classes=3, each=100, size=30, spread=4)
+    vectors[[7, 150]] = np.random.default_rng(5).normal(0, 6, (2, 30))
+    recordings = (np.arange(300) // 20).astype(str)
+    grouping = find_groups(vectors, recordings, 3, None)
+    assert set(grouping.unusual[:2]) == {7, 150}
+    for group in grouping.groups:
+        assert len(set(labels[group.examples])) == 1 and not {7, 150} & set(group.examples)
+        assert len(set(recordings[group.examples])) >= min(len(set(recordings[group.members])) - 2, 8)
+
+
+def test_bad_input_is_named_and_nothing_is_lost():
+    write_yard("yard/a.wav")
+    Path("yard/cut.wav").write_bytes(b"RIFF")
+    assert summary("survey", "yard", "-o", "survey.html", "--table", "groups.csv", code=3)["failed"] == 1
+    assert "1 file is in no group: cut.wav" in Path("survey.html").read_text()
+    before = Path("survey.html").read_bytes(), Path("groups.csv").read_bytes()
+    outputs = "-o", "survey.html", "--table", "groups.csv"
+    assert "ask for fewer than 50" in refused("survey", "yard", "--groups", 50, *outputs)
+    assert "1 to 60" in refused("survey", "yard", "--groups", 61, *outputs, code=2)
+    assert "no sound" in refused("survey", write_audio("silent.wav", np.zeros(99999)), *outputs)
+    assert "recordings themselves" in refused("survey", write_vectors("v.npz", *clusters()), *outputs, code=2)
+    aplda("train", "system", "v.npz", "-o", "model")
+    assert "no tagger" in refused("survey", "yard", "--encoder", "model", *outputs, code=2)
+    assert before == (Path("survey.html").read_bytes(), Path("groups.csv").read_bytes())
+    write_list("mine.csv", "path,label", [["yard/a.wav", "x"]])
+    assert "--force" in refused("survey", "yard", "-o", "survey.html", "--table", "mine.csv")
