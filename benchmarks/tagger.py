@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from common import APLDA, aplda, print_table, run, scratch_folder
 from default_events import annotations_in, are_right, draw_examples, search_for
 
@@ -53,9 +52,8 @@ def untrained(given: argparse.Namespace, work: Path) -> Rows:
     detect = APLDA, "detect", work / "tagger", test, "-o", work / "events.csv"
     run(*detect, *only)
     yield ["Dog, rooster, baby and chainsaw with `--only`: segment F1", _segment_f1(work / "events.csv", test)]
-    seconds = run(*detect).seconds
+    run(*detect)
     yield ["The same among all the classes", _segment_f1(work / "events.csv", test)]
-    yield ["`detect`, in times real time", sum(soundfile.info(path).duration for path in test.glob("*.wav")) / seconds]
 
 
 def clips(given: argparse.Namespace, work: Path) -> Rows:

@@ -16,6 +16,7 @@ from acoustic_plda.spans import Span, windows_in
 
 if TYPE_CHECKING:
     from acoustic_plda.features.networks.encoder import Encoder
+    from acoustic_plda.features.networks.network import Network
 
 FLOOR_PERCENTILE = 20
 _FRAMES_FOR_FLOOR = 1000
@@ -64,7 +65,7 @@ class MultiScaleFeatures:
 
     One event may fill audio that is shorter than ``fillable_seconds``. There, the floor is at most the ``ceiling``
     (bands,), which the training's background had. ``pooled`` statistics add theirs of the ``pooled_seconds`` around
-    each step, and an ``encoder`` its vector of about a second.
+    each step, and an ``encoder`` its vector of a second or two.
     """
 
     bands: MelBands
@@ -124,12 +125,17 @@ class MultiScaleFeatures:
         """Each with the seconds that it takes at a time."""
         found: list[tuple[Pooled | Encoder, float]] = [(self.pooled, self.pooled_seconds)] if self.pooled else []
         if self.encoder:
-            network = self.encoder.network
-            is_fixed = network.max_samples and network.max_samples <= 3 * network.sample_rate
-            found.append(
-                (self.encoder, (network.max_samples or 0) / network.sample_rate if is_fixed else _ENCODER_SECONDS)
-            )
+            found.append((self.encoder, self._seconds_for(self.encoder.network)))
         return found
+
+    def _seconds_for(self, network: "Network") -> float:
+        from acoustic_plda.features.networks.log_odds import LogOddsNetwork
+
+        if network.max_samples and network.max_samples <= 3 * network.sample_rate:
+            return network.max_samples / network.sample_rate
+        if isinstance(network, LogOddsNetwork):  # a tagger is surer of a long sound when it hears more of it
+            return max(_ENCODER_SECONDS, self.pooled_seconds)
+        return _ENCODER_SECONDS
 
     def _embedded(self, embedding: "Pooled | Encoder", one: Frames, seconds: float) -> Array:
         """(steps, values), from windows that overlap by half."""

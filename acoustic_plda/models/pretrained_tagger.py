@@ -17,9 +17,11 @@ from acoustic_plda.models.classifier import Answer, Classifier, Criterion, Decod
 from acoustic_plda.models.tagger import PRESENCE
 
 # These were chosen on ESC-10's training sounds over real scenes, with EfficientAT as the tagger.
-_LEAST_OUTPUT = 0.15  # of the tagger, from 0 to 1, for a class to be present
+_LEAST_OUTPUT = 0.1  # of the tagger, from 0 to 1, for a usual class to be present
 _LEAST_OUTPUT_IF_NAMED = 0.03  # a few classes have far fewer chances of a false alarm than hundreds do
-_LEAST_OUTPUT_TO_GO_ON = 0.01  # for a sound that is present to last through a window
+_LEAST_OUTPUT_TO_GO_ON = 0.005  # for a sound that is present to last through a window
+_SHARE_OF_BIAS = 0.6  # of a class's log odds on mere noise, over the usual class's, by which its threshold moves
+_MAX_BIAS = 3.0
 _SHARE_FOR_KIND = 0.3  # of a class's output, which one of its kinds must reach to give the name
 
 
@@ -29,7 +31,10 @@ def _log_odds(output: float) -> float:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PretrainedTagger(Classifier[Vectors]):
-    """Each class's score is one of the ``columns`` of a vector of log odds. It is present from the ``threshold`` up.
+    """Each class's score is one of the ``columns`` of a vector of log odds.
+
+    It is present from the ``threshold`` plus its entry of ``handicaps`` up. A class that was common in the tagger's
+    training has high odds on any sound, and a rare one has low odds even on its own.
 
     A class may be a kind of its entry of ``parents``, or has -1 there. A class and all its kinds are one *source*,
     unless it ``is_category``. One that ``is_setting`` is never present.
@@ -43,6 +48,7 @@ class PretrainedTagger(Classifier[Vectors]):
     is_category: Array
     is_setting: Array
     threshold: float
+    handicaps: Array
     curves: Array
 
     name = "pretrained tagger"
@@ -53,13 +59,16 @@ class PretrainedTagger(Classifier[Vectors]):
     why_not_enrol = "a pretrained tagger has fixed classes; train a model with it as --encoder"
 
     @classmethod
-    def of(cls, names: Sequence[str]) -> Self:
+    def of(cls, names: Sequence[str], log_odds_on_noise: Array) -> Self:
+        """Name the outputs of a tagger, which gives these (classes,) log odds where nothing sounds."""
+        biases = log_odds_on_noise - np.median(log_odds_on_noise)
         return cls(
             columns=np.arange(len(names)),
             parents=audioset.parents_of(names),
             is_category=audioset.are_categories(names).astype(int),
             is_setting=audioset.are_settings(names).astype(int),
             threshold=_log_odds(_LEAST_OUTPUT),
+            handicaps=_SHARE_OF_BIAS * biases.clip(-_MAX_BIAS, _MAX_BIAS),
             curves=np.full((len(names), 3), np.nan),
         )
 
@@ -101,6 +110,7 @@ class PretrainedTagger(Classifier[Vectors]):
             is_category=nothing,
             is_setting=nothing,
             threshold=_log_odds(_LEAST_OUTPUT_IF_NAMED),
+            handicaps=self.handicaps[class_ids],
             curves=self.curves[class_ids],
         )
 
@@ -115,7 +125,7 @@ class PretrainedTagger(Classifier[Vectors]):
         return np.array([next((k for k in reversed(line) if not self.is_category[k]), line[0]) for line in lineages])
 
     def _sources_over(self, scores: Array, threshold: float) -> Array:
-        inputs, class_ids = np.nonzero((scores >= threshold) & (self.is_setting == 0))
+        inputs, class_ids = np.nonzero((scores >= threshold + self.handicaps) & (self.is_setting == 0))
         is_over = np.zeros(scores.shape, bool)
         is_over[inputs, self.source_of[class_ids]] = True
         return is_over

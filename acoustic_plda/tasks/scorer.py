@@ -114,8 +114,7 @@ class Scorer:
         if str(path) == SOUNDS and not path.is_file():
             from acoustic_plda.training.taggers import sounds_model
 
-            model = sounds_model()
-            fingerprint = write_model(io.BytesIO(), model)
+            model, fingerprint = sounds_model()
         else:
             model, fingerprint = load_model(path)
         if cmax is not None:

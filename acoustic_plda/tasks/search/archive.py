@@ -108,9 +108,9 @@ def search(
             others,
             engine,
             window=embedder.window,
-            longest_example=lengths.max(),
+            example_seconds=lengths,
             top=top + _HITS_PER_JUDGED * len(judged),
-            shrinkage=SHRINKAGE_OF_EMBEDDINGS if embedder.has_embedding else SHRINKAGE_OF_DESCRIPTORS,
+            shrinkage=SHRINKAGE_OF_EMBEDDINGS if embedder.has_hidden_embedding else SHRINKAGE_OF_DESCRIPTORS,
         )
     if len(names := set(liked.label) - {""}) > 1:
         warnings.append(f"the examples are of the classes {some(sorted(names))}, and are searched for as one sound")

@@ -111,6 +111,11 @@ class Embedder:
         return len(self.model.steps) > 1
 
     @property
+    def has_hidden_embedding(self) -> bool:
+        """Whether it has an embedding other than a tagger's log odds."""
+        return self.has_embedding and not isinstance(getattr(self.model.steps[-1], "network", None), LogOddsNetwork)
+
+    @property
     def hop(self) -> float:
         return self.window / (_HOPS_PER_EMBEDDED_WINDOW if self.has_embedding else _HOPS_PER_WINDOW)
 

@@ -20,7 +20,7 @@ from acoustic_plda.tasks.search.embedding import Windows
 
 # These were chosen on training recordings of birdsong, and of ESC-10's sounds over real scenes.
 SHRINKAGE_OF_EMBEDDINGS = 0.8
-SHRINKAGE_OF_DESCRIPTORS = 0.95  # chosen on those of cattle too
+SHRINKAGE_OF_DESCRIPTORS = 0.95  # chosen on those of cattle too; a tagger's log odds want the same
 _WEIGHT_OF_UNLIKE = 0.5
 _SHARE_OF_PEAK = 0.6  # that a window's score must reach to be part of a hit
 _LONGER_THAN_EXAMPLES = 1.5  # times the longest example, at most, is a hit
@@ -135,6 +135,17 @@ class _Hit(NamedTuple):
     end: float
 
 
+def averaged(scores: Array, starts: Array, reach: float) -> Array:
+    """Average each positive score with those of the windows that start within ``reach`` seconds of it.
+
+    So a long sound outranks a moment that is like it by chance. A negative neighbour counts as 0.
+    """
+    totals = np.append(0, np.cumsum(np.maximum(scores, 0), dtype=float))
+    first = np.searchsorted(starts, starts - reach - 1e-6)
+    stop = np.searchsorted(starts, starts + reach + 1e-6)
+    return np.where(scores > 0, (totals[stop] - totals[first]) / (stop - first), scores)
+
+
 def _grown(peak: int, scores: Array, starts: Array, is_free: Array, max_spread: float) -> tuple[int, int]:
     """Give the first and the last window of a hit. It grows from its peak towards the better neighbour, in turn."""
 
@@ -175,7 +186,7 @@ def best_hits(
     engine: Engine,
     *,
     window: float,
-    longest_example: float,
+    example_seconds: Array,
     top: int,
     shrinkage: float,
 ) -> list[HitRow]:
@@ -184,6 +195,8 @@ def best_hits(
     if not recordings:
         return []
     likeness = Likeness.fit(_sample_of(list(recordings.values())), like, unlike, shrinkage)
+    max_seconds = _LONGER_THAN_EXAMPLES * example_seconds.max()
+    reach = max(float(np.median(example_seconds)) - window, 0) / 2
     best: list[_Hit] = []  # a heap, with the worst first
 
     def hits_in(name: str) -> list[_Hit]:
@@ -191,7 +204,7 @@ def best_hits(
         starts, vectors = recording.load()
         score_to_beat = best[0].score if len(best) >= top else -math.inf
         scores = likeness.score(vectors, needs_negatives=score_to_beat <= 0)
-        max_seconds = _LONGER_THAN_EXAMPLES * longest_example
+        scores = averaged(scores, starts, reach)
         peaks = pick_peaks(scores, starts, window=window, max_seconds=max_seconds, min_score=score_to_beat - 1e-6)
         hits = []
         for score, span in itertools.islice(peaks, top):
