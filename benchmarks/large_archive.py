@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from common import APLDA, aplda, print_table, run, scratch_folder
+from common import APLDA, aplda, median, print_table, run, scratch_folder
 
 Rows = Iterator[list[object]]
 
@@ -58,9 +58,14 @@ def _seconds_of_bare_network(tagger: Path, recording: Path) -> float:
 def detect(given: argparse.Namespace, work: Path) -> Rows:
     if given.tagger:
         command = APLDA, "detect", work / "tagger", work / "hour.wav", "-o", work / "events.csv"
-        yield ["`detect` with the tagger, on one hour", run(*command)]
-        yield ["The same with `--hop 2`", run(*command, "--hop", 2)]
-        yield ["The bare network", f"{_seconds_of_bare_network(given.tagger[0], work / 'hour.wav'):.1f} s"]
+        turns = [
+            (run(*command), run(*command, "--hop", 2), _seconds_of_bare_network(given.tagger[0], work / "hour.wav"))
+            for _ in range(3)
+        ]
+        usual, hopping, bare = zip(*turns, strict=True)
+        yield ["`detect` with the tagger, on one hour", median(usual)]
+        yield ["The same with `--hop 2`", median(hopping)]
+        yield ["The bare network", f"{np.median(bare):.1f} s"]
 
 
 _GROUPS = {group.__name__: group for group in (search, survey, detect)}

@@ -20,7 +20,6 @@ from acoustic_plda.data.files import with_distinct_ids
 from acoustic_plda.data.inputs import Reading, canonical, choose_split
 from acoustic_plda.data.steps import waveform_steps
 from acoustic_plda.errors import ApldaError, Outcome, UsageError, counted, warn
-from acoustic_plda.features.networks.hub_files import SOUNDS
 from acoustic_plda.features.windows import Windows
 from acoustic_plda.ledger.notices import silence_warnings
 from acoustic_plda.levels import Frames, Level
@@ -45,7 +44,7 @@ from acoustic_plda.tasks.enroll import enroll
 from acoustic_plda.tasks.listen import Listener
 from acoustic_plda.tasks.recordings import whole_recordings
 from acoustic_plda.tasks.score import ScoreRow, Tally, score, score_each
-from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, WarningCount
+from acoustic_plda.tasks.scorer import EmbeddedData, Scorer, WarningCount, names_the_tagger
 from acoustic_plda.tasks.timeline import Timeline, TimelineRow
 from acoustic_plda.tasks.verify import Verifier
 
@@ -412,8 +411,8 @@ def load(path: PathLike | bytes | IO[bytes]) -> SavedModel:
 
     The name ``"sounds"`` gives the pretrained tagger.
     """
-    if path == SOUNDS and not os.path.isfile(SOUNDS):
-        scorer = Scorer.open(Path(SOUNDS), criteria=())
+    if isinstance(path, str) and names_the_tagger(Path(path)):
+        scorer = Scorer.open(Path(path), criteria=())
         return SavedModel._of(scorer.model, scorer.fingerprint)
     if isinstance(path, str | os.PathLike):
         return SavedModel(path)

@@ -96,7 +96,7 @@ def calibrate_command(
     labels: o.Labels = "auto",
     split: o.Split = None,
 ) -> o.Summary:
-    """Calibrate probabilities, and set the threshold under which an input is unknown."""
+    """Calibrate probabilities, and set the threshold under which an input is unknown. A tagger takes verdicts."""
     from acoustic_plda.commands.calibrate import calibrate
     from acoustic_plda.tasks.scorer import Scorer
 

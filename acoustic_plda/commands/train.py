@@ -2,10 +2,13 @@
 
 from typing import cast
 
+import numpy as np
+
 from acoustic_plda.commands.job import Summary
 from acoustic_plda.commands.model_outputs import ModelContents, refuse_losses, replace_model
 from acoustic_plda.commands.request import Request
 from acoustic_plda.corpora.manifest import Manifest, labels_in
+from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.steps import Json
 from acoustic_plda.errors import counted, some
 from acoustic_plda.models.gmm import Gmm
@@ -36,7 +39,16 @@ def _train_model(request: Request, classifier: str | None) -> Summary:
         classes = {name for label in set(plan.data.rows.label.tolist()) for name in labels_in(label)}
         refuse_losses(job, request.output, ModelContents(classes, has_threshold=False))
         with job.workspace(request.output, plan.data) as workspace:
-            return _save(request, *plan.train(workspace))
+            return _save(request, *plan.train(workspace), _marks_of(data))
+
+
+def _marks_of(data: Dataset) -> str:
+    """Say what the user has marked, if the inputs are whole recordings that hold those marks."""
+    if not (data.is_partly_heard or data.is_annotated):
+        return ""
+    n_marks = int(np.count_nonzero(data.rows.label != ""))
+    marks = counted(n_marks, "judged hits" if data.is_partly_heard else "annotations")
+    return f"{marks} from {counted(len(set(data.rows.path)), 'recordings')}"
 
 
 def train_one_class(request: Request, far: float, alerts_per_day: float) -> Summary:
@@ -100,12 +112,13 @@ def _train_extractor(request: Request) -> Summary:
             return _save(request, model, statistics.rows)
 
 
-def _save(request: Request, model: Model, training_rows: Manifest) -> Summary:
+def _save(request: Request, model: Model, training_rows: Manifest, marks: str = "") -> Summary:
     fingerprint = replace_model(request.job, request.output, model)
     summary = Summary(facts={"output": str(request.output), "model": fingerprint})
     summary.count(training_rows)
     classes = f" in {counted(len(model.classes), 'classes')}" if model.classes else ""
-    summary.lines.append(f"{request.output}: trained on {counted(summary.inputs - summary.failed, 'inputs')}{classes}")
+    inputs = marks if marks and not summary.failed else counted(summary.inputs - summary.failed, "inputs")
+    summary.lines.append(f"{request.output}: trained on {inputs}{classes}")
     if model.estimate:
         summary.facts["estimate"] = model.estimate
         summary.lines += _describe_estimate(model.estimate)

@@ -102,9 +102,24 @@ def write_practice_data(folder: Path, *, known_voices: int, seed: int) -> None:
         for name, event in marked
     ]
     (folder / "field/confirmed.csv").write_text("path,start,end,label,verdict\n" + "".join(lines))
+    _write_named_windows(folder / "field/named.csv", days[2:])
     _write_frogs(folder / "field/frogs.csv", days[:2])
     _write_label_sets(folder / "field/clips.csv", days[:2])
     _write_label_sets(folder / "field/new-clips.csv", days[2:])
+
+
+def _write_named_windows(listing: Path, names: Sequence[str]) -> None:
+    """List what somebody would save from a survey: a few windows of 2 s in each recording that are mostly frog."""
+    lines = ["path,start,end,label,verdict\n"]
+    for name in names:
+        frogs = [event for event in read_labels(listing.parent / f"{name}.txt").items if event.label != "hiss"]
+        starts = [
+            start
+            for start in range(0, int(frogs[-1].end), 2)
+            if any(min(frog.end, start + 2) - max(frog.start, start) > 1.2 for frog in frogs)
+        ]
+        lines += [f"{name}.wav,{start},{start + 2},frog,accepted\n" for start in starts[:4]]
+    listing.write_text("".join(lines))
 
 
 def _write_frogs(listing: Path, names: Sequence[str]) -> None:

@@ -16,7 +16,6 @@ from acoustic_plda.corpora.manifest import Manifest, indices_in
 from acoustic_plda.corpora.spellings import class_key
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.errors import ApldaError, UsageError, counted, some, suggest
-from acoustic_plda.features.networks.hub_files import SOUNDS
 from acoustic_plda.features.quality import NARROW_HZ, is_narrow
 from acoustic_plda.levels import Frames, Level, Scorable
 from acoustic_plda.models.classifier import REMARK, Adapts, Criterion
@@ -94,6 +93,15 @@ def score_blocks(model: Model, batch: Scorable, criterion: Criterion) -> Iterato
         yield model.get_classifier().score(batch[rows], criterion)
 
 
+def names_the_tagger(path: Path) -> bool:
+    """Tell whether the user means the pretrained tagger. A file of that name comes first."""
+    if path.is_file():
+        return False
+    from acoustic_plda.features.networks.hub_files import SOUNDS  # here, since scoring a clip must start quickly
+
+    return str(path) == SOUNDS
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scorer:
     """A stored model with the choices of how to apply it. ``name`` is its file, for messages.
@@ -111,7 +119,7 @@ class Scorer:
     @classmethod
     def open(cls, path: Path, criteria: Sequence[str], *, top: int = 1, cmax: int | None = None) -> Self:
         """Open a model's file, or the pretrained tagger if that is named and no file has its name."""
-        if str(path) == SOUNDS and not path.is_file():
+        if names_the_tagger(path):
             from acoustic_plda.training.taggers import sounds_model
 
             model, fingerprint = sounds_model()

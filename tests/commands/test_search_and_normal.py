@@ -15,6 +15,9 @@ import acoustic_plda
 from acoustic_plda.corpora.annotations import read_annotations
 from acoustic_plda.corpora.synthetic import RATE, speak
 from acoustic_plda.corpora.synthetic_recordings import conversation, machine, sound, soundscape
+from acoustic_plda.models.engine import SERIAL
+from acoustic_plda.tasks.search.embedding import Windows
+from acoustic_plda.tasks.search.ranking import Recording, best_hits
 
 
 @pytest.fixture
@@ -210,3 +213,17 @@ def test_an_index_is_never_trusted_over_the_audio(season):
     assert embedded() == 0
     shutil.rmtree("season/may")
     assert embedded() == 0
+
+
+def test_a_long_sound_outranks_a_moment_that_is_like_it():
+    vectors = np.random.default_rng(0).normal(size=(300, 16))
+    wanted = np.eye(16)[0]
+    vectors[50:55] += 4 * wanted
+    vectors[200] = 9 * wanted
+    archive = {"a": Recording(300, 301, lambda: Windows(np.arange(300.0), vectors))}
+
+    def best_start(seconds):
+        options = {"window": 2, "example_seconds": np.array([seconds]), "top": 1, "shrinkage": 1}
+        return best_hits(archive, [9 * wanted[None]], [], SERIAL, **options)[0].start
+
+    assert best_start(2) == 200 and 49 <= best_start(6) <= 52

@@ -19,6 +19,7 @@ from sklearn.metrics import adjusted_rand_score
 import acoustic_plda
 from acoustic_plda.features.networks import hub_files
 from acoustic_plda.models.calibration import fit_precision
+from acoustic_plda.models.pretrained_tagger import PretrainedTagger
 
 DOG, CAT, SAW = range(3)
 YARD = [(DOG, 4, 8), (SAW, 14, 24), (CAT, 18, 22), (DOG, 30, 34), (CAT, 30, 34)]
@@ -244,3 +245,17 @@ def test_the_precision_curve_is_a_logistic_regression():
     expected = LogisticRegression(C=1e9).fit(scores[:, None], is_right)
     assert fit_precision(scores, is_right) == pytest.approx((expected.coef_[0, 0], expected.intercept_[0]), rel=0.02)
     assert fit_precision(-scores, is_right) == pytest.approx((0, logit(is_right.mean())), abs=0.01)
+
+
+def test_a_class_that_the_tagger_hears_in_any_noise_needs_higher_odds():
+    tagger = PretrainedTagger.of(["common", "usual", "rare"], np.array([-4.0, -7.0, -10.0]))
+    outputs = np.array([[0.3, 0.3, 0.3], [0.05, 0.05, 0.05], [0.6, 0.01, 0.01]])
+    assert [sorted(answer.class_ids) for answer in tagger.decide(logit(outputs))] == [[1, 2], [2], [0]]
+    common = tagger.select(np.array([0]))
+    assert [answer.class_ids for answer in common.decide(common.score(logit(outputs)))] == [[0], [], [0]]
+
+
+def test_a_faint_stretch_neither_starts_an_event_nor_cuts_one():
+    tagger = PretrainedTagger.of(["owl"], np.zeros(1))
+    outputs = np.array([0.001, 0.02, 0.02, 0.001, 0.02, 0.5, 0.02, 0.5, 0.001])
+    assert tagger.sources_along(logit(outputs)[:, None])[:, 0].tolist() == [0, 0, 0, 0, 1, 1, 1, 1, 0]

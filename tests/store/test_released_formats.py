@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from helpers import ROOT, aplda, clusters, column, refused, sets, summary, table, write_audio, write_vectors
-from networks import tflite_model, tone_segmenter, waveform_model
+from helpers import ROOT, aplda, clusters, column, refused, sets, summary, table, write_audio, write_list, write_vectors
+from networks import TAGS, tflite_model, tone_segmenter, tone_tagger, tones_in_noise, waveform_model
 
 import acoustic_plda
 from acoustic_plda.corpora.synthetic import speak, write_voices
@@ -38,6 +38,7 @@ AUDIO_MODELS = {
     "gmm": "classifier=gmm latent.frames=true frames.concatenate=2 embedding=none",
     "svm": "classifier=svm embedding=supervector projections=none",
 }
+BARK = tones_in_noise(2, [(0, 0, 2)])
 VECTOR_MODELS = ("dense-plda", "local-plda", "mixture-plda")
 
 
@@ -157,7 +158,9 @@ def test_what_b80b3b1_pickled_loads():
     stored = pickled_by_b80b3b1()
     np.testing.assert_allclose([fitted.score_classes([[1, 1]]) for fitted in stored["estimators"]], stored["scores"])
     np.testing.assert_allclose(stored["model"].scores(np.ones((1, 2))), stored["model_scores"])
-    row_types = [getattr(acoustic_plda, name) for name in acoustic_plda.__all__ if name.endswith("Row")]
+    row_types = [
+        getattr(acoustic_plda, f"{name}Row") for name in ("Count", "Group", "Hit", "Score", "Timeline", "Trial")
+    ]
     assert list(map(type, stored["rows"])) == row_types
 
 
@@ -314,6 +317,14 @@ def test_models_with_the_later_types_give_what_they_gave():
         np.testing.assert_allclose(found, scores, rtol=1e-3, atol=1e-3)
 
 
+def test_a_stored_pretrained_tagger_gives_what_it_gave():
+    folder = FIXTURES / "pretrained-tagger"
+    rows = acoustic_plda.load(folder / "calibrated.model").score_table(BARK, sample_rate=16000)
+    ((name, score, probability),) = json.loads((folder / "expected.json").read_text())
+    assert [row.predicted for row in rows] == [name] == ["Bark"]
+    assert (rows[0].score, rows[0].probability) == pytest.approx((score, probability), abs=1e-3)
+
+
 def test_every_type_has_a_fixture():
     stored = "".join(json.dumps(read_container(path).content) for path in FIXTURES.glob("*/*.model"))
     assert [name for name in stored_types() if f'"type": "{name}"' not in stored] == []
@@ -371,6 +382,21 @@ def store_later_types(folder, scratch):
     Path("expected.json").write_text(json.dumps({"scores": scores}, sort_keys=True) + "\n")
 
 
+def store_pretrained_tagger(folder, scratch):
+    folder.mkdir(parents=True)
+    os.chdir(folder)
+    (scratch / "names.txt").write_text("\n".join(TAGS))
+    tagger = "--encoder", tone_tagger("a.onnx", sample_rate=16000), "--classes", scratch / "names.txt"
+    aplda("import", *tagger, *sets("mfcc.mel_bands=4 mfcc.coefficients=2"), "-o", scratch / "tagger")
+    write_audio(scratch / "a.wav", tones_in_noise(24, [(0, n, n + 2, 0.1 + n / 100) for n in range(0, 24, 2)]), 16000)
+    hits = [("a.wav", n + 0.5, n + 1.5, "accepted" if n > 6 else "rejected", "Bark", 99) for n in range(0, 24, 2)]
+    verdicts = write_list(scratch / "confirmed.csv", "path,start,end,verdict,detected_as,drawn_from", hits)
+    Path("a.onnx").unlink()
+    aplda("calibrate", scratch / "tagger", verdicts, "-o", "calibrated.model")
+    rows = acoustic_plda.load("calibrated.model").score_table(BARK, sample_rate=16000)
+    Path("expected.json").write_text(json.dumps([(row.predicted, row.score, row.probability) for row in rows]) + "\n")
+
+
 def store(folder, scratch):
     folder.mkdir(parents=True)
     os.chdir(folder)
@@ -422,6 +448,7 @@ if __name__ == "__main__":
     from tempfile import TemporaryDirectory
 
     makers = {f"format{FORMAT}": store, f"ledger{storage.FORMAT}": store_ledgers, "later-types": store_later_types}
+    makers["pretrained-tagger"] = store_pretrained_tagger
     for name, make in makers.items():
         if not (FIXTURES / name).exists():
             with TemporaryDirectory() as scratch:

@@ -17,14 +17,13 @@ from acoustic_plda.data.files import seconds_of, signature
 from acoustic_plda.data.recordings import follow
 from acoustic_plda.data.steps import audio_format_of
 from acoustic_plda.errors import AudioError, Outcome, UsageError
-from acoustic_plda.features.networks.hub_files import SOUNDS
 from acoustic_plda.features.pooled import Pooled
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.models.pretrained_tagger import PretrainedTagger
 from acoustic_plda.spans import Span
 from acoustic_plda.store.container import is_artifact
 from acoustic_plda.system.model import Model
-from acoustic_plda.tasks.scorer import Scorer
+from acoustic_plda.tasks.scorer import Scorer, names_the_tagger
 from acoustic_plda.tasks.search.embedding import Embedder, Windows
 
 WINDOW_SECONDS = 2.0
@@ -57,7 +56,9 @@ class ScannedRecording(NamedTuple):
 
 def _tagger_of(encoder: str | None) -> Model | None:
     """Open the tagger that the user has named in place of an encoder, if any."""
-    if encoder is None or not (encoder == SOUNDS or (Path(encoder).is_file() and is_artifact(Path(encoder)))):
+    if encoder is None or not (
+        names_the_tagger(Path(encoder)) or (Path(encoder).is_file() and is_artifact(Path(encoder)))
+    ):
         return None
     model = Scorer.open(Path(encoder), criteria=()).model
     if not isinstance(model.classifier, PretrainedTagger):
