@@ -161,6 +161,15 @@ def _enter(located: Sequence[tuple[Hit, tuple[str, int]]], reports: Reports) -> 
     return {name: size for name, size in drawn_from.items() if size}
 
 
+def _count_overruled(hits: Sequence[Hit], places: Sequence[tuple[str, int] | None]) -> int:
+    """Count the events that were judged in more than one way."""
+    judgements = defaultdict(set)
+    for hit, place in zip(hits, places, strict=True):
+        if place:
+            judgements[place].add((hit.verdict, class_key(hit.label) if hit.verdict == "accepted" else ""))
+    return sum(len(ways) > 1 for ways in judgements.values())
+
+
 def add_verdicts(
     reports: Reports, analysed: Analysed | None, lists: Sequence[Path], audio: Collection[str] = ()
 ) -> list[str]:
@@ -188,6 +197,8 @@ def add_verdicts(
         warnings.append(
             f"{counted(n_strays, 'verdicts are')} about events that {reports.source} does not have, and so left out"
         )
+    if n_overruled := _count_overruled(hits, places):
+        warnings.append(f"{counted(n_overruled, 'events have')} verdicts that disagree, of which the later holds")
     if n_open := len({hit[:3] for hit in every if hit.drawn_from} - {hit[:3] for hit in hits}):
         warnings.append(
             f"{counted(n_open, 'drawn events have')} no verdict; if those are the hard ones, the estimate is biased"

@@ -228,3 +228,12 @@ def test_the_page_says_for_each_class_whether_its_bars_are_estimates(truth):
     *_, fox, owl = Path("page.html").read_text().partition("<h2>Counts")[0].split("<h2>")
     assert "Estimated true events by day" in fox and "20 detected in 5.3 minutes; 0 an hour" in fox
     assert "Detections by day" in owl and "Estimated" not in owl
+
+
+def test_of_two_lists_that_disagree_the_later_holds_and_that_is_said(truth):
+    draw(40)
+    judge(truth)
+    Path("second.csv").write_text(Path("sample.csv").read_text().replace("rejected", "accepted", 3))
+    both = summary("evaluate", "events.csv", "--verdicts", "sample.csv", "--verdicts", "second.csv")
+    assert both["classes"] == summary("evaluate", "events.csv", "--verdicts", "second.csv")["classes"]
+    assert "3 events have verdicts that disagree" in " ".join([*both["caveats"], *both["warnings"]])
