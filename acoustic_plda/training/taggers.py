@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,7 +40,8 @@ def names_of_sounds() -> list[str]:
 
 def read_class_names(path: Path) -> list[str]:
     """Read a name from each line."""
-    names = [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    lines = unicodedata.normalize("NFC", read_text(path)).split("\n")
+    names = [" ".join(line.split()) for line in lines if line.strip()]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ApldaError(f"{path} has the class {twice[0]!r} twice; give each output its own name")
     return names

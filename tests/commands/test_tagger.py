@@ -52,7 +52,7 @@ def hub(monkeypatch):
 
 @pytest.fixture
 def imported():
-    Path("names.txt").write_text("\r\n".join(TAGS) + "\r\n\r\n")
+    Path("names.txt").write_text("\r\n".join(TAGS).replace(" ", "\xa0") + "\r\n\r\n")
     aplda("import", "--encoder", tone_tagger(sample_rate=16000), "--classes", "names.txt", "-o", "tagger")
     write_audio("yard.wav", tones_in_noise(40, YARD), 16000)
 
