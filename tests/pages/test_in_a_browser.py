@@ -74,7 +74,7 @@ def test_single_keys_hints_and_back(tab):
 
 
 def test_a_segment_from_its_file_stops_every_time_and_a_lost_file_says_so(tab, monkeypatch):
-    monkeypatch.setattr(listening, "_clips", lambda *_: {})
+    monkeypatch.setattr(listening, "embedded_clips", lambda *_: {})
     rows = [(write_audio(f"{v}.wav", speak(v, 0, 0, 4.0)), v, n / 2, n / 2 + 0.4) for v in range(2) for n in range(5)]
     aplda("review", write_list("list.csv", "path,label,start,end", rows), "-c", "scene", "-o", "page.html")
     Path("1.wav").unlink()
