@@ -92,13 +92,18 @@ def warn_or_refuse(message: str, *, remedy: str, strict: bool) -> None:
     log.warning("%s", message)
 
 
+_MAX_CHOICES = 50  # that a message lists; a tagger has hundreds of classes
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest choice, or all of them."""
+    """The end of a message about an unknown word: the nearest choice, or a list of them."""
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.lower(), by_lower, n=1)
-    return f"did you mean {by_lower[nearest[0]]}?" if nearest else f"choose from {', '.join(by_lower.values())}"
+    return (
+        f"did you mean {by_lower[nearest[0]]}?" if nearest else f"choose from {some(by_lower.values(), _MAX_CHOICES)}"
+    )
 
 
 def match_word(word: str, choices: Collection[str]) -> str:

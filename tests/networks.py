@@ -93,17 +93,17 @@ TAGS = {
 }
 
 
-def tone_tagger(path="tagger.onnx", **metadata):
+def tone_tagger(path="tagger.onnx", tags=TAGS, last="Sigmoid", **metadata):
     """One in the shape of CED-tiny, which gives the probabilities of the TAGS under the name logits."""
     phases = 2 * np.pi * np.outer(TONES, np.arange(160)) / 16000
     filters = np.vstack([np.cos(phases), np.sin(phases)])[:, None] * np.hanning(160) / 4
-    hears = np.array([[tone in tones for tones, _ in TAGS.values()] for tone in range(3)])
+    hears = np.array([[tone in tones for tones, _ in tags.values()] for tone in range(3)])
     weights = {
         "filters": filters,
         "by_class": np.vstack([hears, hears]),
         "floor": np.where(hears.any(axis=0), 1e-6, 1),
         "slope": 2.5,
-        "biases": [bias for _, bias in TAGS.values()],
+        "biases": [bias for _, bias in tags.values()],
     }
     nodes = [
         ("Unsqueeze", ["waveform", "axis"], "channel", {}),
@@ -115,10 +115,10 @@ def tone_tagger(path="tagger.onnx", **metadata):
         ("Log", ["positive"], "levels", {}),
         ("Mul", ["levels", "slope"], "scaled", {}),
         ("Add", ["scaled", "biases"], "log_odds", {}),
-        ("Sigmoid", ["log_odds"], "logits", {}),
+        (last, ["log_odds"], "logits", {}),
     ]
     weights = {name: np.array(value, np.float32) for name, value in weights.items()} | {"axis": np.array([1])}
-    return onnx_model(path, nodes, {"waveform": ["N", "T"]}, {"logits": ["N", len(TAGS)]}, weights, **metadata)
+    return onnx_model(path, nodes, {"waveform": ["N", "T"]}, {"logits": ["N", len(tags)]}, weights, **metadata)
 
 
 def tones_in_noise(seconds, events, seed=0):

@@ -107,5 +107,5 @@ def survey(
         name = None if encoder is None else os.fspath(encoder)
         found, warnings = findings.survey(dataset, workers, encoder=name, count=groups, strict=False)
         faults = [f"{site}: {fault}" for site, of_site in found.faults().items() for fault in of_site]
-        report(found.files.rows, [*warnings, *found.about_sampling, *faults])
+        report(found.inputs.rows, [*warnings, *found.about_sampling, *faults])
     return found.table()

@@ -1,7 +1,7 @@
 """aplda review for a table of search or detect: a page on which each hit is confirmed or rejected."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,14 +29,23 @@ from acoustic_plda.tasks.reported_events import Report, ReportedEvent, check_wit
 MAX_HITS = 5000
 
 
+def _titles_of_results(path: Path) -> Collection[str]:
+    """Give the titles of a table whose rows name recordings by id, with times. Any other file has none."""
+    is_table = path.is_file() and path.suffix.lower() in TABLE_SUFFIXES
+    titles = table_columns(path, ["id", "start", "end"], {}) if is_table else None
+    return () if titles is None or "path" in titles else titles
+
+
+def is_table_of_groups(path: Path) -> bool:
+    """Tell whether a table is from survey, which writes names, or from cluster, which writes statuses."""
+    titles = _titles_of_results(path)
+    return "group" in titles and ("name" in titles or "status" in titles)
+
+
 def is_table_of_hits(path: Path) -> bool:
     """Tell a table of search, detect, survey or cluster from a list of labelled audio."""
-    is_table = path.is_file() and path.suffix.lower() in TABLE_SUFFIXES
-    names = table_columns(path, ["id", "start", "end"], {}) if is_table else None
-    if names is None or "path" in names:
-        return False
-    has_groups = "group" in names and not {"name", "status"}.isdisjoint(names)
-    return has_groups or ("score" in names and "label" not in names)
+    titles = _titles_of_results(path)
+    return is_table_of_groups(path) or ("score" in titles and "label" not in titles)
 
 
 def _files_in_ledger(analysed: Analysed, ids: Sequence[str]) -> dict[str, Entry]:

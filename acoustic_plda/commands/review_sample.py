@@ -7,7 +7,7 @@ from pathlib import Path
 
 from acoustic_plda.commands.job import Job, Summary
 from acoustic_plda.commands.outputs import is_table_of, writing
-from acoustic_plda.commands.review_hits import MAX_HITS, audio_of, examples_of
+from acoustic_plda.commands.review_hits import MAX_HITS, audio_of, examples_of, is_table_of_groups
 from acoustic_plda.corpora.annotated import UNNAMED_EVENT
 from acoustic_plda.corpora.channels import id_on_channel
 from acoustic_plda.corpora.manifest import Manifest
@@ -99,6 +99,8 @@ def review_sample(job: Job, request: SampleArguments) -> Summary:
         raise UsageError(f"--sample is {request.count}; give from 1 to {MAX_HITS} events")
     if table and table.resolve() == output.resolve():
         raise UsageError(f"{output} is named for both the page and the table; give each its own file")
+    if is_table_of_groups(request.events):
+        raise UsageError(f"{request.events} has groups, and no events to draw from; leave out --sample to hear them")
     inputs: list[str | Path] = [request.events, *request.data]
     with job.claim_page(output, [*inputs, *request.verdicts]), job.claim(table, inputs, is_table_of(Hit._fields)):
         expected = job.open_data(request.data, labels="none", keeps_empty=True).rows.id.tolist() if request.data else []

@@ -24,7 +24,7 @@ def _summarise(found: Survey, summary: Summary, output: Path) -> None:
     ]
     sites = {site.name: {"hours": round(site.hours, 4), "faults": faults[site.name]} for site in found.sites}
     summary.facts |= {"output": str(output), "sites": sites, "groups": groups}
-    summary.facts |= {"windows": len(found.windows), "sampled_share": round(found.share, 4)}
+    summary.facts |= {"windows": len(found.windows), "sampled_share": round(found.sampled_share, 4)}
     summary.lines = [f"{output}: {found.sentence}", *found.about_sampling]
     summary.lines += [f"{site}: {fault}" for site, of_site in faults.items() for fault in of_site]
 
@@ -49,8 +49,8 @@ def survey(
         writer = TableWriter(table.suffix if table else ".csv", SurveyRow._fields)
         dataset = choose_split(job.open_data(data, labels="none", keeps_empty=True), split, "all")
         found, warnings = findings.survey(dataset, job.workers, encoder=encoder, count=count, strict=job.options.strict)
-        files = found.files.rows
-        summary.count(files)
+        rows = found.inputs.rows
+        summary.count(rows)
         warn(warnings)
         page = survey_page(found, caveats, job.workers.local)
         with writing(output) as file:
@@ -58,6 +58,6 @@ def survey(
         if table:
             with writing(table) as file:
                 file.writelines(writer.framed([writer.rows(found.table())]))
-            save_ledger(table, ledger_of_one_run(found.files, Manifest.join([found.windows, files[files.failed]])))
+            save_ledger(table, ledger_of_one_run(found.inputs, Manifest.join([found.windows, rows[rows.failed]])))
     _summarise(found, summary, output)
     return summary

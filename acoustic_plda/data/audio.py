@@ -307,6 +307,16 @@ class ChunkFrames:
         return Part(rows, _cut(self._frames, [(0, window) for window in windows], self.chunk.rate))
 
 
+def other_track_warnings(paths: Sequence[str]) -> list[str]:
+    """Warn that these files have more tracks than the one that was heard."""
+    if not paths:
+        return []
+    return [
+        f"{counted(len(paths), 'files have several audio tracks')}, of which only the first is heard: "
+        f"{some(map(printable, paths), 3)}; choose one with --audio-track"
+    ]
+
+
 def file_warnings(files: Sequence[Decoded], model_rate: int) -> list[str]:
     warnings = []
     if low_rates := [file.rate for file in files if file.rate < model_rate]:
@@ -314,9 +324,4 @@ def file_warnings(files: Sequence[Decoded], model_rate: int) -> list[str]:
             f"{counted(len(low_rates), 'files are sampled')} as low as {min(low_rates)} Hz, without the bandwidth of "
             f"the model's {model_rate} Hz; if all your audio is so, train with --set mfcc.sample_rate={min(low_rates)}"
         )
-    if several := [printable(file.path) for file in files if file.has_other_tracks]:
-        warnings.append(
-            f"{counted(len(several), 'files have several audio tracks')}, of which only the first is heard: "
-            f"{some(several, 3)}; choose one with --audio-track"
-        )
-    return warnings
+    return warnings + other_track_warnings([file.path for file in files if file.has_other_tracks])

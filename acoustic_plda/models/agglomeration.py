@@ -1,6 +1,5 @@
 """Agglomerative clustering, as a start for VBx and for grouping clips. Labels are numbered from 0 without gaps."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -17,6 +16,7 @@ _CLEAR_SILHOUETTE = 0.25  # over which Kaufman and Rousseeuw find structure
 # A lower one must pass that of chance by what one Gaussian seldom does: the first, and the second over the root of N.
 _MIN_EXCESS = 0.02
 _EXCESS_BY_CHANCE = 0.4
+_EXCESS_SCALE = 0.015  # that tells two counts apart; chosen on the same data as _N_AXES, and on grazing cattle
 _COUNTS_TRIED = 80
 _FINER_COUNTS_TRIED = 12
 # These three were chosen on meetings, calls and single utterances from LibriSpeech's training chapters.
@@ -87,10 +87,11 @@ class Tree:
         white, _ = np.linalg.qr(noise - noise.mean(axis=0))
         return Tree(white * deviations, self._method)
 
-    def _count_with_most(self, merit: Callable[[int], float], most: int) -> int:
+    def _count_with_best_silhouette(self) -> int:
         """Search a coarse grid of counts, and then finer ones between the neighbours of its best."""
+        merit = cache(self.silhouette)
         low = 2
-        high = min(most, len(self.sample) * 2 // 3)
+        high = len(self.sample) * 2 // 3
         n_tried = _COUNTS_TRIED
         best = 1
         while low <= high:
@@ -105,25 +106,29 @@ class Tree:
 
     def best_count(self) -> int:
         """Find the number of clusters with the best silhouette, or give 1 if even that shows no structure."""
-        best = self._count_with_most(cache(self.silhouette), MAX_LINKED)
+        best = self._count_with_best_silhouette()
         return best if best > 1 and self.silhouette(best) > _CLEAR_SILHOUETTE else 1
 
     def count_beyond_chance(self) -> int:
-        """Find the number of clusters whose silhouette is furthest over chance, or give 1 if none is clearly over it.
+        """Find a number of clusters whose silhouette is far over chance, or give 1 if none is clearly over it.
 
         This suits sounds. They vary along a few long axes, such as from steady to brief, and any cut across one of
-        those has a high silhouette.
+        those has a high silhouette. Where sounds overlap, many counts are nearly as good, and the very best is an
+        accident. So each count gets a weight by its merit, and the weighted median is taken.
         """
-        by_chance = self._without_groups()
-
-        @cache
-        def excess(count: int) -> float:
-            chance = by_chance.silhouette(count)
-            return (self.silhouette(count) - chance) / max(1 - chance, 1e-12)
-
-        best = self._count_with_most(excess, MAX_KINDS_OF_SOUND)
+        counts = range(2, min(MAX_KINDS_OF_SOUND, len(self.sample) * 2 // 3) + 1)
+        if not counts:
+            return 1
+        without_groups = self._without_groups()
+        silhouettes = np.array([self.silhouette(count) for count in counts])
+        by_chance = np.array([without_groups.silhouette(count) for count in counts])
+        excesses = (silhouettes - by_chance) / np.maximum(1 - by_chance, 1e-12)
+        best = excesses.argmax()
         least_excess = _MIN_EXCESS + _EXCESS_BY_CHANCE / len(self.sample) ** 0.5
-        return best if best > 1 and (self.silhouette(best) > _CLEAR_SILHOUETTE or excess(best) > least_excess) else 1
+        if silhouettes[best] <= _CLEAR_SILHOUETTE and excesses[best] <= least_excess:
+            return 1
+        cumulative_weights = np.cumsum(np.exp((excesses - excesses[best]) / _EXCESS_SCALE))
+        return counts[int(np.searchsorted(cumulative_weights, cumulative_weights[-1] / 2))]
 
 
 def main_directions(vectors: Array) -> Array:

@@ -22,6 +22,7 @@ _LEAST_OUTPUT_IF_NAMED = 0.03  # a few classes have far fewer chances of a false
 _LEAST_OUTPUT_TO_GO_ON = 0.005  # for a sound that is present to last through a window
 _SHARE_OF_BIAS = 0.6  # of a class's log odds on mere noise, over the usual class's, by which its threshold moves
 _MAX_BIAS = 3.0
+_MAX_USUAL_OUTPUT = 0.001  # on noise; the median of a few classes may be far higher, if one of them is a noise
 _SHARE_FOR_KIND = 0.3  # of a class's output, which one of its kinds must reach to give the name
 
 
@@ -31,24 +32,22 @@ def _log_odds(output: float) -> float:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PretrainedTagger(Classifier[Vectors]):
-    """Each class's score is one of the ``columns`` of a vector of log odds.
+    """Takes the log odds of a network's outputs for the scores of its classes.
 
-    It is present from the ``threshold`` plus its entry of ``handicaps`` up. A class that was common in the tagger's
-    training has high odds on any sound, and a rare one has low odds even on its own.
-
-    A class may be a kind of its entry of ``parents``, or has -1 there. A class and all its kinds are one *source*,
-    unless it ``is_category``. One that ``is_setting`` is never present.
-
-    Verdicts give a class its row of ``curves``, (classes, 3): the slope and the offset from its score to the log odds
-    that an event is right, and the lowest score that was judged. The rows of other classes are NaN.
+    A class and all its kinds are one *source* of sound, as Dog is with Bark and Howl.
     """
 
-    columns: Array
-    parents: Array
-    is_category: Array
-    is_setting: Array
+    columns: Array  # (classes,): each one's place among the network's outputs
+    parents: Array  # (classes,): the class that each is a kind of, or -1
+    # The next two are 0 or 1, since a model's file holds no booleans.
+    is_category: Array  # too general to be one source, as Animal is
+    is_setting: Array  # says where a recording was made, as "Inside, small room" does, and is never an event
     threshold: float
+    # Each class's threshold is higher by this. One that was common in the tagger's training has high odds on any
+    # sound, and a rare one has low odds even on its own.
     handicaps: Array
+    # (classes, 3): the slope and the offset from a score to the log odds that an event is right, and the lowest score
+    # that was judged. A class without verdicts has NaN.
     curves: Array
 
     name = "pretrained tagger"
@@ -61,7 +60,8 @@ class PretrainedTagger(Classifier[Vectors]):
     @classmethod
     def of(cls, names: Sequence[str], log_odds_on_noise: Array) -> Self:
         """Name the outputs of a tagger, which gives these (classes,) log odds where nothing sounds."""
-        biases = log_odds_on_noise - np.median(log_odds_on_noise)
+        usual = min(float(np.median(log_odds_on_noise)), _log_odds(_MAX_USUAL_OUTPUT))
+        biases = log_odds_on_noise - usual
         return cls(
             columns=np.arange(len(names)),
             parents=audioset.parents_of(names),
@@ -118,11 +118,15 @@ class PretrainedTagger(Classifier[Vectors]):
         parent = int(self.parents[class_id])
         return [] if parent < 0 else [parent, *self._ancestors(parent)]
 
+    def _source(self, class_id: int) -> int:
+        lineage = [class_id, *self._ancestors(class_id)]
+        sounds = [member for member in lineage if not self.is_category[member]]
+        return sounds[-1] if sounds else class_id
+
     @cached_property
     def source_of(self) -> Array:
         """(classes,): the most general class that each is a kind of, short of a category."""
-        lineages = ([class_id, *self._ancestors(class_id)] for class_id in range(self.n_classes))
-        return np.array([next((k for k in reversed(line) if not self.is_category[k]), line[0]) for line in lineages])
+        return np.array([self._source(class_id) for class_id in range(self.n_classes)])
 
     def _sources_over(self, scores: Array, threshold: float) -> Array:
         inputs, class_ids = np.nonzero((scores >= threshold + self.handicaps) & (self.is_setting == 0))
@@ -158,6 +162,13 @@ class PretrainedTagger(Classifier[Vectors]):
             name = best
         return name
 
+    def _absent_classes(self, scores: Array, named: Sequence[int]) -> list[int]:
+        """List by their scores the classes that are no other name for any of the ``named`` sounds."""
+        is_other_name = np.isin(self.source_of, self.source_of[list(named)])
+        for class_id in named:
+            is_other_name[self._ancestors(class_id)] = True
+        return [class_id for class_id in np.argsort(-scores).tolist() if not is_other_name[class_id]]
+
     def decide(self, scores: Array, *, top: int = 1, background: int | None = None) -> list[Answer]:
         """Name each source that sounds. If ``top`` is over 1, other classes follow until there are so many."""
         answers = []
@@ -166,6 +177,6 @@ class PretrainedTagger(Classifier[Vectors]):
             named = [self.most_specific(source, row[None]) for source in np.flatnonzero(is_present).tolist()]
             listed = sorted(named, key=lambda class_id: -row[class_id])
             if top > max(len(named), 1):
-                listed += [k for k in np.argsort(-row).tolist() if k not in named][: top - len(named)]
+                listed += self._absent_classes(row, named)[: top - len(named)]
             answers.append(Answer(listed, row[listed].tolist(), len(named)))
         return answers

@@ -40,26 +40,27 @@ def _long_term_spectrogram(spectra_db: Array) -> str:
     return base64.b64encode(image.getvalue()).decode()
 
 
-def _site_facts(site: Site, *, are_clips: bool, is_drawn: bool) -> dict[str, Any]:
+def _site_facts(site: Site, faults: list[str], *, is_drawn: bool) -> dict[str, Any]:
     hours = site.hours_by_day()
-    spectra = site.spectra_db if is_drawn else np.empty(0)
+    spectra = site.spectra_db() if is_drawn else np.empty(0)
     ends = [str(each.began or each.id) for each in (site.recordings[0], site.recordings[-1])]
     return {
         "name": site.name,
         "hours": site.hours,
         "recordings": counted(len(site.recordings), "recordings"),
         "rates": ", ".join(f"{rate:,} Hz ({count})" for rate, count in site.rates.most_common()),
-        "faults": site.faults(are_clips=are_clips),
+        "faults": faults,
         "days": [(day, hours.get(day, 0)) for day in days_between(list(hours))] if hours and is_drawn else [],
         "spectrogram": _long_term_spectrogram(spectra) if len(spectra) else "",
+        "top_khz": max(site.rates) / 2000,
         "ends": ends,
     }
 
 
 def _hours_of_day(survey: Survey) -> Array:
     """Give each window's hour on its recorder's clock, or -1 if that is not known."""
-    began = {recording.id: recording.began for site in survey.sites for recording in site.recordings}
-    starts = zip(map(began.get, survey.windows.id), survey.windows.start.tolist(), strict=True)
+    began = {recording.path: recording.began for site in survey.sites for recording in site.recordings}
+    starts = zip(map(began.get, survey.windows.path), survey.windows.start.tolist(), strict=True)
     return np.array([(time + timedelta(seconds=start)).hour if time else -1 for time, start in starts])
 
 
@@ -97,6 +98,7 @@ def survey_page(survey: Survey, caveats: Sequence[str], engine: Engine) -> bytes
 
     examples = _examples(survey, engine)
     hours = _hours_of_day(survey)
+    faults = survey.faults()
     groups = [
         {
             "share": 100 * len(group.members) / len(survey.windows),
@@ -108,7 +110,7 @@ def survey_page(survey: Survey, caveats: Sequence[str], engine: Engine) -> bytes
     ]
     largest = {site.name for site in sorted(survey.sites, key=lambda site: -site.hours)[:_MAX_DRAWN_SITES]}
     notes = [*survey.about_sampling, *(f"{caveat}." for caveat in caveats)]
-    failed = survey.files.rows[survey.files.rows.failed]
+    failed = survey.inputs.rows[survey.inputs.rows.failed]
     if len(failed):
         reasons = (f"{name} ({status})" for name, status in zip(failed.id, failed.status, strict=True))
         notes.append(f"{counted(len(failed), 'files are')} in no group: {some(reasons, 5)}.")
@@ -119,7 +121,7 @@ def survey_page(survey: Survey, caveats: Sequence[str], engine: Engine) -> bytes
     page = environment.from_string((folder / "survey.html").read_text(encoding="utf-8")).render(
         survey=survey,
         notes=notes,
-        sites=[_site_facts(site, are_clips=survey.are_clips, is_drawn=site.name in largest) for site in survey.sites],
+        sites=[_site_facts(site, faults[site.name], is_drawn=site.name in largest) for site in survey.sites],
         groups=groups,
         unusual=[examples[window] for window in survey.grouping.unusual if window in examples],
         key=digest(

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 
 from acoustic_plda.arrays import Array
 from acoustic_plda.data.files import signature
-from acoustic_plda.errors import UsageError, suggest
+from acoustic_plda.errors import UsageError, some, suggest
 from acoustic_plda.ledger.lookup import Analysed, analysed_for
 from acoustic_plda.metrics.precision import TrueCounts, are_drawn, is_sample, true_counts
 from acoustic_plda.public import public
@@ -188,6 +188,20 @@ def overall(recordings: Sequence[Recording]) -> tuple[dict[str, TrueCounts], lis
     return counts, caveats
 
 
+def _require_probabilities(recordings: list[Recording], limits: Mapping[str, float], source: str) -> None:
+    """Refuse a limit on events that have only a score. One with neither, as a dead microphone's, is always kept."""
+    events = [event for recording in recordings for event in recording.events]
+    having = {event.class_name for event in events if event.is_probability}
+    if events and not having:
+        raise UsageError(f"{source} has no probabilities to set a limit on; leave that out")
+    only_scored = {event.class_name for event in events if not (event.is_probability or math.isnan(event.score))}
+    if limited := sorted(name for name in only_scored if limits[name]):
+        raise UsageError(
+            f"{source} has no probabilities of {some(limited, 3)} to set a limit on; "
+            "name the classes that have them, as in --min-probability Dog=0.8"
+        )
+
+
 @dataclass(frozen=True)
 class Selection:
     """What is counted: the events within the ``limits``, or with a ``bout_gap`` their bouts; and their ``verdicts``."""
@@ -209,8 +223,7 @@ class Selection:
         names = {event.class_name for recording in recordings for event in recording.events}
         if self.limits.are_set:
             limits = self.limits.for_classes({*names, *known}, source)
-            if names and not any(event.is_probability for recording in recordings for event in recording.events):
-                raise UsageError(f"{source} has no probabilities to set a limit on; leave that out")
+            _require_probabilities(recordings, limits, source)
 
             def is_kept(event: ReportedEvent) -> bool:
                 return not event.is_probability or event.score >= limits[event.class_name]

@@ -32,7 +32,12 @@ from acoustic_plda.features.networks.hub_files import (
     local_path,
 )
 from acoustic_plda.features.networks.hub_network import open_pretrained
-from acoustic_plda.features.networks.log_odds import LogOddsNetwork, gives_probabilities
+from acoustic_plda.features.networks.log_odds import (
+    LogOddsNetwork,
+    gives_probabilities,
+    picks_one_class,
+    seems_a_tagger,
+)
 from acoustic_plda.features.networks.network import Network
 from acoustic_plda.features.networks.onnx_files import Overrides, open_onnx
 from acoustic_plda.features.networks.onnx_network import OnnxNetwork
@@ -48,10 +53,11 @@ from acoustic_plda.models.engine import SERIAL
 from acoustic_plda.models.linalg import whitener
 from acoustic_plda.models.projections import LengthNorm
 from acoustic_plda.models.statistics import sum_by_class
+from acoustic_plda.store.container import is_artifact
 from acoustic_plda.system.branches import Branches
 from acoustic_plda.system.model import Model, Origin, Task
 from acoustic_plda.system.profile import profile_of_plain_speech
-from acoustic_plda.system.storage import fingerprint
+from acoustic_plda.system.storage import fingerprint, load_model
 from acoustic_plda.training.choice import ENCODER_PRESET, Choice
 from acoustic_plda.training.folds import training_folds
 from acoustic_plda.training.front_end import build_front_end
@@ -83,14 +89,39 @@ class EncoderChain(NamedTuple):
         return self.mfcc, self.encoder
 
 
+def _refuse_overrides(settings: EncoderSettings) -> None:
+    if given := [field.name for field in fields(Overrides) if getattr(settings, field.name) is not None]:
+        raise UsageError(f"encoder.{given[0]} is for ONNX files, and {settings.source} has its own; leave it out")
+
+
+def imported_tagger(path: Path) -> Model | None:
+    """Open what is given as an encoder, if it is a model. Raises UsageError unless that is an imported tagger."""
+    if not (path.is_file() and is_artifact(path)):
+        return None
+    model, _ = load_model(path)
+    if model.origin is not Origin.IMPORTED_TAGGER:
+        raise UsageError(f"{path} is a model, and no tagger; give an encoder, or a model from import --classes")
+    return model
+
+
 def open_network(settings: EncoderSettings, *, as_tagger: bool = False) -> Network:
     """Open the network that the settings name. One that gives probabilities gives their log odds instead.
 
     A network that is opened ``as_tagger`` gives its classes, even if it has an embedding too.
     """
+    if settings.source and (tagger := imported_tagger(Path(settings.source))):
+        _refuse_overrides(settings)
+        return next(step.network for step in tagger.steps if isinstance(step, Encoder))
     network = _opened(settings, as_tagger=as_tagger)
+    if as_tagger and picks_one_class(network):
+        raise ApldaError(
+            f"the outputs of {network.source} add up to 1, so it would name a class in any audio; "
+            "give a tagger that judges each class by itself, or train on this one with 'aplda train system --encoder'"
+        )
+    if as_tagger:
+        return LogOddsNetwork(network) if gives_probabilities(network) else network
     is_plain_file = isinstance(network, OnnxNetwork) and not network.fbank
-    return LogOddsNetwork(network) if (as_tagger or is_plain_file) and gives_probabilities(network) else network
+    return LogOddsNetwork(network) if is_plain_file and seems_a_tagger(network) else network
 
 
 def _opened(settings: EncoderSettings, *, as_tagger: bool) -> Network:
@@ -115,8 +146,7 @@ def _opened(settings: EncoderSettings, *, as_tagger: bool) -> Network:
             f"the encoder {settings.source} does not exist; give an .onnx file, a folder, "
             "a name on the hub such as openai/whisper-tiny, voices or sounds"
         )
-    if given := [name for name, value in vars(overrides).items() if value is not None]:
-        raise UsageError(f"encoder.{given[0]} is for ONNX files, and {settings.source} has its own; leave it out")
+    _refuse_overrides(settings)
     return open_pretrained(str(path))
 
 
@@ -134,7 +164,7 @@ def _layers(settings: EncoderSettings, network: Network) -> tuple[int, ...]:
     return tuple(sorted(set(settings.layers)))
 
 
-def _probed_width(encoder: Encoder) -> int:
+def _probed_width(encoder: Encoder, least_width: int) -> int:
     """Try the network on noise of two lengths, so that a wrong one is refused before any audio is read."""
     network = encoder.network
     widths = set()
@@ -147,7 +177,7 @@ def _probed_width(encoder: Encoder) -> int:
                 f"{network.source} fails on {seconds:g} s of noise ({error}); "
                 "check that it is an audio encoder, and the encoder settings"
             ) from None
-    if len(widths) > 1 or min(widths) < 2:
+    if len(widths) > 1 or min(widths) < least_width:
         sizes = " and ".join(map(str, sorted(widths)))
         raise ApldaError(f"{network.source} gives {sizes} values, and no embedding of one size; give an audio encoder")
     return min(widths)
@@ -166,7 +196,7 @@ def encoder_chain(config: Config, rows: Manifest, *, as_tagger: bool = False) ->
         piece_seconds=settings.piece_seconds,
         layers=_layers(settings, network),
     )
-    return EncoderChain(mfcc, encoder, _probed_width(encoder))
+    return EncoderChain(mfcc, encoder, _probed_width(encoder, least_width=1 if as_tagger else 2))
 
 
 def _with_encoders(steps: Chain, change: Callable[[Encoder], Encoder]) -> Chain:

@@ -82,7 +82,7 @@ def _with_needed_band(settings: MfccSettings, rows: Manifest, file_rate: int) ->
     if not settings.adapt_band:
         _warn_of_dropped_band(edge_hz, file_rate, "these settings drop; keep it with --set mfcc.adapt_band=true")
         return settings
-    log.info(f"sample rate: {file_rate} Hz, since the classes lie or differ in the band above {edge_hz:g} Hz")
+    log.info(f"sample rate: {file_rate} Hz, since the sounds lie or differ in the band above {edge_hz:g} Hz")
     return settings.model_copy(update={"sample_rate": file_rate, "high_hz": None})
 
 

@@ -22,7 +22,7 @@ from acoustic_plda.store.text import read_text
 from acoustic_plda.system.model import Model, Origin, Task
 from acoustic_plda.system.storage import write_model
 from acoustic_plda.training.choice import ENCODER_PRESET, Choice
-from acoustic_plda.training.encoders import encoder_chain
+from acoustic_plda.training.encoders import encoder_chain, imported_tagger
 
 _WINDOW_SECONDS = 2.0  # for a tagger that takes any length
 _NOISE_SLOPES = (0, 0.5, 1, 1.5)  # white, pink, brown and darker still
@@ -94,3 +94,10 @@ def sounds_model() -> tuple[Model, str]:
     model = tagger_model(Choice(encoder=SOUNDS), names, str(SOUND_CLASSES))
     unmeasured = replace(model, classifier=PretrainedTagger.of(names, np.zeros(len(names))))
     return model, write_model(io.BytesIO(), unmeasured)
+
+
+def tagger_named(encoder: str) -> Model | None:
+    """Open the tagger that is given as an encoder, which has names for its values. Other encoders give None."""
+    if encoder == SOUNDS and not Path(SOUNDS).is_file() and not Path(SOUNDS, "config.json").exists():
+        return sounds_model()[0]
+    return imported_tagger(Path(encoder))

@@ -1,16 +1,22 @@
 """A survey tells what unknown audio holds."""
 
 import os
+import re
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import aplda, clusters, column, refused, summary, table, write_audio, write_list, write_vectors
-from networks import tones_in_noise
+from networks import tone_tagger, tones_in_noise
 from sklearn.metrics import adjusted_rand_score
 
 import acoustic_plda
+from acoustic_plda.corpora.manifest import Manifest
+from acoustic_plda.models.engine import SERIAL
 from acoustic_plda.tasks.survey.grouping import find_groups
+from acoustic_plda.tasks.survey.inspection import Inspection, inspect_files
+from acoustic_plda.tasks.survey.sites import Recording, Site, sites_of
 
 KINDS = np.resize([0, -1, 1, -1, 2, -1, -1, -1], 40)  # of each 2 s, where -1 is the background
 
@@ -41,6 +47,7 @@ def test_the_groups_are_the_kinds_of_sound():
     Path("elsewhere").mkdir()
     os.chdir("elsewhere")
     assert summary("review", "../groups.csv", "-o", "page.html")["inputs"] == 80
+    assert "leave out --sample" in refused("review", "../groups.csv", "--sample", 5, "-o", "page.html", code=2)
 
 
 def test_a_clip_is_one_sound():
@@ -58,6 +65,77 @@ def test_many_clips_do_not_hide_a_long_recording():
     write_yard("mixed/long.wav")
     aplda("survey", "mixed", "-o", "survey.html", "--table", "groups.csv")
     assert column("groups.csv", "id").count("long.wav") == 40 and len(table("groups.csv")) == 45
+
+
+def test_the_size_of_a_file_says_nothing_of_its_length(monkeypatch):
+    monkeypatch.setattr("acoustic_plda.tasks.survey.windows.MAX_WINDOWS", 40)
+    write_yard("sites/well/0.flac")
+    for number in range(5):
+        write_audio(f"sites/dead/{number}.flac", np.zeros(80 * 16000), 16000)
+        write_audio(f"clips/{number}.flac", tones_in_noise(5, [(0, 0, 5)], number) * (1 if number % 2 else 0.01), 16000)
+    found = summary("survey", "sites", "-o", "survey.html")
+    assert (found["windows"], found["sampled_share"]) == (40, 1)
+    assert summary("survey", "clips", "-o", "survey.html")["windows"] == 5
+
+
+def test_the_groups_are_of_the_segments_that_a_list_names():
+    write_yard("a.wav")
+    tones = [("a.wav", 2 * n, 2 * n + 2, tone) for n, tone in enumerate(KINDS) if tone >= 0]
+    write_list("tones.csv", "path,start,end,label", tones)
+    result = aplda("survey", "tones.csv", "--groups", 3, "-o", "survey.html", "--table", "groups.csv")
+    assert "1.3 minutes in 1 recording" in result.stdout and "from the listed segments" in result.stdout
+    assert column("groups.csv", "start", float) == [start for _, start, _, _ in tones]
+    assert summary("evaluate", "groups.csv", "--reference", "tones.csv")["ari"] == 1
+    assert summary("review", "groups.csv", "-o", "page.html")["inputs"] == 15
+
+    write_list("long.csv", "path,start,end", [("a.wav", 15, 45), ("a.wav", 70, 99), ("a.wav", 100, 130)])
+    assert summary("survey", "long.csv", "-o", "survey.html", "--table", "groups.csv", code=3)["failed"] == 1
+    assert column("groups.csv", "start", float) == [*range(15, 45, 2), *range(70, 80, 2)]
+
+
+def test_each_channel_is_inspected_at_its_own_rate():
+    healthy = np.random.default_rng(0).normal(0, 0.05, 12 * 96000)
+    ultrasound = (1.5 * np.sin(2 * np.pi * 40_000 * np.arange(len(healthy)) / 96000)).clip(-1, 1)
+    own_noise = np.random.default_rng(1).normal(0, 0.7 / 2**15, len(healthy))
+    for name, second in {"clipped": ultrasound, "unplugged": own_noise, "well": healthy[::-1]}.items():
+        write_audio(f"site/{name}.wav", np.column_stack([healthy, second]), 96000)
+    found = summary("survey", "site", "--encoder", tone_tagger(sample_rate=16000), "-o", "survey.html")
+    assert found["sites"]["site"]["faults"] == [
+        "1 recording has a dead channel: unplugged.wav",
+        "1 recording is clipped: clipped.wav",
+    ]
+    assert "from 0 to 48 kHz" in Path("survey.html").read_text()
+
+
+def test_a_tone_is_drawn_at_one_height_whatever_the_sample_rate():
+    for rate in (16000, 48000):
+        write_audio(f"site/{rate}.wav", 0.5 * np.sin(2 * np.pi * 6000 * np.arange(12 * rate) / rate), rate)
+    (site,) = sites_of(*inspect_files(Manifest.of(["a", "b"], path=["site/16000.wav", "site/48000.wav"]), SERIAL))
+    np.testing.assert_allclose(site.spectra_db().argmax(axis=1) * 24000 / 256, 6000)
+    assert "as low as 8000 Hz" in aplda("survey", "site", write_audio("low.wav", noise(0), 8000), "-o", "p.html").stderr
+
+
+def gaps_among(hours):
+    """Gives the gaps, in hours, among recordings of ten minutes that began at these hours."""
+    first, inspection = datetime(2024, 5, 1), Inspection(16000, 600, False, np.empty(0), 0, 0, [[]])
+    site = Site("", [Recording("", "", first + timedelta(hours=hour), inspection) for hour in hours])
+    return [tuple((time - first) // timedelta(hours=1) for time in gap) for gap in site.gaps()]
+
+
+def test_a_gap_is_a_pause_outside_the_schedule():
+    assert gaps_among([24 * day for day in (1, 2, 3, 12, 13, 25, 26)]) == [(72, 288), (312, 600)]
+    assert gaps_among([168 * week for week in range(5)]) == []
+    by_night = [24 * day + quarter / 4 for day in range(6) for quarter in range(80, 120)]
+    assert gaps_among(by_night) == []
+    assert gaps_among([hour for hour in by_night if not 46 < hour < 50]) == [(46, 50)]
+    assert gaps_among([hour for hour in by_night if not 60 < hour < 80]) == [(53, 92)]
+
+
+def test_a_window_belongs_to_the_hour_in_which_it_began():
+    write_audio("yard/20240501_055940.wav", tones_in_noise(40, [(0, 20, 40)]), 16000)
+    aplda("survey", "yard", "--groups", 2, "--encoder", tone_tagger(sample_rate=16000), "-o", "survey.html")
+    shares = re.findall(r"(0[56]):00: (\d+)%", Path("survey.html").read_text())
+    assert sorted(shares) == [("05", "0"), ("05", "100"), ("06", "0"), ("06", "100")]
 
 
 def test_each_fault_of_a_recorder_is_told_and_a_healthy_one_has_none():
@@ -85,11 +163,11 @@ def test_each_fault_of_a_recorder_is_told_and_a_healthy_one_has_none():
 
 
 def test_much_audio_is_sampled_all_through_and_says_so(monkeypatch):
-    monkeypatch.setattr("acoustic_plda.tasks.survey.scanning.MAX_WINDOWS", 120)
+    monkeypatch.setattr("acoustic_plda.tasks.survey.windows.MAX_WINDOWS", 120)
     for number in range(6):
         write_yard(f"yard/{number}.wav", number)
     found = summary("survey", "yard", "-o", "survey.html", "--table", "groups.csv")
-    assert found["sampled_share"] == 0.5 and 70 <= found["windows"] <= 170
+    assert found["sampled_share"] == 0.5 and found["windows"] == 120
     assert found["sites"]["yard"]["hours"] == round(480 / 3600, 4)
     assert max(column("groups.csv", "start", float)) >= 60 and len(set(column("groups.csv", "id"))) > 3
     assert "from a random 50% of the audio" in Path("survey.html").read_text()

@@ -112,6 +112,37 @@ def test_score_names_each_source_of_a_clip(imported):
     assert found == [("both.wav", "Bark", ""), ("both.wav", "Chainsaw", ""), ("none.wav", "", "")]
     aplda("score", "tagger", "both.wav", "--only", "dog", "-o", "scores.csv")
     assert column("scores.csv", "predicted") == ["Dog"]
+    aplda("score", "tagger", "both.wav", "--top", 11, "-o", "scores.csv")
+    absent = {row["predicted"] for row in table("scores.csv") if row["status"] == "absent"}
+    assert absent == {"Speech", "Cat", "Caterwaul", "Whale vocalization", "Silence"}
+
+
+@pytest.mark.parametrize("last", ["Sigmoid", "Identity"])
+@pytest.mark.parametrize("tags", [{"owl": ((DOG,), 3)}, {"owl": ((DOG,), 3), "wind": ((), -1.5)}])
+def test_a_tagger_of_few_classes_may_give_probabilities_or_log_odds(tags, last):
+    Path("names.txt").write_text("\n".join(tags))
+    aplda(
+        "import", "--encoder", tone_tagger(tags=tags, last=last, sample_rate=16000), "--classes", "names.txt", "-o", "m"
+    )
+    aplda("detect", "m", write_audio("yard.wav", tones_in_noise(40, YARD), 16000), "-o", "events.csv")
+    assert_heard(table("events.csv"), [("owl", 4, 8), ("owl", 30, 34)])
+
+
+@pytest.mark.parametrize("last", ["Softmax", "LogSoftmax"])
+def test_a_network_that_must_pick_a_class_is_no_tagger(last):
+    Path("names.txt").write_text("\n".join(TAGS))
+    network = tone_tagger(last=last, sample_rate=16000)
+    assert "add up to 1" in refused("import", "--encoder", network, "--classes", "names.txt", "-o", "m")
+
+
+def test_an_imported_tagger_is_the_encoder_that_its_network_is(imported):
+    dog = write_audio("dog.wav", tones_in_noise(1, [(DOG, 0, 1)]), 16000)
+    for encoder in ("tagger", "tagger.onnx"):
+        aplda("search", "yard.wav", "--like", dog, "--encoder", encoder, "-o", f"{encoder}.csv")
+    assert column("tagger.csv", "score") == column("tagger.onnx.csv", "score") != []
+    assert "has its own" in refused(
+        "import", "--encoder", "tagger", "--set", "encoder.sample_rate=8000", "-o", "m", code=2
+    )
 
 
 def test_only_keeps_to_the_classes_as_they_were_named(imported):
@@ -210,6 +241,9 @@ def test_verdicts_give_a_tagger_probabilities(judged):
     assert "no probabilities of Cat" in refused(
         "detect", "calibrated", "long.wav", "--min-probability", "cat=.5", code=2
     )
+    assert "no probabilities of Cat" in refused("count", "again.csv", "--min-probability", 0.5, code=2)
+    aplda("count", "again.csv", "--min-probability", "Bark=0.5", "-o", "counts.csv")
+    assert sorted(column("counts.csv", "events", int)) == [3, (probabilities >= 0.5).sum()]
     with pytest.warns(acoustic_plda.ApldaWarning, match="too few verdicts"):
         in_python = acoustic_plda.load("tagger").calibrate("confirmed.csv").only("Bark")
     assert all(0 < row.probability < 1 for row in in_python.detect("yard.wav"))
@@ -253,9 +287,17 @@ def test_a_class_that_the_tagger_hears_in_any_noise_needs_higher_odds():
     assert [sorted(answer.class_ids) for answer in tagger.decide(logit(outputs))] == [[1, 2], [2], [0]]
     common = tagger.select(np.array([0]))
     assert [answer.class_ids for answer in common.decide(common.score(logit(outputs)))] == [[0], [], [0]]
+    rare = tagger.select(np.array([2]))
+    assert [answer.class_ids for answer in rare.decide(rare.score(logit(outputs)))] == [[0], [0], [0]]
+
+
+def test_a_threshold_is_not_lowered_because_the_only_other_class_is_a_noise():
+    tagger = PretrainedTagger.of(["owl", "wind"], logit([0.001, 0.9]))
+    outputs = np.array([[0.05, 0.01], [0.15, 0.01]])
+    assert [answer.class_ids for answer in tagger.decide(logit(outputs))] == [[], [0]]
 
 
 def test_a_faint_stretch_neither_starts_an_event_nor_cuts_one():
-    tagger = PretrainedTagger.of(["owl"], np.zeros(1))
+    tagger = PretrainedTagger.of(["owl"], np.full(1, -10.0))
     outputs = np.array([0.001, 0.02, 0.02, 0.001, 0.02, 0.5, 0.02, 0.5, 0.001])
     assert tagger.sources_along(logit(outputs)[:, None])[:, 0].tolist() == [0, 0, 0, 0, 1, 1, 1, 1, 0]

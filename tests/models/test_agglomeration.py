@@ -22,6 +22,17 @@ def test_groups_along_one_long_axis_are_not_taken_for_two():
     assert (tree.best_count(), tree.count_beyond_chance()) == (2, 6)
 
 
+def test_among_counts_that_are_nearly_as_good_a_middle_one_is_taken(monkeypatch):
+    tree, by_chance = (Tree(np.random.default_rng(0).normal(size=(90, 5)), "ward") for _ in range(2))
+    monkeypatch.setattr(by_chance, "silhouette", lambda count: 0.0)
+    monkeypatch.setattr(tree, "_without_groups", lambda: by_chance)
+    for lucky in (2, 30):
+        monkeypatch.setattr(tree, "silhouette", lambda count, lucky=lucky: 0.1 + 0.01 * (count == lucky))
+        assert tree.count_beyond_chance() in (15, 16, 17)
+    monkeypatch.setattr(tree, "silhouette", lambda count: 0.1 + 0.1 * (count == 4))
+    assert tree.count_beyond_chance() == 4
+
+
 @pytest.mark.parametrize("size", [30, 600])
 def test_one_gaussian_is_one_group(size):
     vectors = np.random.default_rng(1).normal(size=(size, 40)) * np.geomspace(1, 0.1, 40)

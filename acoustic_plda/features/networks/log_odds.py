@@ -14,18 +14,42 @@ _USUAL_RMS = 0.1
 _MAX_GAIN = 10.0
 _LEAST_PROBABILITY = 1e-7  # nearer to 0 or 1 than this, the runtime's sigmoid gives just those
 _MAX_USUAL_PROBABILITY = 0.05  # most of a tagger's classes are absent from any one sound
+_PROBE_DEVIATIONS = (0.05, 0.001, 0.3)
 
 
-def gives_probabilities(network: Network) -> bool:
-    """Tell from a second of noise whether a network gives the probabilities of many classes, and no embedding."""
+def _outputs_on_noise(network: Network, deviation: float) -> Array:
+    """Run a network on a second of white noise. One that fails gives NaN here, and is refused elsewhere."""
     n_samples = min(network.sample_rate, network.max_samples or network.sample_rate)
     try:
-        values = network.run(np.random.default_rng(0).normal(0, 0.05, n_samples).astype(np.float32))
+        return network.run(np.random.default_rng(0).normal(0, deviation, n_samples).astype(np.float32))
     except SegmentError:
-        return False
+        return np.full(1, np.nan)
+
+
+def _are_probabilities(values: Array) -> bool:
+    return bool(((values >= 0) & (values <= 1)).all())
+
+
+def gives_probabilities(tagger: Network) -> bool:
+    """Tell whether a tagger gives probabilities. Log odds would be negative for a class that is absent."""
+    return all(_are_probabilities(_outputs_on_noise(tagger, deviation)) for deviation in _PROBE_DEVIATIONS)
+
+
+def picks_one_class(classifier: Network) -> bool:
+    """Tell whether a network's outputs, or their exponentials, add up to 1, as they do after a softmax."""
+    for deviation in _PROBE_DEVIATIONS:
+        outputs = _outputs_on_noise(classifier, deviation)
+        probabilities = np.exp(outputs) if (outputs <= 0).all() else outputs
+        if outputs.shape[-1] < 2 or not np.allclose(probabilities.sum(axis=-1), 1, atol=1e-4):
+            return False
+    return True
+
+
+def seems_a_tagger(network: Network) -> bool:
+    """Tell whether a network of which nothing is known gives the probabilities of many classes, and no embedding."""
+    values = _outputs_on_noise(network, _PROBE_DEVIATIONS[0])
     has_unit_length = np.allclose(np.linalg.norm(values, axis=-1), 1, atol=1e-3)  # as an embedding after a ReLU may
-    are_shares = ((values >= 0) & (values <= 1)).all() and np.median(values) < _MAX_USUAL_PROBABILITY
-    return bool(are_shares and not has_unit_length)
+    return _are_probabilities(values) and bool(np.median(values) < _MAX_USUAL_PROBABILITY) and not has_unit_length
 
 
 @dataclass(frozen=True, eq=False)

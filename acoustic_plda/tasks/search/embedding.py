@@ -126,8 +126,13 @@ class Embedder:
     def chunker(self, rate: int) -> Chunker:
         return Chunker(rate, self.hop * min(_WINDOWS_PER_CHUNK, CORE_SECONDS // self.hop), self.window)
 
-    def embed(self, frames: ChunkFrames, spans: Sequence[Span], background: Array | None = None) -> Windows:
-        """Embed those of the spans that have sound. A ``background``, (frames, bands), replaces the chunk's own."""
+    def vectors_of(
+        self, frames: ChunkFrames, spans: Sequence[Span], background: Array | None = None
+    ) -> tuple[Sequence[Span], Array]:
+        """Give the spans that have sound, and their vectors.
+
+        A ``background``, (frames, bands), replaces the chunk's own.
+        """
         parts = []
         if self.has_embedding:
             spans, embedded = embed_spans(self.model, frames, spans)
@@ -141,8 +146,12 @@ class Embedder:
             if spans:
                 parts.append(as_vectors(embedded.batch))
         if not parts:
-            return Windows(np.empty(0), np.empty((0, 0), np.float16))
-        vectors = np.hstack(parts).clip(-_FLOAT16_LIMIT, _FLOAT16_LIMIT).astype(np.float16)
+            return [], np.empty((0, 0), np.float16)
+        return spans, np.hstack(parts).clip(-_FLOAT16_LIMIT, _FLOAT16_LIMIT).astype(np.float16)
+
+    def embed(self, frames: ChunkFrames, spans: Sequence[Span], background: Array | None = None) -> Windows:
+        """Embed those of the spans that have sound, in the form that an index keeps."""
+        spans, vectors = self.vectors_of(frames, spans, background)
         return Windows(np.array([span.start for span in spans]), vectors)
 
     def windows_in(self, chunk: Chunk) -> Windows:

@@ -58,7 +58,7 @@ def _suggested_name(tagger: Model, scores: Array, members: Array) -> str:
 
 
 def find_groups(vectors: Array, recordings: Array, count: int | None, tagger: Model | None) -> Grouping:
-    """Group by Ward's linkage. Without a ``count``, it is found. ``recordings`` has each window's id."""
+    """Group by Ward's linkage. Without a ``count``, it is found. ``recordings`` has each window's file."""
     if count and count > len(vectors):
         raise DataError(
             f"there are only {counted(len(vectors), 'windows')} with sound; ask for fewer than {count} groups"

@@ -2,101 +2,115 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
 
 from acoustic_plda.arrays import Array, subsample
-from acoustic_plda.audio.meter import Measurements
 from acoustic_plda.corpora.clock import site_of, start_of_recording
 from acoustic_plda.corpora.folders import printable
+from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import counted, some
-from acoustic_plda.tasks.survey.scanning import Scanned, ScannedRecording
+from acoustic_plda.spans import Span, gaps, within
+from acoustic_plda.tasks.survey.inspection import Inspection
 
-_DEAD_SHARE = 0.5  # of a recording, that is digital silence
-_DEAD_DB = -95.0  # about one step of 16 bits
-_CLIPPED_SHARE = 0.001  # of its samples
+_DEAD_SHARE = 0.5  # of a channel, that has no signal
+_CLIPPED_SHARE = 0.001  # of a channel's samples
 _DRIFT_DB = 10.0  # of the noise floor, from a site's first recording to its last
 _MIN_FOR_DRIFT = 6  # recordings
 _MAX_FOR_DRIFT = 500
-_PAUSES_PER_GAP = 3  # times the longest of the usual pauses, which may be a whole day's
-_USUAL_QUANTILE = 0.9
-_MIN_GAP = timedelta(hours=1)
+_PAUSES_PER_GAP = 3  # times the median pause
+_MIN_GAP_SECONDS = 3600
+_DAY_SECONDS = 86_400
+_DAYS_AROUND = 7  # a schedule that follows the sun hardly moves in so many
 
 
-class Recorded(NamedTuple):
+class Recording(NamedTuple):
     """One recording, which ``began`` at this time on its recorder's clock, if that is known."""
 
     id: str
+    path: str
     began: datetime | None
-    measurements: Measurements
-    chunks: list[Scanned]
+    inspection: Inspection
 
-    @property
-    def floor_db(self) -> float:
-        return float(np.median([chunk.floor_db for chunk in self.chunks] or [-np.inf]))
+    def dead_channels(self, *, is_clip: bool) -> list[bool]:
+        """Tell for each channel whether it is dead. A clip may be padded, and so it must be silent throughout."""
+        least_seconds = self.inspection.seconds * (1 if is_clip else _DEAD_SHARE)
+        return [sum(span.end - span.start for span in spans) >= least_seconds for spans in self.inspection.silences]
 
-    @property
-    def is_dead(self) -> bool:
-        silent_seconds = sum(end - start for start, end in self.measurements.silences)
-        has_no_signal = all(
-            chunk.floor_db < _DEAD_DB and chunk.spectrum_db.max() < _DEAD_DB + 30 for chunk in self.chunks
-        )
-        return silent_seconds >= _DEAD_SHARE * self.measurements.seconds or has_no_signal
 
-    @property
-    def is_clipped(self) -> bool:
-        return bool(self.chunks) and float(np.mean([chunk.clipped for chunk in self.chunks])) > _CLIPPED_SHARE
+def _recurs_daily(pause: Span, pauses_within_a_day: list[Span], working: list[Span]) -> bool:
+    """Tell whether, on the days around, the recorder pauses at this time at least as often as it works."""
+    middle = (pause.start + pause.end) / 2
+    days = [day for day in range(-_DAYS_AROUND, _DAYS_AROUND + 1) if day]
+    moments = [Span(middle + day * _DAY_SECONDS, middle + day * _DAY_SECONDS + 1) for day in days]
+    return len(within(moments, pauses_within_a_day)) >= max(len(within(moments, working)), 1)
 
 
 class Site(NamedTuple):
     """A site's ``recordings`` are in order of time, or of name if some have no time."""
 
     name: str
-    recordings: list[Recorded]
+    recordings: list[Recording]
 
     @property
     def hours(self) -> float:
-        return sum(recording.measurements.seconds for recording in self.recordings) / 3600
+        return sum(recording.inspection.seconds for recording in self.recordings) / 3600
 
     @property
     def rates(self) -> Counter[int]:
-        return Counter(recording.measurements.rate for recording in self.recordings)
+        return Counter(recording.inspection.rate for recording in self.recordings)
 
-    @property
     def spectra_db(self) -> Array:
-        """(chunks, frequencies), with the recordings end to end."""
-        return np.array([chunk.spectrum_db for recording in self.recordings for chunk in recording.chunks])
+        """Put the recordings end to end, as (chunks, frequencies) up to half the highest sample rate."""
+        top_rate = max(self.rates)
+        parts = []
+        for recording in self.recordings:
+            spectra = recording.inspection.spectra_db
+            n_frequencies = spectra.shape[1]
+            columns = (np.arange(n_frequencies) * top_rate / recording.inspection.rate).round().astype(int)
+            nothing = np.full((len(spectra), 1), spectra.min())  # for the band that a lower rate lacks
+            parts.append(np.hstack([spectra, nothing])[:, np.minimum(columns, n_frequencies)])
+        return np.vstack(parts)
 
     def hours_by_day(self) -> dict[str, float]:
         """Count each recording towards the day on which it began."""
         hours: dict[str, float] = defaultdict(float)
         for recording in self.recordings:
             if recording.began:
-                hours[f"{recording.began:%Y-%m-%d}"] += recording.measurements.seconds / 3600
+                hours[f"{recording.began:%Y-%m-%d}"] += recording.inspection.seconds / 3600
         return dict(hours)
 
     def gaps(self) -> list[tuple[datetime, datetime]]:
-        """Find the pauses that are far longer than those of the recorder's schedule."""
-        spans = [
-            (each.began, each.began + timedelta(seconds=each.measurements.seconds))
-            for each in self.recordings
-            if each.began
-        ]
-        pauses = [(earlier[1], later[0]) for earlier, later in itertools.pairwise(sorted(spans))]
-        if not pauses:
+        """Find the long pauses that are no part of the recorder's schedule."""
+        lengths = {each.began: each.inspection.seconds for each in self.recordings if each.began}
+        if len(lengths) < 2:
             return []
-        usual = np.quantile([(end - start).total_seconds() for start, end in pauses], _USUAL_QUANTILE, method="lower")
-        longest = max(timedelta(seconds=_PAUSES_PER_GAP * float(usual)), _MIN_GAP)
-        return [(start, end) for start, end in pauses if end - start > longest]
+        first = min(lengths)
+        pauses = [
+            Span((earlier - first).total_seconds() + lengths[earlier], (later - first).total_seconds())
+            for earlier, later in itertools.pairwise(sorted(lengths))
+        ]
+        usual_seconds = np.quantile([pause.end - pause.start for pause in pauses], 0.5, method="lower")
+        least_seconds = max(_PAUSES_PER_GAP * usual_seconds, _MIN_GAP_SECONDS)
+        long_pauses = [pause for pause in pauses if pause.end - pause.start > least_seconds]
+        within_a_day = [pause for pause in long_pauses if pause.end - pause.start < _DAY_SECONDS]
+        working = gaps(long_pauses, 0, pauses[-1].end)
+        scheduled = {pause for pause in within_a_day if _recurs_daily(pause, within_a_day, working)}
+        return [
+            (first + timedelta(seconds=pause.start), first + timedelta(seconds=pause.end))
+            for pause in long_pauses
+            if pause not in scheduled
+        ]
 
     def drift_db(self) -> float:
         """Give the change of the noise floor over all the recordings, if it is steady and large, or else 0."""
         from scipy.stats import theilslopes
 
-        floors = np.array([each.floor_db for each in self.recordings if each.began and not each.is_dead])
+        alive = [each for each in self.recordings if each.began and not all(each.dead_channels(is_clip=False))]
+        floors = np.array([each.inspection.floor_db for each in alive])
         floors = floors[subsample(len(floors), _MAX_FOR_DRIFT)]
         if len(floors) < _MIN_FOR_DRIFT:
             return 0.0
@@ -104,28 +118,30 @@ class Site(NamedTuple):
         return float(slope) if least * most > 0 and abs(slope) >= _DRIFT_DB else 0.0
 
     def faults(self, *, are_clips: bool) -> list[str]:
-        """Describe what was wrong. A clip may be padded with silence, and that is no dead recorder."""
+        """Describe what was wrong."""
         faults = []
-        dead = [each.id for each in self.recordings if (each.measurements.is_all_silent if are_clips else each.is_dead)]
-        if dead:
+        dead_channels = {each.id: each.dead_channels(is_clip=are_clips) for each in self.recordings}
+        if dead := [name for name, are_dead in dead_channels.items() if all(are_dead)]:
             faults.append(f"{counted(len(dead), 'recordings are')} dead: {some(dead, 3)}")
-        if clipped := [each.id for each in self.recordings if each.is_clipped]:
+        if partly_dead := [name for name, are_dead in dead_channels.items() if any(are_dead) and not all(are_dead)]:
+            faults.append(f"{counted(len(partly_dead), 'recordings have')} a dead channel: {some(partly_dead, 3)}")
+        if clipped := [each.id for each in self.recordings if each.inspection.clipped_share > _CLIPPED_SHARE]:
             faults.append(f"{counted(len(clipped), 'recordings are')} clipped: {some(clipped, 3)}")
         if drift := self.drift_db():
             faults.append(f"the noise floor drifts by {drift:+.0f} dB")
-        if gaps := [f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}" for start, end in self.gaps()]:
-            faults.append(f"nothing was recorded from {some(gaps, 3)}")
+        if periods := [f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}" for start, end in self.gaps()]:
+            faults.append(f"nothing was recorded from {some(periods, 3)}")
         return faults
 
 
-def sites_of(scanned: Sequence[ScannedRecording]) -> list[Site]:
-    """Sort the recordings that could be decoded into their sites."""
+def sites_of(files: Manifest, inspections: Mapping[int, Inspection]) -> list[Site]:
+    """Sort the files that could be decoded into their sites."""
     by_site = defaultdict(list)
-    for row, measurements, chunks in scanned:
-        if measurements:
-            start = start_of_recording(row.path[0]).time
-            recording = Recorded(row.id[0], start and start.replace(tzinfo=None), measurements, chunks)
-            by_site[printable(site_of(row.id[0], row.path[0], start))].append(recording)
+    for row, inspection in inspections.items():
+        name, path = files.id[row], files.path[row]
+        start = start_of_recording(path).time
+        recording = Recording(name, path, start and start.replace(tzinfo=None), inspection)
+        by_site[printable(site_of(name, path, start))].append(recording)
     sites = []
     for name, recordings in sorted(by_site.items()):
         has_times = all(recording.began for recording in recordings)
