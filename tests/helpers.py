@@ -8,10 +8,13 @@ import signal
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import soundfile
+import typer.main
+import typer.testing
 from typer.testing import CliRunner
 
 from acoustic_plda.cli.app import app
@@ -21,6 +24,9 @@ from acoustic_plda.engines import workspace
 
 ROOT = Path(__file__).parents[1]
 SMALL = ("--set", "ubm.mixtures=2")
+
+# The runner would build every command anew for each call, which takes longer than most of the calls do.
+typer.testing._get_command = cache(typer.main.get_command)
 
 
 def invoke(*arguments):

@@ -6,6 +6,7 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,11 @@ from acoustic_plda.corpora.synthetic import RATE
 SITES = ("pond", "wood")
 NAMES = ("anna", "ben", "carl")
 TURN, PAUSE = 5, 2  # seconds
+
+
+@cache
+def seconds_of(turns):
+    return len(tones(turns)) // RATE
 
 
 @dataclass(eq=False)
@@ -47,7 +53,7 @@ class Recording:
 
     @property
     def seconds(self):
-        return len(self.samples) // RATE
+        return 6 if self.is_dead else seconds_of(tuple(self.turns))
 
     @property
     def path(self):
