@@ -29,9 +29,9 @@ class Windows:
     def check(self, mfcc: Mfcc) -> None:
         frame_seconds, shift_seconds = mfcc.window / mfcc.sample_rate, mfcc.shift / mfcc.sample_rate
         if not frame_seconds <= self.length < math.inf:
-            raise UsageError(f"--window is {self.length:g}; give at least this model's frame, {frame_seconds:g} s")
+            raise UsageError(f"--window is {self.length:g}; lengthen it to this model's frame, {frame_seconds:g} s")
         if not shift_seconds <= self.hop < math.inf:
-            raise UsageError(f"--hop is {self.hop:g}; give at least this model's shift, {shift_seconds:g} s")
+            raise UsageError(f"--hop is {self.hop:g}; lengthen it to this model's shift, {shift_seconds:g} s")
 
     def over(self, mfcc: Mfcc, n_frames: int, seconds: float) -> list[Window]:
         """Those of a recording. If any frame is left over, a last one ends with the audio."""
