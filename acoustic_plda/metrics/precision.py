@@ -23,13 +23,21 @@ _LEAST_CHANCE = 1e-3  # of the judged scores, for them to be a sample of the oth
 
 
 class Verdict(IntEnum):
-    """What is known of an event. One that was picked, and not drawn at random, says nothing of any other."""
+    """What is known of an event. One that was picked, and not drawn at random, says nothing of any other.
+
+    The sample says nothing sure of one that is ``UNSAMPLED``: it had no chance of being drawn, as when it came later.
+    """
 
     NONE = 0
     DRAWN_RIGHT = 1
     DRAWN_WRONG = 2
     PICKED_RIGHT = 3
     PICKED_WRONG = 4
+    UNSAMPLED = 5
+
+
+def are_judged(verdicts: Array) -> Array:
+    return (verdicts != Verdict.NONE) & (verdicts != Verdict.UNSAMPLED)
 
 
 def are_right(verdicts: Array) -> Array:
@@ -140,33 +148,39 @@ def _limits(n_events: Array, means: Array, variances: Array, n_drawn: int) -> tu
 def true_counts(scores: Array, verdicts: Array, groups: Array, site_of_group: Array, *, has_sample: bool) -> TrueCounts:
     """Estimate the true events of one class in each group. The first three arrays are (events,).
 
-    A judged event counts as it was judged, and only the others are in doubt. Sites are numbered from 0.
+    A judged event counts as it was judged, and only the others are in doubt. Those that were unsampled get the
+    sample's precision in the estimate, but the interval allows any. Sites are numbered from 0.
     """
     n_groups = len(site_of_group)
     is_open = verdicts == Verdict.NONE
     n_right = np.bincount(groups[are_right(verdicts)], minlength=n_groups)
     n_open = np.bincount(groups[is_open], minlength=n_groups)
+    is_unsampled = verdicts == Verdict.UNSAMPLED
+    n_unsampled = np.bincount(groups[is_unsampled], minlength=n_groups)
     is_drawn = are_drawn(verdicts)
     if not (has_sample and is_drawn.any()):
-        return TrueCounts(np.where(n_open, np.nan, n_right), n_right, n_right + n_open)
+        n_unjudged = n_open + n_unsampled
+        return TrueCounts(np.where(n_unjudged, np.nan, n_right), n_right, n_right + n_unjudged)
 
     # Count each group's unjudged events in each band.
     bands = _bands(scores, is_drawn)
     n_bands = bands.max() + 1
-    open_by_band = np.bincount(groups[is_open] * n_bands + bands[is_open], minlength=n_groups * n_bands)
-    open_by_band = open_by_band.reshape(n_groups, n_bands)
+    cells = groups * n_bands + bands
+    open_by_band = np.bincount(cells[is_open], minlength=n_groups * n_bands).reshape(n_groups, n_bands)
+    unsampled_by_band = np.bincount(cells[is_unsampled], minlength=n_groups * n_bands).reshape(n_groups, n_bands)
 
     # Add them up under their site's precisions.
     tallies = np.zeros((site_of_group.max() + 1, 2, n_bands))
     is_wrong = verdicts[is_drawn] == Verdict.DRAWN_WRONG
     np.add.at(tallies, (site_of_group[groups[is_drawn]], is_wrong.astype(int), bands[is_drawn]), 1)
     of_all = tallies.sum(axis=0)
-    estimated, means, variances = np.zeros((3, n_groups))
+    estimated, assumed, means, variances = np.zeros((4, n_groups))
     for site in np.unique(site_of_group[groups]):
         shares, precisions, covariance = _of_site(tallies[site], of_all)
         members = np.flatnonzero(site_of_group == site)
         counts = open_by_band[members]
         estimated[members] = counts @ shares
+        assumed[members] = unsampled_by_band[members] @ shares
         means[members] = counts @ precisions
         of_each_event = precisions * (1 - precisions) - np.diag(covariance)
         variances[members] = np.vecdot(counts @ covariance, counts) + counts @ of_each_event
@@ -175,7 +189,7 @@ def true_counts(scores: Array, verdicts: Array, groups: Array, site_of_group: Ar
     has_right, has_wrong = (tallies.sum(axis=2) > 0)[site_of_group].T
     low = np.where(has_right, np.minimum(low, np.floor(estimated + 1e-6)), 0)
     high = np.where(has_wrong, np.maximum(high, np.ceil(estimated - 1e-6)), n_open)
-    return TrueCounts(n_right + estimated, n_right + low, n_right + high)
+    return TrueCounts(n_right + estimated + assumed, n_right + low, n_right + high + n_unsampled)
 
 
 def precision_of(scores: Array, verdicts: Array) -> tuple[float, float, float]:

@@ -129,14 +129,41 @@ def locate(hits: Sequence[Hit], reports: Reports, analysed: Analysed | None) -> 
     return located
 
 
-def _of_other_sizes(drawn_from: Mapping[str, int], reports: Reports) -> list[str]:
+def _least_likely_sampled_first(reports: Reports, analysed: Analysed | None) -> list[str]:
+    """Order the recordings: those analysed after every one with a drawn event, then those whose audio is gone."""
+    entries = {name: entry for name in reports.by_name if analysed and (entry := analysed.entry_named(name))}
+    times = {name: entries[name].analysed_at if name in entries else 0.0 for name in reports.by_name}
+    with_drawn = {
+        name
+        for name, report in reports.by_name.items()
+        if any(event.verdict in (Verdict.DRAWN_RIGHT, Verdict.DRAWN_WRONG) for event in report.events)
+    }
+    latest_drawn = max((times[name] for name in with_drawn), default=0.0)
+    oldest_first = sorted((name for name in reports.by_name if name not in with_drawn), key=times.__getitem__)
+    later = [name for name in reversed(oldest_first) if times[name] > latest_drawn]
+    gone = [name for name in oldest_first if name in entries and not os.path.exists(entries[name].path)]
+    return list(dict.fromkeys([*later, *gone, *reversed(oldest_first), *reversed(reports.by_name)]))
+
+
+def _mark_unsampled(drawn_from: Mapping[str, int], reports: Reports, analysed: Analysed | None) -> list[str]:
+    """Mark the events that had no chance of being drawn, in place, and return a warning if there are any.
+
+    A list says how many they are in each class. Which they are is inferred from the ledger.
+    """
     sizes = Counter(event.class_name for report in reports.by_name.values() for event in report.events)
-    grown = [f"{name} ({size} of {sizes[name]})" for name, size in sorted(drawn_from.items()) if size < sizes[name]]
-    if not grown:
+    n_left = {name: sizes[name] - size for name, size in drawn_from.items() if size < sizes[name]}
+    if not n_left:
         return []
+    shares = [f"{name} ({drawn_from[name]} of {sizes[name]})" for name in sorted(n_left)]
+    for recording in _least_likely_sampled_first(reports, analysed):
+        events = reports.by_name[recording].events
+        for place, event in reversed(list(enumerate(events))):
+            if n_left.get(event.class_name) and event.verdict is Verdict.NONE:
+                events[place] = event._replace(verdict=Verdict.UNSAMPLED)
+                n_left[event.class_name] -= 1
     return [
-        f"a sample was drawn from only some of the events that {reports.source} now has, and its precision is assumed "
-        f"for the others: {some(grown, 3)}; to be sure, draw a new one"
+        f"a sample was drawn from only some of the events that {reports.source} now has, and so the intervals allow "
+        f"the others any precision: {some(shares, 3)}; to narrow them, draw a new one"
     ]
 
 
@@ -192,7 +219,7 @@ def add_verdicts(
         raise ApldaError(
             f"no verdict of {some(lists)} is about an event of {reports.source}; give the table that was reviewed"
         )
-    warnings = _of_other_sizes(drawn_from, reports)
+    warnings = _mark_unsampled(drawn_from, reports, analysed)
     if n_strays:
         warnings.append(
             f"{counted(n_strays, 'verdicts are')} about events that {reports.source} does not have, and so left out"

@@ -214,6 +214,43 @@ def test_a_sample_of_the_earlier_table_does_not_outweigh_that_of_the_grown_one(t
     assert owl["low"] <= 75 <= owl["high"] < 200 and found["warnings"] == []
 
 
+def accept_a_sample_of_the_frogs():
+    aplda("review", "events.csv", "--sample", 10, "-o", "page.html", "--table", "sample.csv")
+    rows = table("sample.csv")
+    write_list("sample.csv", ",".join(rows[0]), [(row | {"verdict": "accepted"}).values() for row in rows])
+
+
+def intervals_by_recording():
+    aplda("count", "events.csv", "--verdicts", "sample.csv", "--by", "recording", "-o", "c.csv")
+    rows = [row for row in table("c.csv") if row["class"] == "tree frog"]
+    return {row["period"]: [float(row[name]) for name in ("low", "estimated", "high", "events")] for row in rows}
+
+
+def test_events_that_came_after_the_sample_may_have_any_precision(frog_model):
+    soundscape("inbox/b.wav", 1, count=24)
+    aplda("detect", frog_model, "inbox", "--incremental", "-o", "events.csv")
+    accept_a_sample_of_the_frogs()
+    before = intervals_by_recording()
+    soundscape("inbox/a.wav", 2, count=24)
+    aplda("detect", frog_model, "inbox", "--incremental", "-o", "events.csv")
+    Path("inbox/b.wav").unlink()
+    after = intervals_by_recording()
+    low, estimated, high, n_events = after.pop("a.wav")
+    assert after == before and (low, estimated, high) == (0, n_events, n_events) and n_events > 5
+    frogs = summary("evaluate", "events.csv", "--verdicts", "sample.csv")["classes"]["tree frog"]
+    assert frogs["judged"] == 5 and frogs["low"] == pytest.approx(before["b.wav"][0] / frogs["events"], abs=1e-3)
+
+
+def test_events_whose_audio_was_gone_may_have_any_precision(frog_model):
+    for seed, name in enumerate("abc", 1):
+        soundscape(f"inbox/{name}.wav", seed, count=24)
+    aplda("detect", frog_model, "inbox", "--incremental", "-o", "events.csv")
+    Path("inbox/b.wav").unlink()
+    accept_a_sample_of_the_frogs()
+    lows = {name: low for name, (low, *_) in intervals_by_recording().items()}
+    assert lows["b.wav"] == 0 and min(lows["a.wav"], lows["c.wav"]) > 5
+
+
 def test_another_sites_verdicts_are_refused_though_the_names_agree(truth):
     draw(20)
     judge(truth)

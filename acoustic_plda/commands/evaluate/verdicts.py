@@ -14,7 +14,7 @@ from acoustic_plda.corpora.clock import site_of, time_in_name
 from acoustic_plda.errors import UsageError, counted, some, warn
 from acoustic_plda.experiments.figures import COLOURS, Picture, render, shortened
 from acoustic_plda.experiments.result import Listing, Result, cut
-from acoustic_plda.metrics.precision import Verdict, are_drawn, are_right, is_sample, precision_of
+from acoustic_plda.metrics.precision import Verdict, are_drawn, are_judged, are_right, is_sample, precision_of
 from acoustic_plda.tasks.count import no_estimate_of, read_with_ledger
 from acoustic_plda.tasks.reported_events import ReportedEvent
 from acoustic_plda.tasks.verdicts import add_verdicts
@@ -37,14 +37,14 @@ class _Class(NamedTuple):
 
     def facts_of(self, chosen: Array) -> dict[str, Any]:
         verdicts = self.verdicts[chosen]
-        facts: dict[str, Any] = {"events": len(verdicts), "judged": int((verdicts != Verdict.NONE).sum())}
+        facts: dict[str, Any] = {"events": len(verdicts), "judged": int(are_judged(verdicts).sum())}
         limits = (round(value, 4) for value in precision_of(self.scores[chosen], verdicts))
         return facts | dict(zip(("precision", "low", "high"), limits, strict=True))
 
     @property
     def judged_scores(self) -> Array:
         """The scores of the sample, or of every event if all were judged, in rising order."""
-        is_complete = (self.verdicts != Verdict.NONE).all()
+        is_complete = are_judged(self.verdicts).all()
         return np.sort(self.scores if is_complete else self.scores[are_drawn(self.verdicts)])
 
     def by_threshold(self) -> list[dict[str, Any]]:
@@ -160,7 +160,7 @@ def evaluate_verdicts(path: Path, lists: Sequence[Path], wanted: float | None) -
     by_class: dict[str, dict[str, Any]] = {}
     rows, bands, thresholds = [], [], []
     for name, events in classes.items():
-        is_judged = events.verdicts != Verdict.NONE
+        is_judged = are_judged(events.verdicts)
         facts: dict[str, Any] = {"events": len(is_judged), "judged": int(is_judged.sum())}
         facts |= {"right": int(are_right(events.verdicts).sum()), "precision": None, "low": None, "high": None}
         is_known = is_judged.all() or is_sample(events.scores, events.verdicts)
