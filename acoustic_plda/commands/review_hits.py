@@ -72,7 +72,7 @@ def _has_grown(entry: Entry, analysed: Analysed) -> bool:
 def _files_in_data(
     job: Job, table: Path, data: Sequence[str], ids: Sequence[str], known: dict[str, Entry]
 ) -> dict[str, Entry]:
-    """Find the files in DATA: by their content if it is ``known``, and otherwise by their names."""
+    """Find the files in DATA: by their content or their place if that is ``known``, and otherwise by their names."""
     rows = job.open_data(data, labels="none", keeps_empty=True).rows
     listed = {
         name: Entry(os.path.abspath(path), channel, signature(path))
@@ -87,7 +87,11 @@ def _files_in_data(
         if entry.path in moves
     }
     paths = {name: file.path for name, file in listed.items()}
-    matches = match_recordings([name for name in ids if name not in hashed], listed, table, other_paths=paths)
+    # The id of a segment says nothing of its file's name, but the ledger does.
+    given = set(paths.values())
+    files |= {name: entry for name, entry in known.items() if name not in hashed and entry.path in given}
+    unfound = [name for name in ids if name not in hashed and name not in files]
+    matches = match_recordings(unfound, listed, table, other_paths=paths)
     return files | {name: listed[match] for name, match in matches.items()}
 
 

@@ -40,7 +40,7 @@ def _long_term_spectrogram(spectra_db: Array) -> str:
     return base64.b64encode(image.getvalue()).decode()
 
 
-def _site_facts(site: Site, faults: list[str], *, is_drawn: bool) -> dict[str, Any]:
+def _site_facts(site: Site, *, is_drawn: bool) -> dict[str, Any]:
     hours = site.hours_by_day()
     spectra = site.spectra_db() if is_drawn else np.empty(0)
     ends = [str(each.began or each.id) for each in (site.recordings[0], site.recordings[-1])]
@@ -49,7 +49,7 @@ def _site_facts(site: Site, faults: list[str], *, is_drawn: bool) -> dict[str, A
         "hours": site.hours,
         "recordings": counted(len(site.recordings), "recordings"),
         "rates": ", ".join(f"{rate:,} Hz ({count})" for rate, count in site.rates.most_common()),
-        "faults": faults,
+        "faults": site.faults(),
         "days": [(day, hours.get(day, 0)) for day in days_between(list(hours))] if hours and is_drawn else [],
         "spectrogram": _long_term_spectrogram(spectra) if len(spectra) else "",
         "top_khz": max(site.rates) / 2000,
@@ -98,7 +98,6 @@ def survey_page(survey: Survey, caveats: Sequence[str], engine: Engine) -> bytes
 
     examples = _examples(survey, engine)
     hours = _hours_of_day(survey)
-    faults = survey.faults()
     groups = [
         {
             "share": 100 * len(group.members) / len(survey.windows),
@@ -113,7 +112,8 @@ def survey_page(survey: Survey, caveats: Sequence[str], engine: Engine) -> bytes
     failed = survey.inputs.rows[survey.inputs.rows.failed]
     if len(failed):
         reasons = (f"{name} ({status})" for name, status in zip(failed.id, failed.status, strict=True))
-        notes.append(f"{counted(len(failed), 'files are')} in no group: {some(reasons, 5)}.")
+        inputs_are = counted(len(failed), "segments are" if survey.are_segments else "files are")
+        notes.append(f"{inputs_are} in no group: {some(reasons, 5)}.")
     if len(largest) < len(survey.sites):
         notes.append(f"Of {len(survey.sites)} sites, the {len(largest)} with the most audio are drawn.")
     folder = Path(__file__).parent
@@ -121,7 +121,7 @@ def survey_page(survey: Survey, caveats: Sequence[str], engine: Engine) -> bytes
     page = environment.from_string((folder / "survey.html").read_text(encoding="utf-8")).render(
         survey=survey,
         notes=notes,
-        sites=[_site_facts(site, faults[site.name], is_drawn=site.name in largest) for site in survey.sites],
+        sites=[_site_facts(site, is_drawn=site.name in largest) for site in survey.sites],
         groups=groups,
         unusual=[examples[window] for window in survey.grouping.unusual if window in examples],
         key=digest(

@@ -3,7 +3,8 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -54,6 +55,18 @@ def whole_recordings(
     return replace(data, rows=whole), segments
 
 
+def _names_of_files(paths: Collection[str]) -> dict[str, str]:
+    """Call each file by its own name, or, if several share that, by its path from the folder that holds them all."""
+    namesakes = defaultdict(list)
+    for path in paths:
+        namesakes[os.path.basename(path)].append(path)
+    names: dict[str, str] = {}
+    for same_name in namesakes.values():
+        folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in same_name])
+        names |= {path: printable(os.path.relpath(path, folder)) for path in same_name}
+    return names
+
+
 def whole_files(data: Dataset) -> tuple[Manifest, dict[str, list[Span]]]:
     """Give a row for each file and channel that the data names; and by id, the segments of those listed in part."""
     rows = data.rows
@@ -63,10 +76,13 @@ def whole_files(data: Dataset) -> tuple[Manifest, dict[str, list[Span]]]:
     firsts = []
     ids = []
     segments = {}
-    for (path, channel), members in rows_by_signal(rows).items():
+    rows_of_signal = rows_by_signal(rows)
+    unnamed = {signal for signal, members in rows_of_signal.items() if len({listed_ids[row] for row in members}) > 1}
+    name_of_file = _names_of_files({path for path, _ in unnamed})
+    for (path, channel), members in rows_of_signal.items():
         name = listed_ids[members[0]]
-        if any(listed_ids[row] != name for row in members):  # they name the segments, and not the recording
-            name = printable(os.path.basename(path))
+        if (path, channel) in unnamed:  # its ids name the segments, and not the recording
+            name = name_of_file[path]
             name = id_on_channel(name, channel) if channel >= 0 else name
         firsts.append(members[0])
         ids.append(name)

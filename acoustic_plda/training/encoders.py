@@ -177,7 +177,9 @@ def _probed_width(encoder: Encoder, least_width: int) -> int:
                 f"{network.source} fails on {seconds:g} s of noise ({error}); "
                 "check that it is an audio encoder, and the encoder settings"
             ) from None
-    if len(widths) > 1 or min(widths) < least_width:
+    if max(widths) < least_width:
+        raise ApldaError(f"{network.source} gives one value, which is too few for an embedding; give an audio encoder")
+    if len(widths) > 1:
         sizes = " and ".join(map(str, sorted(widths)))
         raise ApldaError(f"{network.source} gives {sizes} values, and no embedding of one size; give an audio encoder")
     return min(widths)

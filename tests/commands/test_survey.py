@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from helpers import aplda, clusters, column, refused, summary, table, write_audio, write_list, write_vectors
 from networks import tone_tagger, tones_in_noise
 from sklearn.metrics import adjusted_rand_score
@@ -87,10 +88,45 @@ def test_the_groups_are_of_the_segments_that_a_list_names():
     assert column("groups.csv", "start", float) == [start for _, start, _, _ in tones]
     assert summary("evaluate", "groups.csv", "--reference", "tones.csv")["ari"] == 1
     assert summary("review", "groups.csv", "-o", "page.html")["inputs"] == 15
+    assert summary("review", "groups.csv", "a.wav", "-o", "page.html")["inputs"] == 15
 
     write_list("long.csv", "path,start,end", [("a.wav", 15, 45), ("a.wav", 70, 99), ("a.wav", 100, 130)])
     assert summary("survey", "long.csv", "-o", "survey.html", "--table", "groups.csv", code=3)["failed"] == 1
     assert column("groups.csv", "start", float) == [*range(15, 45, 2), *range(70, 80, 2)]
+    aplda("survey", write_list("end.csv", "path,start,end", [("a.wav", 76, 99)]), "-o", "p.html", "--table", "g.csv")
+    assert column("g.csv", "end", float) == [80]
+
+
+def test_segments_with_ids_of_their_own_may_be_of_files_with_one_name():
+    rows = [(f"{site}{n}", write_yard(f"{site}/rec.wav"), 4 * n, 4 * n + 2) for site in "AB" for n in range(2)]
+    aplda("survey", write_list("own.csv", "id,path,start,end", rows), "-o", "survey.html", "--table", "groups.csv")
+    assert column("groups.csv", "id") == ["A0", "A1", "B0", "B1"]
+
+
+def test_what_is_faint_or_loud_or_partly_silent_is_no_fault():
+    write_audio("site/pause.wav", np.concatenate([noise(0, seconds=40), np.zeros(25 * 8000)]), 8000)
+    soundfile.write("site/float.wav", noise(1, 0.8), 8000, "FLOAT")
+    faint = noise(2, 1e-6)
+    faint[::16000] = 10 / 2**15
+    soundfile.write("site/faint.wav", faint, 8000, "PCM_24")
+    assert summary("survey", "site", "-o", "survey.html")["sites"]["site"]["faults"] == []
+    soundfile.write("site/cut.mp3", noise(3, 0.4).clip(-1, 1), 8000)
+    assert "1 recording is clipped: cut.mp3" in aplda("survey", "site", "-o", "survey.html").stdout
+
+
+def test_a_recording_with_one_dead_channel_is_grouped_by_the_other():
+    write_audio("a.wav", np.column_stack([np.zeros(12 * 8000), noise(0)]), 8000)
+    assert summary("survey", "a.wav", "-o", "survey.html")["windows"] == 6
+
+
+def test_among_clips_a_dead_recording_and_a_mere_click_are_named():
+    for number in range(14):
+        write_audio(f"clips/{number}.wav", np.append(noise(number, seconds=2), np.zeros(6 * 8000)), 8000)
+    write_audio("clips/long.wav", np.append(noise(0, seconds=6), np.zeros(54 * 8000)), 8000)
+    write_audio("clips/click.wav", noise(0)[:10], 8000)
+    found = summary("survey", "clips", "-o", "survey.html")
+    assert found["sites"]["clips"]["faults"] == ["1 recording is dead: long.wav"]
+    assert found["warnings"] == ["1 input is too short or too faint to be grouped: click.wav"]
 
 
 def test_each_channel_is_inspected_at_its_own_rate():
@@ -129,6 +165,8 @@ def test_a_gap_is_a_pause_outside_the_schedule():
     assert gaps_among(by_night) == []
     assert gaps_among([hour for hour in by_night if not 46 < hour < 50]) == [(46, 50)]
     assert gaps_among([hour for hour in by_night if not 60 < hour < 80]) == [(53, 92)]
+    assert gaps_among([hour for hour in by_night if not 70 < hour < 80]) == [(70, 92)]  # a flat battery
+    assert gaps_among([hour for hour in by_night if not 60 < hour < 74]) == [(53, 74)]  # a late start
 
 
 def test_a_window_belongs_to_the_hour_in_which_it_began():

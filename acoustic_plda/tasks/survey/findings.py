@@ -9,7 +9,7 @@ import numpy as np
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.audio import other_track_warnings
 from acoustic_plda.data.dataset import Dataset
-from acoustic_plda.errors import ApldaError, Outcome, UsageError, counted
+from acoustic_plda.errors import ApldaError, Outcome, UsageError, counted, some
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.public import public
 from acoustic_plda.spans import Span
@@ -47,15 +47,11 @@ class Survey:
     sampled_share: float
 
     @property
-    def files_are_clips(self) -> bool:
-        return self.are_clips and not self.are_segments
-
-    @property
     def sentence(self) -> str:
         hours = sum(site.hours for site in self.sites)
         length = f"{hours:.1f} hours" if hours >= 1 else f"{60 * hours:.1f} minutes"
         n_recordings = sum(len(site.recordings) for site in self.sites)
-        recordings = counted(n_recordings, "clips" if self.files_are_clips else "recordings")
+        recordings = counted(n_recordings, "clips" if self.are_clips and not self.are_segments else "recordings")
         groups = counted(len(self.grouping.groups), "groups")
         return f"{length} in {recordings} from {counted(len(self.sites), 'sites')}, with {groups} of sounds"
 
@@ -74,7 +70,7 @@ class Survey:
 
     def faults(self) -> dict[str, list[str]]:
         """Describe what was wrong at each site."""
-        return {site.name: site.faults(are_clips=self.files_are_clips) for site in self.sites}
+        return {site.name: site.faults() for site in self.sites}
 
     def table(self) -> list[SurveyRow]:
         """Give a row for each window, in the order of the files."""
@@ -166,4 +162,9 @@ def survey(data: Dataset, engine: Engine, *, encoder: str | None, count: int | N
         are_segments=bool(segments),
         sampled_share=sample.share,
     )
-    return Outcome(found, _file_warnings(files, inspections, embedder.front_end.sample_rate))
+    warnings = _file_warnings(files, inspections, embedder.front_end.sample_rate)
+    if left_out := sorted(set(sample.windows.id) - set(windows.id)):
+        warnings.append(
+            f"{counted(len(left_out), 'inputs are')} too short or too faint to be grouped: {some(left_out, 3)}"
+        )
+    return Outcome(found, warnings)

@@ -22,8 +22,10 @@ _SHORTEST_CHUNK_SECONDS = 2.0  # a shorter rest joins the last chunk
 _FRAMES_PER_CHUNK = 32  # that its spectrum and its noise floor are measured on
 _FRAME_SAMPLES = 512
 _FLOOR_QUANTILE = 0.2
-_FULL_SCALE = 0.98  # which clipped audio still reaches after lossy coding
-_DEAD_DEVIATION = 2.0**-15  # one step of 16 bits
+# After lossy coding, the peaks of clipped audio lie between these two.
+_FULL_SCALE = 0.98
+_MAX_OVERSHOOT = 2.0
+_DEAD_SWING = 8 / 2**15  # a converter with no microphone still has a few steps of its own noise
 
 
 class Inspection(NamedTuple):
@@ -48,12 +50,18 @@ class Inspection(NamedTuple):
 
 
 class _ChunkLevels(NamedTuple):
-    """``n_clipped`` and ``deviations`` have a value for each channel."""
+    """``n_clipped`` and ``swings``, from the least sample to the greatest, have a value for each channel."""
 
     spectrum_db: Array
     floor_db: float
     n_clipped: Array
-    deviations: Array
+    swings: Array
+
+
+def _count_clipped(samples: Array) -> int:
+    """Count the samples at full scale. A signal that goes far beyond it, as a float file's may, was not cut there."""
+    magnitudes = np.abs(samples)
+    return 0 if magnitudes.max() > _MAX_OVERSHOOT else int(np.count_nonzero(magnitudes >= _FULL_SCALE))
 
 
 def _levels_of(chunk: Chunk) -> _ChunkLevels:
@@ -68,8 +76,8 @@ def _levels_of(chunk: Chunk) -> _ChunkLevels:
     return _ChunkLevels(
         spectrum_db=(10 * np.log10(power + 1e-12)).astype(np.float16),
         floor_db=float(10 * np.log10(floor + 1e-12)),
-        n_clipped=np.array([np.count_nonzero(np.abs(channel) >= _FULL_SCALE) for channel in samples]),
-        deviations=np.array([channel.std() for channel in samples]),
+        n_clipped=np.array([_count_clipped(channel) for channel in samples]),
+        swings=np.array([np.ptp(channel) for channel in samples]),
     )
 
 
@@ -86,10 +94,10 @@ def _inspect(waveform: Waveform, *, has_other_tracks: bool) -> Inspection:
     if not levels:
         raise AudioError("empty: the file has no samples")
 
-    greatest_deviations = np.max([chunk.deviations for chunk in levels], axis=0)
+    greatest_swings = np.max([chunk.swings for chunk in levels], axis=0)
     for channel, finder in enumerate(finders):
         silences[channel] += finder.finish()
-        if greatest_deviations[channel] < _DEAD_DEVIATION:  # a converter with no microphone still has its own noise
+        if greatest_swings[channel] <= _DEAD_SWING:
             silences[channel] = [Span(0, chunker.seconds)]
     n_clipped = np.sum([chunk.n_clipped for chunk in levels], axis=0)
     return Inspection(

@@ -13,8 +13,9 @@ from acoustic_plda.corpora.clock import site_of, start_of_recording
 from acoustic_plda.corpora.folders import printable
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import counted, some
-from acoustic_plda.spans import Span, gaps, within
+from acoustic_plda.spans import Span
 from acoustic_plda.tasks.survey.inspection import Inspection
+from acoustic_plda.tasks.survey.windows import MAX_CLIP_SECONDS
 
 _DEAD_SHARE = 0.5  # of a channel, that has no signal
 _CLIPPED_SHARE = 0.001  # of a channel's samples
@@ -35,18 +36,24 @@ class Recording(NamedTuple):
     began: datetime | None
     inspection: Inspection
 
-    def dead_channels(self, *, is_clip: bool) -> list[bool]:
+    def dead_channels(self) -> list[bool]:
         """Tell for each channel whether it is dead. A clip may be padded, and so it must be silent throughout."""
+        is_clip = self.inspection.seconds <= MAX_CLIP_SECONDS
         least_seconds = self.inspection.seconds * (1 if is_clip else _DEAD_SHARE)
         return [sum(span.end - span.start for span in spans) >= least_seconds for spans in self.inspection.silences]
 
 
-def _recurs_daily(pause: Span, pauses_within_a_day: list[Span], working: list[Span]) -> bool:
-    """Tell whether, on the days around, the recorder pauses at this time at least as often as it works."""
-    middle = (pause.start + pause.end) / 2
-    days = [day for day in range(-_DAYS_AROUND, _DAYS_AROUND + 1) if day]
-    moments = [Span(middle + day * _DAY_SECONDS, middle + day * _DAY_SECONDS + 1) for day in days]
-    return len(within(moments, pauses_within_a_day)) >= max(len(within(moments, working)), 1)
+def _recur_daily(pauses: list[Span]) -> Array:
+    """Tell for each pause whether another, on one of the days around, begins and ends at about the same hours."""
+    starts = np.array([pause.start for pause in pauses])
+    ends = np.array([pause.end for pause in pauses])
+    do_recur = np.zeros(len(pauses), bool)
+    for days in (*range(-_DAYS_AROUND, 0), *range(1, _DAYS_AROUND + 1)):
+        shift = days * _DAY_SECONDS
+        others = np.searchsorted(starts, starts + shift - _MIN_GAP_SECONDS).clip(max=len(pauses) - 1)
+        differences = np.maximum(np.abs(starts[others] - starts - shift), np.abs(ends[others] - ends - shift))
+        do_recur |= differences <= _MIN_GAP_SECONDS
+    return do_recur & (ends - starts < _DAY_SECONDS)
 
 
 class Site(NamedTuple):
@@ -96,20 +103,17 @@ class Site(NamedTuple):
         usual_seconds = np.quantile([pause.end - pause.start for pause in pauses], 0.5, method="lower")
         least_seconds = max(_PAUSES_PER_GAP * usual_seconds, _MIN_GAP_SECONDS)
         long_pauses = [pause for pause in pauses if pause.end - pause.start > least_seconds]
-        within_a_day = [pause for pause in long_pauses if pause.end - pause.start < _DAY_SECONDS]
-        working = gaps(long_pauses, 0, pauses[-1].end)
-        scheduled = {pause for pause in within_a_day if _recurs_daily(pause, within_a_day, working)}
         return [
             (first + timedelta(seconds=pause.start), first + timedelta(seconds=pause.end))
-            for pause in long_pauses
-            if pause not in scheduled
+            for pause, is_scheduled in zip(long_pauses, _recur_daily(long_pauses), strict=True)
+            if not is_scheduled
         ]
 
     def drift_db(self) -> float:
         """Give the change of the noise floor over all the recordings, if it is steady and large, or else 0."""
         from scipy.stats import theilslopes
 
-        alive = [each for each in self.recordings if each.began and not all(each.dead_channels(is_clip=False))]
+        alive = [each for each in self.recordings if each.began and not all(each.dead_channels())]
         floors = np.array([each.inspection.floor_db for each in alive])
         floors = floors[subsample(len(floors), _MAX_FOR_DRIFT)]
         if len(floors) < _MIN_FOR_DRIFT:
@@ -117,10 +121,10 @@ class Site(NamedTuple):
         slope, _, least, most = theilslopes(floors, np.linspace(0, 1, len(floors)))
         return float(slope) if least * most > 0 and abs(slope) >= _DRIFT_DB else 0.0
 
-    def faults(self, *, are_clips: bool) -> list[str]:
+    def faults(self) -> list[str]:
         """Describe what was wrong."""
         faults = []
-        dead_channels = {each.id: each.dead_channels(is_clip=are_clips) for each in self.recordings}
+        dead_channels = {each.id: each.dead_channels() for each in self.recordings}
         if dead := [name for name, are_dead in dead_channels.items() if all(are_dead)]:
             faults.append(f"{counted(len(dead), 'recordings are')} dead: {some(dead, 3)}")
         if partly_dead := [name for name, are_dead in dead_channels.items() if any(are_dead) and not all(are_dead)]:

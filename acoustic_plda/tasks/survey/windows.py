@@ -21,7 +21,7 @@ from acoustic_plda.tasks.search.embedding import Embedder
 
 WINDOW_SECONDS = 2.0
 MAX_WINDOWS = 20_000  # of more, a sample is taken
-_MAX_CLIP_SECONDS = 10.5
+MAX_CLIP_SECONDS = 10.5
 _CHUNK_SECONDS = 20.0  # the sample is of whole chunks, since their windows share the cepstra and the background
 
 
@@ -35,14 +35,14 @@ class Sample(NamedTuple):
 def are_clips(stretches: Manifest) -> bool:
     """Tell whether most of the audio is in stretches so short that each is one sound."""
     seconds = stretches.end - stretches.start
-    return bool(seconds[seconds <= _MAX_CLIP_SECONDS].sum() > seconds.sum() / 2)
+    return bool(seconds[seconds <= MAX_CLIP_SECONDS].sum() > seconds.sum() / 2)
 
 
 def _cut(stretch: Span, silences: Sequence[Span], *, as_clips: bool) -> Array:
     """Give the starts and ends, (windows, 2), of those windows of a stretch that are not wholly silent."""
     seconds = stretch.end - stretch.start
     if as_clips:
-        edges = np.linspace(stretch.start, stretch.end, math.ceil(seconds / _MAX_CLIP_SECONDS) + 1)
+        edges = np.linspace(stretch.start, stretch.end, math.ceil(seconds / MAX_CLIP_SECONDS) + 1)
     else:
         n_windows = max(round(seconds / WINDOW_SECONDS), 1)
         edges = np.minimum(stretch.start + WINDOW_SECONDS * np.arange(n_windows + 1), stretch.end)
