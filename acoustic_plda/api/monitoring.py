@@ -106,6 +106,5 @@ def survey(
         dataset = open_inputs(data, Reading(labels="none", keeps_empty=True), sample_rate=sample_rate, labels=None)
         name = None if encoder is None else os.fspath(encoder)
         found, warnings = findings.survey(dataset, workers, encoder=name, count=groups, strict=False)
-        faults = [f"{site}: {fault}" for site, of_site in found.faults().items() for fault in of_site]
-        report(found.inputs.rows, [*warnings, *found.about_sampling, *faults])
+        report(found.inputs.rows, [*warnings, *found.about_sampling, *found.fault_lines])
     return found.table()

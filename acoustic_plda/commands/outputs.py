@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from acoustic_plda.errors import ApldaError, BusyError, some
+from acoustic_plda.errors import ApldaError, BusyError, UsageError, some
 from acoustic_plda.store.atomic import beside, replacing
 from acoustic_plda.store.table_writer import EMPTY_ARRAY
 from acoustic_plda.store.tables import first_line_names
@@ -152,3 +152,9 @@ def results_folder(folder: Path, force: bool) -> Iterator[None]:
     (folder / _FOLDER_MARK).touch()
     with locked(folder / "results"):
         yield
+
+
+def require_two_files(first: Path | None, second: Path | None, what: str) -> None:
+    """Refuse one file for two outputs. ``what`` names them both, as in "the page and the table"."""
+    if first and second and first.resolve() == second.resolve():
+        raise UsageError(f"{first} is named for both {what}; give each its own file")

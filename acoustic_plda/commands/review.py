@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.commands.outputs import is_table_of, writing
+from acoustic_plda.commands.outputs import is_table_of, require_two_files, writing
 from acoustic_plda.commands.review_hits import is_table_of_hits, review_hits
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.dataset import Dataset
@@ -118,8 +118,7 @@ def review(job: Job, request: ReviewArguments) -> Summary:
     table = request.table
     if request.model and request.choice != Choice():
         raise UsageError("--model brings its own embedding and settings; leave out -c, --set and --encoder")
-    if table and table.resolve() == output.resolve():
-        raise UsageError(f"{output} is named for both the page and the table; give each its own file")
+    require_two_files(output, table, "the page and the table")
 
     inputs = [*request.data, request.model, request.labels]
     with job.claim_page(output, inputs), job.claim(table, inputs, is_table_of(Suspect._fields)):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.commands.outputs import is_table_of, writing
+from acoustic_plda.commands.outputs import is_table_of, require_two_files, writing
 from acoustic_plda.commands.review_hits import MAX_HITS, audio_of, examples_of, is_table_of_groups
 from acoustic_plda.corpora.annotated import UNNAMED_EVENT
-from acoustic_plda.corpora.channels import id_on_channel
+from acoustic_plda.corpora.channels import channel_name
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.errors import ApldaError, UsageError, counted, some, warn_or_refuse
 from acoustic_plda.ledger.lookup import Analysed
@@ -78,7 +78,7 @@ def _draw(
 
 def _hit_of(drawn: Drawn, file: Entry) -> Hit:
     label = drawn.event.class_name or UNNAMED_EVENT
-    channel = id_on_channel("", file.channel)[1:] if file.channel >= 0 else ""
+    channel = channel_name(file.channel)
     return Hit(
         path=os.path.abspath(file.path),
         start=drawn.event.start,
@@ -97,8 +97,7 @@ def review_sample(job: Job, request: SampleArguments) -> Summary:
     output, table = request.output, request.table
     if not 1 <= request.count <= MAX_HITS:
         raise UsageError(f"--sample is {request.count}; give from 1 to {MAX_HITS} events")
-    if table and table.resolve() == output.resolve():
-        raise UsageError(f"{output} is named for both the page and the table; give each its own file")
+    require_two_files(output, table, "the page and the table")
     if is_table_of_groups(request.events):
         raise UsageError(f"{request.events} has groups, and no events to draw from; leave out --sample to hear them")
     inputs: list[str | Path] = [request.events, *request.data]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from acoustic_plda.audio.decode import UNREADABLE
 from acoustic_plda.commands.job import Job, Summary, unreadable_error
-from acoustic_plda.commands.outputs import is_table_of, never_ours, writing
+from acoustic_plda.commands.outputs import is_table_of, never_ours, require_two_files, writing
 from acoustic_plda.corpora.manifest import OK, UNKNOWN
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.data.files import with_a_row_for_each_channel
@@ -32,8 +32,7 @@ def score(
 ) -> Summary:
     if job.incremental and (output is None or audacity):
         raise UsageError("--incremental keeps one table up to date; give -o, and no --audacity")
-    if audacity and output and audacity.resolve() == output.resolve():
-        raise UsageError(f"{output} is named for both the table and the labels; give each its own file")
+    require_two_files(output, audacity, "the table and the labels")
     scorer.require_classes()
     summary = Summary(facts={"output": output and str(output), "model": scorer.fingerprint})
     classifier = scorer.model.get_classifier()

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from acoustic_plda.commands.job import Job, Summary
-from acoustic_plda.commands.outputs import is_table_of, writing
+from acoustic_plda.commands.outputs import is_table_of, require_two_files, writing
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.data.inputs import choose_split
-from acoustic_plda.errors import UsageError, collected_warnings, warn
+from acoustic_plda.errors import collected_warnings, warn
 from acoustic_plda.ledger.listing import ledger_of_one_run
 from acoustic_plda.ledger.storage import save_ledger
 from acoustic_plda.pages.survey import survey_page
@@ -17,16 +17,14 @@ from acoustic_plda.tasks.survey.findings import Survey, SurveyRow
 
 
 def _summarise(found: Survey, summary: Summary, output: Path) -> None:
-    faults = found.faults()
     groups = [
         {"group": number, "share": round(len(group.members) / len(found.windows), 4), "name": group.name}
         for number, group in enumerate(found.grouping.groups, 1)
     ]
-    sites = {site.name: {"hours": round(site.hours, 4), "faults": faults[site.name]} for site in found.sites}
+    sites = {site.name: {"hours": round(site.hours, 4), "faults": found.faults[site.name]} for site in found.sites}
     summary.facts |= {"output": str(output), "sites": sites, "groups": groups}
     summary.facts |= {"windows": len(found.windows), "sampled_share": round(found.sampled_share, 4)}
-    summary.lines = [f"{output}: {found.sentence}", *found.about_sampling]
-    summary.lines += [f"{site}: {fault}" for site, of_site in faults.items() for fault in of_site]
+    summary.lines = [f"{output}: {found.sentence}", *found.about_sampling, *found.fault_lines]
 
 
 def survey(
@@ -40,8 +38,7 @@ def survey(
     split: str | None,
 ) -> Summary:
     """Write a page on what was recorded and what it sounds like, and perhaps a table of each window's group."""
-    if table and table.resolve() == output.resolve():
-        raise UsageError(f"{output} is named for both the page and the table; give each its own file")
+    require_two_files(output, table, "the page and the table")
     summary = Summary()
     inputs = [*data, encoder]
     claim_of_table = job.claim(table, inputs, is_table_of(SurveyRow._fields), writes_ledger=True)

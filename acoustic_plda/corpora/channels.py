@@ -45,6 +45,13 @@ def parse_channels(cells: Sequence[str], *, counts_from_one: bool = False) -> Ar
     return np.array([meanings[words[cell]] for cell in cells], np.int32)
 
 
+def channel_name(channel: int) -> str:
+    """Spell a channel as a list does: ``B`` for the second, and nothing where none is named."""
+    if channel < 0:
+        return ""
+    return string.ascii_uppercase[channel] if channel < len(string.ascii_uppercase) else str(channel + 1)
+
+
 def id_on_channel(name: str, channel: int) -> str:
     """``call.wav#B`` for the second channel of ``call.wav``."""
-    return f"{name}#{string.ascii_uppercase[channel] if channel < len(string.ascii_uppercase) else channel + 1}"
+    return f"{name}#{channel_name(channel)}"

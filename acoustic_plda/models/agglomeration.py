@@ -87,27 +87,22 @@ class Tree:
         white, _ = np.linalg.qr(noise - noise.mean(axis=0))
         return Tree(white * deviations, self._method)
 
-    def _count_with_best_silhouette(self) -> int:
-        """Search a coarse grid of counts, and then finer ones between the neighbours of its best."""
-        merit = cache(self.silhouette)
+    def best_count(self) -> int:
+        """Find the number of clusters with the best silhouette, or give 1 if even that shows no structure."""
+        silhouette = cache(self.silhouette)
         low = 2
         high = len(self.sample) * 2 // 3
         n_tried = _COUNTS_TRIED
         best = 1
-        while low <= high:
+        while low <= high:  # a coarse grid, and then finer ones between the neighbours of its best
             counts = np.unique(np.geomspace(low, high, n_tried).round().astype(int)).tolist()
-            best = max(counts if best == 1 else [best, *counts], key=merit)
+            best = max(counts if best == 1 else [best, *counts], key=silhouette)
             if len(counts) == high - low + 1:
                 break
             low = max((count + 1 for count in counts if count < best), default=best)
             high = min((count - 1 for count in counts if count > best), default=best)
             n_tried = _FINER_COUNTS_TRIED
-        return best
-
-    def best_count(self) -> int:
-        """Find the number of clusters with the best silhouette, or give 1 if even that shows no structure."""
-        best = self._count_with_best_silhouette()
-        return best if best > 1 and self.silhouette(best) > _CLEAR_SILHOUETTE else 1
+        return best if best > 1 and silhouette(best) > _CLEAR_SILHOUETTE else 1
 
     def count_beyond_chance(self) -> int:
         """Find a number of clusters whose silhouette is far over chance, or give 1 if none is clearly over it.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from acoustic_plda.arrays import Array, subsample
-from acoustic_plda.corpora.channels import id_on_channel
+from acoustic_plda.corpora.channels import channel_name
 from acoustic_plda.corpora.lists import IS_EVENT, list_table
 from acoustic_plda.corpora.manifest import Manifest
 from acoustic_plda.corpora.verdicts import VERDICT
@@ -74,7 +74,7 @@ def sheet_of(data: Dataset) -> Sheet:
         columns |= {
             name: ["" if time != time else time for time in getattr(rows, name).tolist()] for name in ("start", "end")
         }
-        columns["channel"] = [id_on_channel("", own)[1:] if own >= 0 else "" for own in rows.channel.tolist()]
+        columns["channel"] = [channel_name(own) for own in rows.channel.tolist()]
         columns[IS_EVENT] = [int(label != "") if data.is_annotated else "" for label in rows.label]
     filled = {name: cells for name, cells in columns.items() if any(cell != "" for cell in cells)}
     return Sheet(list(filled), list(zip(*filled.values(), strict=True)))
@@ -129,7 +129,7 @@ def _page_of_hits(facts: dict[str, Any], hits: Manifest, examples: Manifest, eng
 
 
 def hits_page(hits: Manifest, scores: Sequence[float] | None, examples: Manifest, source: str, engine: Engine) -> bytes:
-    channels = [id_on_channel("", channel)[1:] if channel >= 0 else "" for channel in hits.channel.tolist()]
+    channels = [channel_name(channel) for channel in hits.channel.tolist()]
     lines = zip(hits.path, hits.start.tolist(), hits.end.tolist(), channels, hits.label, strict=True)
     facts = {
         "source": source,

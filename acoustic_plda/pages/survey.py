@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from acoustic_plda.arrays import Array
-from acoustic_plda.corpora.channels import id_on_channel
+from acoustic_plda.corpora.channels import channel_name
 from acoustic_plda.errors import counted, some
 from acoustic_plda.models.engine import Engine
 from acoustic_plda.pages.activity import days_between
@@ -40,7 +40,7 @@ def _long_term_spectrogram(spectra_db: Array) -> str:
     return base64.b64encode(image.getvalue()).decode()
 
 
-def _site_facts(site: Site, *, is_drawn: bool) -> dict[str, Any]:
+def _site_facts(site: Site, faults: list[str], *, is_drawn: bool) -> dict[str, Any]:
     hours = site.hours_by_day()
     spectra = site.spectra_db() if is_drawn else np.empty(0)
     ends = [str(each.began or each.id) for each in (site.recordings[0], site.recordings[-1])]
@@ -49,7 +49,7 @@ def _site_facts(site: Site, *, is_drawn: bool) -> dict[str, Any]:
         "hours": site.hours,
         "recordings": counted(len(site.recordings), "recordings"),
         "rates": ", ".join(f"{rate:,} Hz ({count})" for rate, count in site.rates.most_common()),
-        "faults": site.faults(),
+        "faults": faults,
         "days": [(day, hours.get(day, 0)) for day in days_between(list(hours))] if hours and is_drawn else [],
         "spectrogram": _long_term_spectrogram(spectra) if len(spectra) else "",
         "top_khz": max(site.rates) / 2000,
@@ -87,7 +87,7 @@ def _examples(survey: Survey, engine: Engine) -> dict[int, dict[str, Any]]:
         if n_bytes > _MAX_CLIP_BYTES:
             break
         row = survey.windows[window : window + 1]
-        channel = id_on_channel("", row.channel[0])[1:] if row.channel[0] >= 0 else ""
+        channel = channel_name(row.channel[0])
         cells = [os.path.abspath(row.path[0]), float(row.start[0]), float(row.end[0]), channel]
         examples[window] = {"id": row.id[0], "cells": cells, "sound": sound, "picture": picture}
     return examples
@@ -121,7 +121,7 @@ def survey_page(survey: Survey, caveats: Sequence[str], engine: Engine) -> bytes
     page = environment.from_string((folder / "survey.html").read_text(encoding="utf-8")).render(
         survey=survey,
         notes=notes,
-        sites=[_site_facts(site, is_drawn=site.name in largest) for site in survey.sites],
+        sites=[_site_facts(site, survey.faults[site.name], is_drawn=site.name in largest) for site in survey.sites],
         groups=groups,
         unusual=[examples[window] for window in survey.grouping.unusual if window in examples],
         key=digest(

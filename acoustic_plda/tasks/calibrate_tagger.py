@@ -11,7 +11,6 @@ import numpy as np
 from acoustic_plda.arrays import Array
 from acoustic_plda.corpora.channels import parse_channels
 from acoustic_plda.corpora.manifest import Manifest
-from acoustic_plda.corpora.spellings import class_key
 from acoustic_plda.data.dataset import Dataset
 from acoustic_plda.errors import DataError, Outcome, some
 from acoustic_plda.models.engine import Engine
@@ -80,12 +79,7 @@ def calibrate_tagger(
     tagger = cast(PretrainedTagger, model.classifier)
     hits = _drawn_hits(lists, scorer)
     class_ids = np.array([model.classes.index(hit.detected_as) for hit in hits])
-    is_right = np.array(
-        [
-            hit.verdict == "accepted" and class_key(hit.label or hit.detected_as) == class_key(hit.detected_as)
-            for hit in hits
-        ]
-    )
+    is_right = np.array([hit.confirms(hit.detected_as) for hit in hits])
     windows = _windows_of(hits, SourceDecoder.of(scorer, "", None, None))
     given = scorer.embed_all(Dataset(windows, some(lists)), engine, options)
     scores = _mean_scores(tagger.score(cast(Array, given.batch)), given.rows.session.astype(int), class_ids)

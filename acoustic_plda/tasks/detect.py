@@ -25,11 +25,10 @@ from acoustic_plda.tasks.timeline import Event, Timeline, Tracks, with_advice
 log = logging.getLogger(__name__)
 
 
-def _classes_without_probabilities(model: Model, limits: ProbabilityLimits, model_name: str) -> list[str]:
+def _classes_without_probabilities(model: Model, limit_of: dict[str, float]) -> list[str]:
     """List the classes of a pretrained tagger that have a limit, but which no verdicts have calibrated."""
     if not isinstance(model.classifier, PretrainedTagger):
         return []
-    limit_of = limits.for_classes(model.classes, model_name)
     pairs = zip(model.classes, model.classifier.is_calibrated, strict=True)
     return [name for name, is_calibrated in pairs if limit_of[name] and not is_calibrated]
 
@@ -59,10 +58,10 @@ class Detector:
         if background and background not in model.classes:
             raise UsageError(f"{scorer.name} has no class {background!r}; {suggest(background, model.classes)}")
         limits = ProbabilityLimits.of(min_probability)
-        limits.for_classes(model.classes, scorer.name)  # which refuses a name that is no class
+        limit_of = limits.for_classes(model.classes, scorer.name)  # which refuses a name that is no class
         if limits.are_set and not scorer.has_probabilities:
             raise UsageError(f"{scorer.name} gives no probabilities to set a limit on; run 'aplda calibrate' first")
-        if limits.are_set and (uncalibrated := _classes_without_probabilities(model, limits, scorer.name)):
+        if uncalibrated := _classes_without_probabilities(model, limit_of):
             raise UsageError(
                 f"{scorer.name} gives no probabilities of {some(uncalibrated, 3)} to set a limit on; name the classes "
                 "that have them, as in --min-probability Dog=0.8, or keep to those with --only"

@@ -40,10 +40,13 @@ class Hit(NamedTuple):
         """Its row of the list, in which a picked hit has no ``drawn_from``."""
         return list((self._asdict() | {DRAWN_FROM: self.drawn_from or ""}).values())
 
-    def verdict_on(self, event: ReportedEvent) -> Verdict:
+    def confirms(self, class_name: str) -> bool:
         """An event that was accepted as another class is wrong, unless it had no class of its own."""
-        has_its_class = class_key(self.label or event.class_name) == class_key(event.class_name)
-        is_right = self.verdict == "accepted" and (has_its_class or event.class_name in ("", UNNAMED_EVENT))
+        has_its_class = class_key(self.label or class_name) == class_key(class_name)
+        return self.verdict == "accepted" and (has_its_class or class_name in ("", UNNAMED_EVENT))
+
+    def verdict_on(self, event: ReportedEvent) -> Verdict:
+        is_right = self.confirms(event.class_name)
         if self.drawn_from:
             return Verdict.DRAWN_RIGHT if is_right else Verdict.DRAWN_WRONG
         return Verdict.PICKED_RIGHT if is_right else Verdict.PICKED_WRONG

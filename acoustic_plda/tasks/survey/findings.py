@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,9 +69,14 @@ class Survey:
             )
         return sentences
 
+    @cached_property
     def faults(self) -> dict[str, list[str]]:
-        """Describe what was wrong at each site."""
+        """What was wrong at each site."""
         return {site.name: site.faults() for site in self.sites}
+
+    @property
+    def fault_lines(self) -> list[str]:
+        return [f"{site}: {fault}" for site, of_site in self.faults.items() for fault in of_site]
 
     def table(self) -> list[SurveyRow]:
         """Give a row for each window, in the order of the files."""
