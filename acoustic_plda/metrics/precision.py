@@ -25,7 +25,7 @@ _LEAST_CHANCE = 1e-3  # of the judged scores, for them to be a sample of the oth
 class Verdict(IntEnum):
     """What is known of an event. One that was picked, and not drawn at random, says nothing of any other.
 
-    The sample says nothing sure of one that is ``UNSAMPLED``: it had no chance of being drawn, as when it came later.
+    The sample says nothing sure of one that is ``UNSAMPLED``: it may have had no chance of being drawn.
     """
 
     NONE = 0

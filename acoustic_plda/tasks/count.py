@@ -14,7 +14,7 @@ from acoustic_plda.arrays import Array
 from acoustic_plda.data.files import signature
 from acoustic_plda.errors import UsageError, some, suggest
 from acoustic_plda.ledger.lookup import Analysed, analysed_for
-from acoustic_plda.metrics.precision import TrueCounts, are_drawn, is_sample, true_counts
+from acoustic_plda.metrics.precision import TrueCounts, are_drawn, are_judged, is_sample, true_counts
 from acoustic_plda.public import public
 from acoustic_plda.spans import Span, within
 from acoustic_plda.tasks.bouts import check_gap, in_bouts
@@ -115,7 +115,7 @@ def no_estimate_of(class_name: str, verdicts: Array) -> str:
     """Say why a class has no estimate, and what to do."""
     if are_drawn(verdicts).any():
         reason = "the judged events are no random sample of its scores; judge the whole sample, or draw a new one"
-    elif verdicts.any():
+    elif are_judged(verdicts).any():
         reason = "its verdicts were picked, and hold for those events alone; draw some with review --sample"
     else:
         reason = "none of its events was judged; draw some with review --sample"

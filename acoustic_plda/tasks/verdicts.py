@@ -132,41 +132,64 @@ def locate(hits: Sequence[Hit], reports: Reports, analysed: Analysed | None) -> 
     return located
 
 
-def _least_likely_sampled_first(reports: Reports, analysed: Analysed | None) -> list[str]:
-    """Order the recordings: those analysed after every one with a drawn event, then those whose audio is gone."""
-    entries = {name: entry for name in reports.by_name if analysed and (entry := analysed.entry_named(name))}
-    times = {name: entries[name].analysed_at if name in entries else 0.0 for name in reports.by_name}
-    with_drawn = {
-        name
-        for name, report in reports.by_name.items()
-        if any(event.verdict in (Verdict.DRAWN_RIGHT, Verdict.DRAWN_WRONG) for event in report.events)
-    }
-    latest_drawn = max((times[name] for name in with_drawn), default=0.0)
-    oldest_first = sorted((name for name in reports.by_name if name not in with_drawn), key=times.__getitem__)
-    later = [name for name in reversed(oldest_first) if times[name] > latest_drawn]
-    gone = [name for name in oldest_first if name in entries and not os.path.exists(entries[name].path)]
-    return list(dict.fromkeys([*later, *gone, *reversed(oldest_first), *reversed(reports.by_name)]))
+def _identified_unsampled(sizes: Mapping[str, int], n_unsampled: int, analysed: Analysed | None) -> set[str] | None:
+    """Find which of these recordings were outside a sample, if the ledger explains just ``n_unsampled`` events.
+
+    They are those of the latest runs, with or without those whose audio is gone. ``sizes`` has each one's events.
+    """
+    entries = {name: entry for name in sizes if analysed and (entry := analysed.entry_named(name))}
+    runs = defaultdict(set)
+    for name, entry in entries.items():
+        runs[entry.analysed_at].add(name)
+    gone = {name for name, entry in entries.items() if not os.path.exists(entry.path)}
+    explanations = []
+    for outside in (set[str](), gone):
+        n_events = sum(sizes[name] for name in outside)
+        for time in sorted(runs, reverse=True):
+            if n_events >= n_unsampled:
+                break
+            n_events += sum(sizes[name] for name in runs[time] - outside)
+            outside |= runs[time]
+        if n_events == n_unsampled:
+            explanations.append(outside)
+    return set().union(*explanations) if explanations else None
 
 
-def _mark_unsampled(drawn_from: Mapping[str, int], reports: Reports, analysed: Analysed | None) -> list[str]:
-    """Mark the events that had no chance of being drawn, in place, and return a warning if there are any.
+def _mark_unsampled(
+    drawn_from: Mapping[str, int], with_strays: Collection[str], reports: Reports, analysed: Analysed | None
+) -> list[str]:
+    """Mark the events that may have had no chance of being drawn, in place, and return a warning if there are any.
 
-    A list says how many they are in each class. Which they are is inferred from the ledger.
+    Unless the ledger identifies them, only a recording with a drawn event is known to have been sampled. The classes
+    ``with_strays`` have lost events since, and so their number does not say how many are new.
     """
     sizes = Counter(event.class_name for report in reports.by_name.values() for event in report.events)
-    n_left = {name: sizes[name] - size for name, size in drawn_from.items() if size < sizes[name]}
-    if not n_left:
+    changed = sorted(name for name, size in drawn_from.items() if size < sizes[name] or name in with_strays)
+    if not changed:
         return []
-    shares = [f"{name} ({drawn_from[name]} of {sizes[name]})" for name in sorted(n_left)]
-    for recording in _least_likely_sampled_first(reports, analysed):
-        events = reports.by_name[recording].events
-        for place, event in reversed(list(enumerate(events))):
-            if n_left.get(event.class_name) and event.verdict is Verdict.NONE:
-                events[place] = event._replace(verdict=Verdict.UNSAMPLED)
-                n_left[event.class_name] -= 1
+    without_drawn = {
+        name: Counter(event.class_name for event in report.events)
+        for name, report in reports.by_name.items()
+        if not any(event.verdict in (Verdict.DRAWN_RIGHT, Verdict.DRAWN_WRONG) for event in report.events)
+    }
+    doubted: dict[str, Collection[str]] = {}
+    for class_name in changed:
+        n_unsampled = sizes[class_name] - drawn_from[class_name]
+        candidates = {name: counts[class_name] for name, counts in without_drawn.items()}
+        if sum(candidates.values()) < n_unsampled:  # a recording that was sampled has grown
+            doubted[class_name] = reports.by_name
+        elif class_name in with_strays:
+            doubted[class_name] = candidates
+        else:
+            doubted[class_name] = _identified_unsampled(candidates, n_unsampled, analysed) or candidates
+    for name, report in reports.by_name.items():
+        for place, event in enumerate(report.events):
+            if event.verdict is Verdict.NONE and name in doubted.get(event.class_name, ()):
+                report.events[place] = event._replace(verdict=Verdict.UNSAMPLED)
+    shares = [f"{name} ({drawn_from[name]} of {sizes[name]})" for name in changed]
     return [
-        f"a sample was drawn from only some of the events that {reports.source} now has, and so the intervals allow "
-        f"the others any precision: {some(shares, 3)}; to narrow them, draw a new one"
+        f"a sample was not drawn from just the events that {reports.source} now has, and so the intervals allow any "
+        f"precision to those that it may have missed: {some(shares, 3)}; to narrow them, draw a new one"
     ]
 
 
@@ -222,7 +245,8 @@ def add_verdicts(
         raise ApldaError(
             f"no verdict of {some(lists)} is about an event of {reports.source}; give the table that was reviewed"
         )
-    warnings = _mark_unsampled(drawn_from, reports, analysed)
+    with_strays = {hit.detected_as for hit, place in zip(hits, places, strict=True) if hit.drawn_from and not place}
+    warnings = _mark_unsampled(drawn_from, with_strays, reports, analysed)
     if n_strays:
         warnings.append(
             f"{counted(n_strays, 'verdicts are')} about events that {reports.source} does not have, and so left out"

@@ -10,7 +10,12 @@ from helpers import aplda, column, refused, summary, table, write_audio, write_l
 
 import acoustic_plda
 from acoustic_plda.corpora.synthetic_recordings import soundscape
+from acoustic_plda.ledger.lookup import Analysed
+from acoustic_plda.ledger.record import Entry, Ledger
+from acoustic_plda.metrics.precision import Verdict, true_counts
 from acoustic_plda.store import tables
+from acoustic_plda.tasks.count import no_estimate_of
+from acoustic_plda.tasks.verdicts import _identified_unsampled
 
 FILES = [f"{site}/20240501_0{hour}0000.wav" for site in ("north", "south") for hour in (5, 6)]
 
@@ -249,6 +254,37 @@ def test_events_whose_audio_was_gone_may_have_any_precision(frog_model):
     accept_a_sample_of_the_frogs()
     lows = {name: low for name, (low, *_) in intervals_by_recording().items()}
     assert lows["b.wav"] == 0 and min(lows["a.wav"], lows["c.wav"]) > 5
+
+
+@pytest.mark.parametrize("loses_a_recording", [False, True])
+def test_a_late_card_may_have_any_precision_wherever_its_rows_stand(truth, loses_a_recording):
+    draw(60)
+    judge(truth)
+    header, *lines = Path("events.csv").read_text().splitlines(keepends=True)
+    late = [line.replace(FILES[0], "late/a.wav") for line in lines[:160]]
+    shutil.copytree("season/north", "season/late")
+    Path("season/late/20240501_050000.wav").rename("season/late/a.wav")
+    Path("events.csv").write_text("".join([header, *late, *lines[160 * loses_a_recording :]]))
+    aplda("count", "events.csv", "season", "--verdicts", "sample.csv", "--by", "site", "-o", "c.csv")
+    owls = {row["site"]: row for row in table("c.csv") if row["class"] == "owl"}
+    assert (owls["late"]["low"], owls["late"]["high"]) == ("0", "150") and 40 < float(owls["late"]["estimated"]) < 110
+    assert int(owls["south"]["high"]) - int(owls["south"]["low"]) < 150
+
+
+def test_unsampled_events_without_a_sample_beside_them_have_no_estimate():
+    verdicts = np.full(5, Verdict.UNSAMPLED)
+    estimated, low, high = true_counts(np.zeros(5), verdicts, np.zeros(5, int), np.zeros(1, int), has_sample=False)
+    assert np.isnan(estimated[0]) and (low[0], high[0]) == (0, 5)
+    assert "none of its events was judged" in no_estimate_of("owl", verdicts)
+
+
+@pytest.mark.parametrize(("n_unsampled", "expected"), [(3, {"gone"}), (5, {"new"}), (8, {"gone", "new"}), (4, None)])
+def test_the_ledger_names_the_unsampled_recordings_only_if_their_events_add_up(n_unsampled, expected):
+    Path("there").touch()
+    paths = {"gone": "lost", "old": "there", "new": "there"}
+    entries = {name: Entry(path, analysed_at=time) for time, (name, path) in enumerate(paths.items())}
+    analysed = Analysed(Ledger(entries), {name: name for name in entries})
+    assert _identified_unsampled({"gone": 3, "old": 7, "new": 5}, n_unsampled, analysed) == expected
 
 
 def test_another_sites_verdicts_are_refused_though_the_names_agree(truth):
